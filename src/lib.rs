@@ -1,0 +1,1 @@
+//! Analysis of ELF binaries for post-link optimisation.
