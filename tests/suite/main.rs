@@ -1,0 +1,4 @@
+//! Every integration test, linked as one program.
+
+mod cases;
+mod support;
