@@ -11,6 +11,7 @@ a ratio is the baseline's figure over that row's.
 
 import argparse
 import os
+import resource
 import shlex
 import shutil
 import statistics
@@ -26,7 +27,7 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     cpu: float  # user plus system seconds
     wall: float
-    peak: float  # MiB; Linux counts the launcher, so this is never below the size of this script's process
+    peak: float  # MiB
 
 
 @dataclass
@@ -91,7 +92,9 @@ def row(binary: Path, job: Job, baseline: Job | None) -> str:
         cells.append(job.failure)
     else:
         cost = job.median()
-        cells += [f"{cost.cpu:.3f}", f"{cost.wall:.3f}", f"{cost.peak:,.0f}"]
+        # Linux starts a child's peak at its launcher's, which hides anything smaller than this script.
+        hidden = cost.peak <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        cells += [f"{cost.cpu:.3f}", f"{cost.wall:.3f}", f"{'≤' if hidden else ''}{cost.peak:,.0f}"]
         if baseline and baseline is not job and not baseline.failure:
             cells += [f"{theirs / ours:.1f}" for theirs, ours in zip(baseline.median(), cost, strict=True)]
     return "| " + " | ".join(cells + [""] * ((8 if baseline else 5) - len(cells))) + " |"
