@@ -2,6 +2,7 @@
 """Writes and links a binary of one shape, to find where cost grows faster than the input.
 
 Every shape is a correct program: `boltlite analyze` should report no warning and no error.
+The assembler needs about 6 GB for a million functions.
 """
 
 import argparse
