@@ -1,1 +1,73 @@
-//! Analysis of ELF binaries for post-link optimisation.
+//! Finds the functions of an ELF binary and their `.cold` and `.warm` fragments, groups them into
+//! families, and validates jump tables and landing pads across each family. It reads x86-64 and
+//! AArch64, with or without symbols, and never writes to a binary.
+//!
+//! [`BinaryContext`] is the entry point. This lists each fragment with its parent:
+//!
+//! ```
+//! use boltlite::{Binary, BinaryContext};
+//!
+//! let binary = Binary::open("inputs/three-way-split/bin")?;
+//! let context = BinaryContext::analyze(&binary)?;
+//! let mut pairs = Vec::new();
+//! for function in context.functions() {
+//!     for link in function.parents() {
+//!         assert!(context.are_related_fragments(function.id(), link.parent));
+//!         pairs.push(format!("{} of {}", function.display_name(), context.function(link.parent).display_name()));
+//!     }
+//! }
+//! pairs.sort();
+//! assert_eq!(pairs, ["route.cold of route", "route.warm of route"]);
+//! # Ok::<(), boltlite::LoadError>(())
+//! ```
+//!
+//! This puts a finding into words, and walks the graph of the function at fault:
+//!
+//! ```
+//! use boltlite::{Binary, BinaryContext, Code};
+//!
+//! let binary = Binary::open("inputs/bad-jump-into-cold/bin")?;
+//! let context = BinaryContext::analyze(&binary)?;
+//! let finding = &context.findings()[0];
+//! assert_eq!(finding.code, Code::UnrelatedFragmentReference);
+//! println!("{}", context.explain(finding).message);
+//!
+//! let cfg = context.cfg(finding.function.unwrap());
+//! let block = cfg.block_containing(finding.address).unwrap();
+//! assert!(cfg[block].is_reachable);
+//! assert_eq!(cfg.successors(block).count(), 1, "the taken branch leaves the family");
+//! # Ok::<(), boltlite::LoadError>(())
+//! ```
+
+#![allow(dead_code)]
+
+mod arch;
+mod bits;
+mod calls;
+mod cfg;
+mod checks;
+#[doc(hidden)]
+pub mod cli;
+mod context;
+mod elf;
+mod flow;
+mod fragments;
+mod functions;
+mod graph;
+mod names;
+mod report;
+mod scan;
+mod sorted;
+mod summary;
+mod tables;
+mod timing;
+
+pub use cfg::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, JumpTable, TableBound};
+pub use checks::{Code, Explanation, Finding, Severity, Site};
+pub use context::{BinaryContext, Function, LandingPad};
+pub use elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
+pub use fragments::{EquivalenceClasses, Evidence, Parent};
+pub use functions::FunctionId;
+pub use names::FunctionKind;
+pub use summary::{Summary, Tally};
+pub use timing::Timings;

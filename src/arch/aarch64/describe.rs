@@ -1,0 +1,79 @@
+//! AArch64 instructions with their addresses taken out.
+
+use capstone::arch::arm64::Arm64OperandType;
+
+use super::operands::{Bank, Cache, Decoded, register};
+use super::word::{Pages, words};
+use crate::arch::{AddressRanges, Flow, Instruction};
+
+const LOW_BITS_FIELD: u32 = 0x003f_fc00;
+
+#[derive(Clone, Copy)]
+struct Summary {
+    mnemonic: &'static str,
+    immediate: Option<i64>,
+    field_offset: Option<i64>,
+}
+
+thread_local! {
+    static SUMMARIES: Cache<Summary> = Cache::new();
+}
+
+pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut Vec<Instruction>) {
+    let mut pages = Pages::default();
+    for word in words(code, address) {
+        let summary = SUMMARIES.with(|cache| cache.with(word, summarise, |summary| *summary));
+        let flow = word.control_flow();
+        let (reference, field) = match flow {
+            Some((Flow::Call | Flow::Jump | Flow::Branch, target)) => {
+                (Some(target), word.relative_field())
+            }
+            _ if word.is_control_group() => (None, 0),
+            _ => match pages.step(word) {
+                Some(whole) => (Some(whole), LOW_BITS_FIELD),
+                None => (
+                    word.page().or(word.adr()).or(word.literal()),
+                    word.relative_field(),
+                ),
+            },
+        };
+        if flow.is_some_and(|(flow, _)| flow.is_call()) {
+            pages.call();
+        }
+        out.push(Instruction {
+            flow: flow.map(|(flow, _)| flow),
+            reference,
+            immediate: summary.immediate.filter(|_| reference.is_none()),
+            field_offset: summary.field_offset.filter(|_| reference.is_none()),
+            ..Instruction::new(
+                word.address,
+                &(word.bits & !field).to_le_bytes(),
+                summary.mnemonic,
+            )
+        });
+    }
+}
+
+fn summarise(decoded: Option<Decoded>) -> Summary {
+    let mut summary = Summary {
+        mnemonic: "(bad)",
+        immediate: None,
+        field_offset: None,
+    };
+    let Some(decoded) = decoded else {
+        return summary;
+    };
+    summary.mnemonic = decoded.mnemonic;
+    for operand in &decoded.operands {
+        match operand.op_type {
+            Arm64OperandType::Imm(value) => summary.immediate = Some(value),
+            Arm64OperandType::Mem(memory)
+                if !matches!(register(memory.base()).0, Bank::Integer(29 | 31)) =>
+            {
+                summary.field_offset = Some(memory.disp().into());
+            }
+            _ => {}
+        }
+    }
+    summary
+}

@@ -1,0 +1,124 @@
+//! Capstone's reading of a word, cached: only one word in five is new.
+
+use std::cell::RefCell;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use capstone::arch::arm64::{ArchMode, Arm64CC, Arm64Operand};
+use capstone::arch::{BuildsCapstone, DetailsArchInsn};
+use capstone::{Capstone, RegId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::word::Word;
+
+pub(super) struct Decoded {
+    pub mnemonic: &'static str,
+    pub operands: Vec<Arm64Operand>,
+    pub condition: Arm64CC,
+    pub sets_flags: bool,
+    pub writes_back: bool,
+}
+
+thread_local! {
+    // A `Capstone` cannot cross threads.
+    static CAPSTONE: Capstone =
+        Capstone::new().arm64().mode(ArchMode::Arm).detail(true).build().expect("capstone is built with AArch64");
+}
+
+/// Remembers, per thread, what was derived from each word.
+pub(super) struct Cache<T>(RefCell<FxHashMap<u32, T>>);
+
+impl<T> Cache<T> {
+    pub fn new() -> Self {
+        Self(RefCell::default())
+    }
+
+    /// `derive` sees the word without its PC-relative distance, or `None` if capstone does not know it.
+    pub fn with<R>(
+        &self,
+        word: Word,
+        derive: impl FnOnce(Option<Decoded>) -> T,
+        read: impl FnOnce(&T) -> R,
+    ) -> R {
+        let bits = word.bits & !word.relative_field();
+        read(
+            self.0
+                .borrow_mut()
+                .entry(bits)
+                .or_insert_with(|| derive(decode(bits))),
+        )
+    }
+}
+
+fn decode(bits: u32) -> Option<Decoded> {
+    CAPSTONE.with(|capstone| {
+        let instructions = capstone.disasm_count(&bits.to_le_bytes(), 0, 1).ok()?;
+        let instruction = instructions.first()?;
+        let detail = capstone.insn_detail(instruction).ok()?;
+        let detail = detail.arch_detail();
+        let detail = detail.arm64()?;
+        Some(Decoded {
+            mnemonic: intern(instruction.mnemonic()?),
+            operands: detail.operands().collect(),
+            condition: detail.cc(),
+            sets_flags: detail.update_flags(),
+            writes_back: detail.writeback(),
+        })
+    })
+}
+
+/// There are only so many mnemonics, so each is leaked once.
+fn intern(mnemonic: &str) -> &'static str {
+    static KNOWN: LazyLock<Mutex<FxHashSet<&str>>> = LazyLock::new(Mutex::default);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    known.get(mnemonic).copied().unwrap_or_else(|| {
+        let leaked = &*String::leak(mnemonic.to_owned());
+        known.insert(leaked);
+        leaked
+    })
+}
+
+pub(super) fn text(word: Word) -> String {
+    CAPSTONE.with(|capstone| {
+        let decoded = capstone
+            .disasm_count(&word.bits.to_le_bytes(), word.address, 1)
+            .ok();
+        let text = decoded.as_ref().and_then(|decoded| {
+            let instruction = decoded.first()?;
+            Some(
+                format!("{} {}", instruction.mnemonic()?, instruction.op_str()?)
+                    .trim_end()
+                    .to_owned(),
+            )
+        });
+        text.unwrap_or_else(|| format!(".inst {:#010x}", word.bits))
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Bank {
+    /// By DWARF number.
+    Integer(u8),
+    Zero,
+    Vector,
+}
+
+/// Which register this is, and its size in bytes.
+pub(super) fn register(id: RegId) -> (Bank, u8) {
+    use capstone::arch::arm64::Arm64Reg::*;
+    let id = u32::from(id.0);
+    match id {
+        ARM64_REG_X0..=ARM64_REG_X28 => (Bank::Integer((id - ARM64_REG_X0) as u8), 8),
+        ARM64_REG_W0..=ARM64_REG_W30 => (Bank::Integer((id - ARM64_REG_W0) as u8), 4),
+        ARM64_REG_FP => (Bank::Integer(29), 8),
+        ARM64_REG_LR => (Bank::Integer(30), 8),
+        ARM64_REG_SP => (Bank::Integer(31), 8),
+        ARM64_REG_WSP => (Bank::Integer(31), 4),
+        ARM64_REG_XZR => (Bank::Zero, 8),
+        ARM64_REG_WZR => (Bank::Zero, 4),
+        ARM64_REG_B0..=ARM64_REG_B31 => (Bank::Vector, 1),
+        ARM64_REG_H0..=ARM64_REG_H31 => (Bank::Vector, 2),
+        ARM64_REG_S0..=ARM64_REG_S31 => (Bank::Vector, 4),
+        ARM64_REG_D0..=ARM64_REG_D31 => (Bank::Vector, 8),
+        _ => (Bank::Vector, 16),
+    }
+}

@@ -1,0 +1,54 @@
+//! The one full pass over AArch64 code. It never calls capstone, which is 100 times slower.
+
+use super::word::{Pages, words};
+use crate::arch::{AddressRanges, Flow, Sweep};
+
+pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
+    let mut pages = Pages::default();
+    // Pages set before the last jump: the code below may be entered with other values.
+    let mut doubtful = 0;
+    // The register that was last loaded from the GOT, and from which slot.
+    let mut from_got = None;
+    for word in words(code, address) {
+        out.boundary(word.address);
+        if word.is_control_group() || word.bits >> 16 == 0 {
+            let Some((flow, target)) = word.control_flow() else {
+                continue;
+            };
+            let (flow, target) = match (
+                flow,
+                from_got
+                    .take()
+                    .filter(|&(register, _)| register == word.rn()),
+            ) {
+                (Flow::JumpIndirect, Some((_, slot))) => (Flow::JumpSlot, slot),
+                (Flow::CallIndirect, Some((_, slot))) => (Flow::CallSlot, slot),
+                _ => (flow, target),
+            };
+            out.record(word.address, 4, flow, target);
+            if flow.is_call() {
+                pages.call();
+            } else if !flow.falls_through() {
+                doubtful = pages.known;
+            }
+            continue;
+        }
+        from_got = from_got.filter(|&(register, _)| register != word.rd());
+        let is_doubtful = doubtful >> word.rn() & 1 != 0;
+        let paired = pages.step(word);
+        doubtful &= pages.known & !(u32::from(word.page().is_some()) << word.rd());
+        let Some(target) = paired.or_else(|| word.adr()).or_else(|| word.literal()) else {
+            continue;
+        };
+        if ranges.got.contains(&target) && word.is(0xffc0_0000, 0xf940_0000) {
+            from_got = Some((word.rd(), target));
+        } else if ranges.code.contains(&target) && !(paired.is_some() && is_doubtful) {
+            out.record(word.address, 4, Flow::Address, target);
+        }
+        out.data_references.push(target);
+    }
+    if !code.len().is_multiple_of(4) {
+        let end = address + code.len() as u64;
+        out.data(end - code.len() as u64 % 4..end);
+    }
+}

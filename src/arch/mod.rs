@@ -1,0 +1,83 @@
+//! Decoders. Everything that knows an instruction set is below this module.
+
+mod aarch64;
+mod instruction;
+mod lowered;
+mod record;
+mod x86_64;
+
+pub(crate) use instruction::Instruction;
+pub(crate) use lowered::{Abi, Condition, Lowered, Memory, Op, Reg, Source};
+pub(crate) use record::{Flow, Record, Sweep};
+
+use std::ops::Range;
+
+use crate::elf::{Architecture, Image};
+
+/// Where in the image a number may be an address.
+pub(crate) struct AddressRanges {
+    pub image: Range<u64>,
+    pub code: Range<u64>,
+    pub got: Range<u64>,
+    /// Whether addresses can appear as plain constants.
+    pub is_absolute: bool,
+}
+
+impl AddressRanges {
+    pub fn of(image: &Image<'_>) -> Self {
+        Self {
+            image: image.span(|_| true),
+            code: image.span(|section| section.is_code()),
+            got: image.span(|section| section.name.starts_with(b".got")),
+            is_absolute: !image.is_position_independent,
+        }
+    }
+}
+
+/// What a linker's stub does with the branch that enters it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stub {
+    /// Passes it on to this address.
+    Forwards(u64),
+    /// Runs one displaced instruction, then goes back to this address.
+    Displaces(u64),
+}
+
+/// One instruction set. In each method, `code` holds the bytes at `address`.
+pub(crate) trait Decoder: Sync {
+    fn abi(&self) -> &'static Abi;
+
+    /// Finds instruction boundaries, control flow and address operands. This is the hot loop.
+    fn sweep(&self, code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>);
+
+    /// Appends the effects of each instruction on integer registers and memory.
+    fn lower(&self, code: &[u8], address: u64, out: &mut Vec<Lowered>);
+
+    /// Appends each instruction in the form that hashing and comparing need.
+    fn describe(
+        &self,
+        code: &[u8],
+        address: u64,
+        ranges: &AddressRanges,
+        out: &mut Vec<Instruction>,
+    );
+
+    /// The first instruction in assembly syntax.
+    fn text(&self, code: &[u8], address: u64) -> String;
+
+    /// How many bytes of alignment padding `code` starts with.
+    fn padding(&self, code: &[u8]) -> usize;
+
+    /// Whether a branch that skips these first bytes of an instruction only drops a prefix.
+    fn is_prefix(&self, skipped: &[u8]) -> bool;
+
+    /// Recognises a range thunk or an erratum veneer.
+    fn stub(&self, image: &Image<'_>, address: u64) -> Option<Stub>;
+}
+
+pub(crate) fn decoder(architecture: Architecture) -> &'static dyn Decoder {
+    match architecture {
+        Architecture::X86_64 => &x86_64::X86_64,
+        Architecture::AArch64 => &aarch64::AArch64,
+    }
+}

@@ -1,0 +1,95 @@
+//! What the scan keeps of an instruction: most leave only a boundary bit.
+
+use std::ops::Range;
+
+use crate::bits;
+
+/// What an instruction does to control flow, or which code it names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    Call,
+    /// A call through the GOT; the target is the slot.
+    CallSlot,
+    CallIndirect,
+    /// Computes or reads a code address relative to the program counter.
+    Address,
+    /// Holds a constant that may be a code address, or only look like one.
+    Constant,
+    /// A conditional branch.
+    Branch,
+    Jump,
+    /// A jump through the GOT; the target is the slot.
+    JumpSlot,
+    JumpIndirect,
+    Return,
+    Trap,
+    /// A byte that starts no known instruction.
+    Undecodable,
+    /// Bytes that are marked as data, or that run into a known instruction. The target is their end.
+    Data,
+}
+
+impl Flow {
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::CallSlot | Self::CallIndirect)
+    }
+
+    pub fn ends_block(self) -> bool {
+        !self.is_call() && !matches!(self, Self::Address | Self::Constant)
+    }
+
+    /// Whether the next instruction can run next, given that calls return.
+    pub fn falls_through(self) -> bool {
+        !self.ends_block() || self == Self::Branch
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Record {
+    /// Zero where the flow has none.
+    pub target: u64,
+    /// From the start of the function.
+    pub offset: u32,
+    pub size: u8,
+    pub flow: Flow,
+}
+
+impl Record {
+    /// The offset of the next instruction.
+    pub fn end(&self) -> u32 {
+        self.offset + u32::from(self.size)
+    }
+}
+
+/// Collects what a decoder finds in one function.
+pub(crate) struct Sweep<'s> {
+    /// The start of the function.
+    pub base: u64,
+    /// One bit per byte of the function, set where an instruction starts.
+    pub boundaries: &'s mut [u64],
+    pub records: &'s mut Vec<Record>,
+    /// Addresses outside the code that operands name.
+    pub data_references: &'s mut Vec<u64>,
+}
+
+impl Sweep<'_> {
+    #[inline]
+    pub fn boundary(&mut self, address: u64) {
+        bits::set(self.boundaries, (address - self.base) as usize);
+    }
+
+    #[inline]
+    pub fn record(&mut self, address: u64, size: usize, flow: Flow, target: u64) {
+        self.records.push(Record {
+            target,
+            offset: (address - self.base) as u32,
+            size: size as u8,
+            flow,
+        });
+    }
+
+    pub fn data(&mut self, range: Range<u64>) {
+        self.boundary(range.start);
+        self.record(range.start, 0, Flow::Data, range.end);
+    }
+}

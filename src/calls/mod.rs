@@ -1,0 +1,110 @@
+//! Calls: whom they reach, and whether they come back.
+
+mod known;
+mod returns;
+
+use rustc_hash::FxHashMap;
+
+use crate::arch::{Flow, Record};
+use crate::elf::Pointer;
+use crate::functions::FunctionId;
+use crate::names::FunctionKind;
+use crate::scan::Program;
+
+/// Where a call or a jump out of a function goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Callee<'a> {
+    Function(FunctionId),
+    /// Defined in another file.
+    Import(&'a [u8]),
+    Unknown,
+}
+
+pub(crate) struct Calls<'a> {
+    /// What each slot of the GOT leads to, and whether its name says that it never returns.
+    slots: FxHashMap<u64, (Callee<'a>, bool)>,
+    /// By function id.
+    returns: Vec<bool>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn analyze(program: &Program<'a>) -> Self {
+        let tables = program
+            .image
+            .loaded_sections()
+            .iter()
+            .filter(|section| section.name.starts_with(b".got"));
+        let slots = tables
+            .flat_map(|table| (table.address..table.address + table.bytes.len() as u64).step_by(8));
+        let callee = |slot| {
+            let pointer = program.image.pointer(slot)?;
+            Some(
+                match (
+                    pointer
+                        .address()
+                        .and_then(|to| program.functions.starting_at(to)),
+                    pointer,
+                ) {
+                    (
+                        _,
+                        Pointer::Symbol {
+                            name,
+                            definition: None,
+                        },
+                    ) => (Callee::Import(name), known::import_never_returns(name)),
+                    // Until it is bound, a slot points back into the PLT.
+                    (Some(id), _) if program.functions[id].declared_kind != FunctionKind::Plt => {
+                        (Callee::Function(id), false)
+                    }
+                    _ => return None,
+                },
+            )
+        };
+        let slots = slots
+            .filter_map(|slot| Some((slot, callee(slot)?)))
+            .collect();
+        let mut calls = Self {
+            slots,
+            returns: Vec::new(),
+        };
+        calls.returns = returns::solve(program, &calls);
+        calls
+    }
+
+    pub fn returns(&self, id: FunctionId) -> bool {
+        self.returns[id.index()]
+    }
+
+    /// Whether a call through this slot of the GOT comes back.
+    pub fn slot_returns(&self, slot: u64) -> bool {
+        match self.slots.get(&slot) {
+            Some(&(Callee::Function(id), _)) => self.returns(id),
+            other => !other.is_some_and(|&(_, never)| never),
+        }
+    }
+
+    /// Whom a call or an outward jump reaches, looking through the PLT and the GOT.
+    pub fn callee(&self, program: &Program<'a>, record: &Record) -> Callee<'a> {
+        let through = |slot| self.slots.get(&slot).map(|&(callee, _)| callee);
+        let callee = match record.flow {
+            Flow::CallSlot | Flow::JumpSlot => through(record.target),
+            Flow::Call | Flow::Jump | Flow::Branch => {
+                program.functions.starting_at(record.target).map(|id| {
+                    let scan = program.scan_of(id);
+                    let is_stub = program.functions[id].declared_kind == FunctionKind::Plt;
+                    let jump = is_stub
+                        .then(|| {
+                            scan.records
+                                .iter()
+                                .find(|record| record.flow == Flow::JumpSlot)
+                        })
+                        .flatten();
+                    jump.and_then(|jump| through(jump.target))
+                        .unwrap_or(Callee::Function(id))
+                })
+            }
+            _ => None,
+        };
+        callee.unwrap_or(Callee::Unknown)
+    }
+}

@@ -1,0 +1,151 @@
+//! The checks. Each file finds one kind of fault, and words its findings.
+
+mod branch_into_instruction;
+mod escaping_table;
+mod finding;
+mod landing_pads;
+mod missing_parent;
+mod notes;
+mod unrelated_reference;
+
+pub use finding::{Code, Explanation, Finding, Severity, Site};
+
+use crate::cfg::{Facts, Reference};
+use crate::flow::{Details, Flows};
+use crate::functions::FunctionId;
+use crate::scan::Program;
+use crate::sorted::distinct;
+
+/// What the checks read.
+#[derive(Clone, Copy)]
+pub(crate) struct Checker<'c> {
+    pub facts: Facts<'c>,
+    pub flows: &'c Flows,
+}
+
+impl<'c> Checker<'c> {
+    /// Every finding, in address order.
+    pub fn run(self) -> Vec<Finding> {
+        let checks = [
+            unrelated_reference::find,
+            escaping_table::find,
+            landing_pads::find,
+            branch_into_instruction::find,
+            missing_parent::find,
+            notes::find,
+        ];
+        let mut findings: Vec<Finding> = checks.into_iter().flat_map(|find| find(self)).collect();
+        findings.sort();
+        findings
+    }
+
+    pub fn explain(self, finding: &Finding) -> Explanation {
+        match finding.code {
+            Code::UnrelatedFragmentReference | Code::PossibleEmptyFragment => {
+                unrelated_reference::explain(self, finding)
+            }
+            Code::JumpTableEscapesFamily => escaping_table::explain(self, finding),
+            Code::LandingPadOutsideFamily | Code::LandingPadNotInstruction => {
+                landing_pads::explain(self, finding)
+            }
+            Code::BranchIntoInstruction => branch_into_instruction::explain(self, finding),
+            Code::OrphanFragment | Code::AmbiguousParent => missing_parent::explain(self, finding),
+            Code::UnresolvedIndirectJump
+            | Code::UndecodableInstruction
+            | Code::DamagedUnwindData
+            | Code::FoldedFragment => notes::explain(self, finding),
+        }
+    }
+
+    fn program(self) -> &'c Program<'c> {
+        self.facts.program
+    }
+
+    /// The references that `list` picks from each family.
+    fn references(self, list: fn(&Details) -> &[Reference]) -> impl Iterator<Item = Reference> {
+        self.flows
+            .details()
+            .flat_map(move |(_, details)| list(details))
+            .copied()
+    }
+
+    /// One finding for each code and pair of functions.
+    fn group(self, references: impl Iterator<Item = (Code, Reference)>) -> Vec<Finding> {
+        let at = |address| self.program().functions.containing(address);
+        let keyed = references.map(|(code, it)| {
+            (
+                (code, at(it.site), at(it.target)),
+                Site {
+                    from: it.site,
+                    to: it.target,
+                },
+            )
+        });
+        let keyed = distinct(keyed);
+        let finding = |run: &[(_, Site)]| {
+            let ((code, function, other), first) = run[0];
+            Finding {
+                address: first.from,
+                code,
+                function,
+                other,
+                sites: run.iter().map(|entry| entry.1).collect(),
+            }
+        };
+        keyed.chunk_by(|a, b| a.0 == b.0).map(finding).collect()
+    }
+
+    /// Whether a reference that involves this function is already explained by its lack of a parent.
+    fn lacks_parent(self, address: u64) -> bool {
+        let unattached = &self.facts.relations.unattached;
+        let id = self.program().functions.containing(address);
+        id.is_some_and(|id| {
+            unattached
+                .binary_search_by_key(&id, |open| open.fragment)
+                .is_ok()
+        })
+    }
+
+    fn name(self, id: Option<FunctionId>) -> String {
+        id.map_or_else(
+            || "no function".to_owned(),
+            |id| format!("`{}`", self.program().functions.display_name(id)),
+        )
+    }
+
+    /// Says which family a function is in, and why.
+    fn lineage(self, id: Option<FunctionId>) -> Option<String> {
+        let name = self.name(id);
+        Some(match self.facts.relations.parents_of(id?).first() {
+            Some(link) => format!(
+                "{name} is a fragment of {} ({})",
+                self.name(Some(link.parent)),
+                link.evidence.describe()
+            ),
+            None if self.facts.relations.kind(id?).is_fragment() => {
+                format!("{name} is a fragment with no known parent")
+            }
+            None => format!("{name} is a function of its own"),
+        })
+    }
+
+    fn lineages(self, finding: &Finding) -> Vec<String> {
+        [finding.other, finding.function]
+            .into_iter()
+            .filter_map(|id| self.lineage(id))
+            .collect()
+    }
+
+    /// Says which instruction the first site's target falls into.
+    fn overlap(self, finding: &Finding) -> Option<String> {
+        let (target, id) = (finding.sites.first()?.to, finding.other?);
+        let start = (self.program().functions[id].address..target)
+            .rev()
+            .find(|&at| self.program().is_boundary(id, at))?;
+        Some(format!(
+            "{target:#x} is {} bytes into `{}` at {start:#x}, which is also reachable",
+            target - start,
+            self.program().instruction_text(start)
+        ))
+    }
+}

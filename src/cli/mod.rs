@@ -1,0 +1,89 @@
+//! The command line: one file per subcommand. Only this module prints.
+
+mod analyze;
+mod graph;
+mod input;
+mod output;
+mod session;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use clap::{Args, ColorChoice, Parser, Subcommand};
+
+use session::Session;
+
+/// Finds the functions, fragments, jump tables and landing pads of ELF binaries, and checks
+/// that a post-link optimiser can trust them
+#[derive(Parser)]
+#[command(
+    name = "boltlite",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Exit status: 0 done; 1 an error-level or denied finding; 2 the job could not be done.
+
+Example:
+  boltlite analyze /usr/bin/gdb"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: GlobalOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Analyze(analyze::Arguments),
+    Graph(graph::Arguments),
+}
+
+impl Command {
+    fn run(self, session: &Session) -> anyhow::Result<Status> {
+        match self {
+            Self::Analyze(arguments) => analyze::run(&arguments, session),
+            Self::Graph(arguments) => graph::run(&arguments, session),
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct GlobalOptions {
+    /// Number of threads [default: one per core]
+    #[arg(short = 'j', long, global = true, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Log to stderr; repeat for more. RUST_LOG overrides this
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// When to use colour; `auto` honours NO_COLOR
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+    /// Print the time that each stage took to stderr
+    #[arg(long, global = true)]
+    timings: bool,
+}
+
+/// The exit status.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Done = 0,
+    Findings = 1,
+    Failed = 2,
+}
+
+/// Runs the `boltlite` command on the arguments of this process.
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let session = Session::start(options);
+    let status = match session.in_pool(|| command.run(&session)) {
+        Ok(status) => status,
+        Err(error) if output::is_closed_pipe(&error) => Status::Done,
+        Err(error) => {
+            session.report_error(&error);
+            Status::Failed
+        }
+    };
+    ExitCode::from(status as u8)
+}

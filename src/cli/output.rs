@@ -1,0 +1,72 @@
+//! Where results go. A file is written whole or not at all, and never over an input.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+
+/// Buffered in front of the dynamic call, so that small writes stay cheap.
+pub(super) type Sink<'s> = BufWriter<&'s mut dyn Write>;
+
+/// Runs `write` on the file at `path`, or else on standard output.
+pub(super) fn write_to(
+    path: Option<&Path>,
+    inputs: &[&Path],
+    write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    match path {
+        Some(path) => write_file(path, inputs, write)
+            .with_context(|| format!("cannot write {}", path.display())),
+        None => buffered(&mut io::stdout().lock(), write).context("cannot write the output"),
+    }
+}
+
+pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn buffered(
+    target: &mut dyn Write,
+    write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut sink = BufWriter::with_capacity(1 << 16, target);
+    write(&mut sink)?;
+    sink.flush()
+}
+
+fn write_file(
+    path: &Path,
+    inputs: &[&Path],
+    write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if let Some(existing) = &existing {
+        let is_same = |input: &&Path| {
+            fs::metadata(input)
+                .is_ok_and(|it| (it.dev(), it.ino()) == (existing.dev(), existing.ino()))
+        };
+        ensure!(!inputs.iter().any(is_same), "it is an input");
+        // A device or a pipe must not be replaced by a file.
+        if !existing.is_file() {
+            return Ok(buffered(&mut File::create(path)?, write)?);
+        }
+    }
+    // A symbolic link stays one.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().context("it has no folder")?;
+    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
+    let mut draft = tempfile::Builder::new()
+        .prefix(".boltlite-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    buffered(draft.as_file_mut(), write)?;
+    draft.persist(&path).map_err(|failure| failure.error)?;
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! What every subcommand gets: threads, logs, colour, progress and timings.
+
+use std::io::{self, BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use anstream::AutoStream;
+use anyhow::Context;
+use clap::ColorChoice;
+use indicatif::{ProgressBar, ProgressStyle};
+use log::LevelFilter;
+
+use super::GlobalOptions;
+use crate::checks::Severity;
+use crate::context::BinaryContext;
+use crate::elf::Binary;
+use crate::names;
+use crate::report::text::severity_style;
+
+/// More threads than this only cost memory.
+const MOST_THREADS: usize = 256;
+
+pub(super) struct Session {
+    options: GlobalOptions,
+}
+
+impl Session {
+    pub fn start(options: GlobalOptions) -> Self {
+        let level = [
+            LevelFilter::Warn,
+            LevelFilter::Info,
+            LevelFilter::Debug,
+            LevelFilter::Trace,
+        ][usize::from(options.verbose.min(3))];
+        let session = Self { options };
+        let mut logger = env_logger::Builder::new();
+        logger
+            .filter_level(LevelFilter::Off)
+            .filter_module("boltlite", level)
+            .format_timestamp(None)
+            .format_target(false);
+        if let Ok(filters) = std::env::var("RUST_LOG") {
+            logger = env_logger::Builder::new();
+            logger.parse_filters(&filters).format_timestamp(None);
+        }
+        logger.write_style(session.colour().into()).init();
+        session
+    }
+
+    pub fn in_pool<T: Send>(
+        &self,
+        work: impl FnOnce() -> anyhow::Result<T> + Send,
+    ) -> anyhow::Result<T> {
+        let threads = self
+            .options
+            .threads
+            .map_or(0, |threads| threads.get().min(MOST_THREADS));
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .use_current_thread()
+            .build();
+        pool.context("cannot start threads")?.install(work)
+    }
+
+    fn colour(&self) -> anstream::ColorChoice {
+        match self.options.color {
+            ColorChoice::Auto => anstream::ColorChoice::Auto,
+            ColorChoice::Always => anstream::ColorChoice::Always,
+            ColorChoice::Never => anstream::ColorChoice::Never,
+        }
+    }
+
+    /// Standard output for text. It drops styles unless colour is wanted. Flush it when done.
+    pub fn styled_stdout(&self) -> impl Write + use<> {
+        BufWriter::with_capacity(1 << 16, AutoStream::new(io::stdout().lock(), self.colour()))
+    }
+
+    /// Writes a line to standard error. If even that fails, there is nowhere to say so.
+    pub fn say(&self, line: std::fmt::Arguments<'_>) {
+        let _ = writeln!(
+            AutoStream::new(io::stderr().lock(), self.colour()),
+            "{line}"
+        );
+    }
+
+    pub fn report_error(&self, error: &anyhow::Error) {
+        let (style, text) = (severity_style(Severity::Error), format!("{error:#}"));
+        let lines: Vec<_> = text
+            .lines()
+            .map(|line| names::printable(line.as_bytes()))
+            .collect();
+        self.say(format_args!("{style}error{style:#}: {}", lines.join("\n")));
+    }
+
+    /// A bar on standard error, shown only on a terminal and cleared when dropped.
+    pub fn progress(&self, steps: usize) -> ProgressBar {
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")
+            .expect("the template is valid");
+        ProgressBar::new(steps as u64)
+            .with_style(style)
+            .with_finish(indicatif::ProgressFinish::AndClear)
+    }
+
+    /// Runs the analysis, and prints its timings if they are wanted.
+    pub fn analyze<'a>(&self, binary: &'a Binary) -> anyhow::Result<BinaryContext<'a>> {
+        let context = BinaryContext::analyze(binary)?;
+        context
+            .timings()
+            .stages()
+            .iter()
+            .for_each(|&(stage, time)| self.report_time(stage, time));
+        Ok(context)
+    }
+
+    /// Runs a later stage, and prints its time if that is wanted.
+    pub fn time<T>(&self, stage: &str, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.report_time(stage, start.elapsed());
+        result
+    }
+
+    fn report_time(&self, stage: &str, time: Duration) {
+        if self.options.timings {
+            self.say(format_args!(
+                "{stage:>16} {:9.2} ms",
+                time.as_secs_f64() * 1e3
+            ));
+        }
+    }
+}

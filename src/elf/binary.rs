@@ -1,0 +1,99 @@
+//! A binary's bytes, with those of its separate debug file.
+
+use std::fs::File;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+
+use super::headers::Headers;
+use super::{LoadError, LoadFailure, debug_file};
+
+/// Where to take symbols and DWARF from when they were moved out of the binary.
+#[derive(Debug, Clone, Default)]
+pub enum DebugFile {
+    /// Look by build id and `.gnu_debuglink`, as debuggers do.
+    #[default]
+    Search,
+    /// Use this file, which must be of the same build.
+    At(PathBuf),
+    /// Use the binary alone.
+    Ignore,
+}
+
+/// An ELF file, mapped read-only. A [`BinaryContext`](crate::BinaryContext) borrows from it.
+pub struct Binary {
+    pub(super) file: Contents,
+    pub(super) debug: Option<Contents>,
+}
+
+impl Binary {
+    /// Maps the file at `path`, and its separate debug file if one is installed.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        Self::open_with(path, &DebugFile::Search)
+    }
+
+    /// Maps the file at `path`, and the debug file that `debug` selects.
+    pub fn open_with(path: impl AsRef<Path>, debug: &DebugFile) -> Result<Self, LoadError> {
+        let file = Contents::map(path.as_ref())?;
+        let headers = file.headers()?;
+        let debug = match debug {
+            DebugFile::Search => debug_file::search(&file.path, &headers),
+            DebugFile::At(path) => Some(debug_file::open(path, &file.path, &headers)?),
+            DebugFile::Ignore => None,
+        };
+        Ok(Self { file, debug })
+    }
+
+    /// Wraps a file that is already in memory; `name` stands for it in messages.
+    pub fn from_bytes(name: impl Into<PathBuf>, bytes: Vec<u8>) -> Self {
+        Self {
+            file: Contents {
+                path: name.into(),
+                bytes: Box::new(bytes),
+            },
+            debug: None,
+        }
+    }
+
+    /// The path that the binary was opened by.
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    /// The path of the separate debug file in use.
+    pub fn debug_path(&self) -> Option<&Path> {
+        self.debug.as_ref().map(|debug| debug.path.as_path())
+    }
+}
+
+pub(super) struct Contents {
+    pub path: PathBuf,
+    pub bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+}
+
+impl Contents {
+    pub fn map(path: &Path) -> Result<Self, LoadError> {
+        let map = || {
+            // Checked before opening, which would block on a pipe.
+            match path.metadata()? {
+                metadata if metadata.is_dir() => return Err(LoadFailure::Directory),
+                metadata if !metadata.is_file() => return Err(LoadFailure::NotRegular),
+                metadata if metadata.len() == 0 => return Err(LoadFailure::Empty),
+                _ => {}
+            }
+            // SAFETY: the mapping is only read. As with any linker, the file must not be
+            // rewritten in place meanwhile.
+            Ok(unsafe { Mmap::map(&File::open(path)?) }?)
+        };
+        let bytes = Box::new(map().map_err(|failure| failure.of(path))?);
+        Ok(Self {
+            path: path.to_owned(),
+            bytes,
+        })
+    }
+
+    pub fn headers(&self) -> Result<Headers<'_>, LoadError> {
+        Headers::parse(&self.bytes).map_err(|failure| failure.of(&self.path))
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds the separate debug file of a binary, and makes sure that it is of the same build.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use goblin::elf::note::NT_GNU_BUILD_ID;
+use goblin::elf::section_header as sh;
+
+use super::binary::Contents;
+use super::headers::{Headers, string_at};
+use super::{LoadError, LoadFailure};
+
+const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+
+/// The first installed debug file that fits. One of another build is named in the log.
+pub(super) fn search(binary: &Path, headers: &Headers<'_>) -> Option<Contents> {
+    if headers.of_kind(sh::SHT_SYMTAB).is_some() && headers.section(".debug_info").is_some() {
+        return None;
+    }
+    let binary = binary.canonicalize().ok()?;
+    let mut candidates = candidates(&binary, headers);
+    candidates.retain(|path| path.is_file() && *path != binary);
+    candidates.iter().find_map(|path| {
+        open(path, &binary, headers)
+            .inspect_err(|error| log::warn!("{error}; not using it"))
+            .ok()
+    })
+}
+
+pub(super) fn open(
+    path: &Path,
+    binary: &Path,
+    headers: &Headers<'_>,
+) -> Result<Contents, LoadError> {
+    let debug = Contents::map(path)?;
+    let own = debug.headers()?;
+    let same_build = match (build_id(headers), build_id(&own), debug_link(headers)) {
+        (Some(wanted), Some(found), _) => wanted == found,
+        (_, _, Some((_, checksum))) => crc32fast::hash(&debug.bytes) == checksum,
+        _ => code_layout(headers) == code_layout(&own),
+    };
+    if !same_build || own.architecture != headers.architecture {
+        return Err(LoadFailure::OtherBuild(binary.to_owned()).of(path));
+    }
+    log::info!("using the debug file {}", path.display());
+    Ok(debug)
+}
+
+fn candidates(binary: &Path, headers: &Headers<'_>) -> Vec<PathBuf> {
+    let system = Path::new(SYSTEM_FOLDER);
+    let mut paths = Vec::new();
+    if let Some([first, rest @ ..]) = build_id(headers) {
+        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+        paths.push(system.join(format!(".build-id/{first:02x}/{rest}.debug")));
+    }
+    if let (Some((name, _)), Some(folder)) = (debug_link(headers), binary.parent()) {
+        let mirrored = system.join(folder.strip_prefix("/").unwrap_or(folder));
+        paths.extend([
+            folder.join(name),
+            folder.join(".debug").join(name),
+            mirrored.join(name),
+        ]);
+    }
+    paths
+}
+
+fn build_id<'a>(headers: &Headers<'a>) -> Option<&'a [u8]> {
+    let in_notes = |mut notes: &'a [u8]| loop {
+        let (name_size, size) = (word(notes, 0)? as usize, word(notes, 4)? as usize);
+        let contents = notes.get(12 + name_size.next_multiple_of(4)..)?;
+        if word(notes, 8)? == NT_GNU_BUILD_ID && notes[12..].starts_with(b"GNU\0") {
+            return contents.get(..size);
+        }
+        notes = contents.get(size.next_multiple_of(4)..)?;
+    };
+    headers
+        .sections
+        .iter()
+        .filter(|s| s.kind == sh::SHT_NOTE)
+        .find_map(|s| in_notes(s.bytes))
+}
+
+/// The file name and checksum in `.gnu_debuglink`.
+fn debug_link<'a>(headers: &Headers<'a>) -> Option<(&'a OsStr, u32)> {
+    let bytes = headers.section(".gnu_debuglink")?.bytes;
+    let name = string_at(bytes, 0);
+    let checksum = word(bytes, (name.len() + 1).next_multiple_of(4))?;
+    Some((Path::new(OsStr::from_bytes(name)).file_name()?, checksum))
+}
+
+fn code_layout(headers: &Headers<'_>) -> Vec<(u64, u64)> {
+    let code = headers
+        .sections
+        .iter()
+        .filter(|section| section.has(sh::SHF_EXECINSTR));
+    code.map(|section| (section.address, section.size))
+        .collect()
+}
+
+fn word(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}

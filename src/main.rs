@@ -1,0 +1,5 @@
+//! The `boltlite` command.
+
+fn main() -> std::process::ExitCode {
+    boltlite::cli::main()
+}

@@ -1,0 +1,151 @@
+//! The whole analysis as JSON.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::json::{self, Hex, Name, SCHEMA, Streamed};
+use super::levels::Levels;
+use crate::context::{BinaryContext, Function};
+use crate::summary::Summary;
+
+#[derive(Serialize)]
+struct Document<'d, F, T, P, D> {
+    schema: u32,
+    file: Cow<'d, str>,
+    architecture: String,
+    summary: Summary,
+    functions: F,
+    jump_tables: T,
+    landing_pads: P,
+    diagnostics: D,
+}
+
+#[derive(Serialize)]
+pub(super) struct FunctionEntry<'c> {
+    name: Option<Name<Cow<'c, [u8]>>>,
+    aliases: Vec<Name<&'c [u8]>>,
+    address: Hex,
+    size: u64,
+    kind: &'static str,
+    parents: Vec<Hex>,
+    evidence: Vec<&'static str>,
+    family: Hex,
+}
+
+#[derive(Serialize)]
+struct Table {
+    address: Hex,
+    entry_size: u8,
+    bound: &'static str,
+    jumps: Vec<Hex>,
+    targets: Vec<Hex>,
+}
+
+#[derive(Serialize)]
+struct Pad {
+    function: Hex,
+    address: Hex,
+}
+
+#[derive(Serialize)]
+struct Diagnostic {
+    code: &'static str,
+    severity: &'static str,
+    address: Hex,
+    message: String,
+    sites: Vec<Site>,
+    notes: Vec<String>,
+    help: String,
+}
+
+#[derive(Serialize)]
+struct Site {
+    from: Hex,
+    to: Hex,
+}
+
+pub(super) fn function_entry<'c>(
+    context: &BinaryContext<'_>,
+    function: Function<'c>,
+) -> FunctionEntry<'c> {
+    let parents = if function.kind().is_fragment() {
+        function.parents()
+    } else {
+        &[]
+    };
+    FunctionEntry {
+        name: function.name().map(Name),
+        aliases: function.aliases().map(Name).collect(),
+        address: Hex(function.address()),
+        size: function.size(),
+        kind: function.kind().as_str(),
+        parents: parents
+            .iter()
+            .map(|link| Hex(context.function(link.parent).address()))
+            .collect(),
+        evidence: parents.iter().map(|link| link.evidence.as_str()).collect(),
+        family: Hex(function.leader().address()),
+    }
+}
+
+pub(crate) fn write(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    levels: &Levels,
+) -> io::Result<()> {
+    let hexes = |addresses: Vec<u64>| addresses.into_iter().map(Hex).collect();
+    let tables = || {
+        context.jump_tables().into_iter().map(|table| Table {
+            address: Hex(table.address),
+            entry_size: table.entry_size,
+            bound: table.bound.as_str(),
+            jumps: hexes(table.jumps),
+            targets: hexes(table.targets),
+        })
+    };
+    let pads = || {
+        let pads = context.landing_pads().into_iter();
+        pads.map(|pad| Pad {
+            function: Hex(context.function(pad.function).address()),
+            address: Hex(pad.address),
+        })
+    };
+    let diagnostics = || {
+        levels.apply(context).map(|(finding, severity)| {
+            let words = context.explain(finding);
+            Diagnostic {
+                code: finding.code.as_str(),
+                severity: severity.as_str(),
+                address: Hex(finding.address),
+                message: words.message,
+                sites: finding
+                    .sites
+                    .iter()
+                    .map(|site| Site {
+                        from: Hex(site.from),
+                        to: Hex(site.to),
+                    })
+                    .collect(),
+                notes: words.notes,
+                help: words.help,
+            }
+        })
+    };
+    let document = Document {
+        schema: SCHEMA,
+        file: context.binary.path().to_string_lossy(),
+        architecture: context.architecture().to_string(),
+        summary: context.summary(),
+        functions: Streamed(|| {
+            context
+                .functions()
+                .map(|function| function_entry(context, function))
+        }),
+        jump_tables: Streamed(tables),
+        landing_pads: Streamed(pads),
+        diagnostics: Streamed(diagnostics),
+    };
+    json::write_line(out, &document)
+}

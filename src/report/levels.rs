@@ -1,0 +1,34 @@
+//! Which findings the user allows or denies.
+
+use crate::checks::{Code, Finding, Severity};
+use crate::context::BinaryContext;
+
+#[derive(Debug, Default)]
+pub(crate) struct Levels {
+    pub allowed: Vec<Code>,
+    pub denied: Vec<Code>,
+    pub denies_warnings: bool,
+}
+
+impl Levels {
+    /// `None` if the code is allowed. Naming a code beats `--deny warnings`, and denying beats allowing.
+    pub fn severity(&self, code: Code) -> Option<Severity> {
+        match code.severity() {
+            _ if self.denied.contains(&code) => Some(Severity::Error),
+            _ if self.allowed.contains(&code) => None,
+            Severity::Warning if self.denies_warnings => Some(Severity::Error),
+            severity => Some(severity),
+        }
+    }
+
+    /// The findings to report, each with its severity.
+    pub fn apply<'c>(
+        &self,
+        context: &'c BinaryContext<'_>,
+    ) -> impl Iterator<Item = (&'c Finding, Severity)> {
+        context
+            .findings()
+            .iter()
+            .filter_map(|finding| Some((finding, self.severity(finding.code)?)))
+    }
+}

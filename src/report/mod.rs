@@ -1,0 +1,9 @@
+//! Turns results into text, JSON, SARIF, DOT and HTML. Nothing here prints: each takes a writer.
+
+pub(crate) mod analysis_json;
+pub(crate) mod analysis_text;
+pub(crate) mod dot;
+pub(crate) mod fragment_graph;
+pub(crate) mod json;
+pub(crate) mod levels;
+pub(crate) mod text;
