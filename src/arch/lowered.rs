@@ -181,6 +181,10 @@ pub(crate) struct Abi {
     pub frame_pointer: Reg,
     pub arguments: &'static [Reg],
     pub result: Reg,
+    /// Holds the upper half of a result of two words.
+    pub second_result: Reg,
+    /// The stack pointer at a function's entry, less the caller's before its call.
+    pub entry_stack_offset: i64,
     /// One bit for each register that survives a call.
     pub(super) preserved: u64,
 }

@@ -264,7 +264,8 @@ impl<'c> Cfg<'c> {
         &self.edges[range.start as usize..range.end as usize]
     }
 
-    fn tables_of(&self, id: BlockId) -> &[(BlockId, u32)] {
+    /// The shared tables that the block jumps through.
+    pub(crate) fn tables_of(&self, id: BlockId) -> &[(BlockId, u32)] {
         if self[id].exit == Exit::Indirect {
             run_of(&self.dispatches, |entry| entry.0, id)
         } else {

@@ -152,6 +152,17 @@ impl Lowering {
                     right: Source::Const(value.wrapping_neg()),
                 }
             }
+            // The product is not modelled, but the addend may be a pointer that it indexes.
+            "madd" | "smaddl" | "umaddl" | "msub" | "smsubl" | "umsubl" => {
+                let factors = [self.integer(1)?, self.integer(2)?];
+                self.out.extend(factors.map(Op::Use));
+                self.out.push(Op::Clobber(Reg::TEMP2));
+                Op::Add {
+                    to,
+                    left: self.source(3)?,
+                    right: Source::Reg(Reg::TEMP2),
+                }
+            }
             "and" | "ands" => Op::Mask {
                 to,
                 from: self.integer(1)?,

@@ -27,6 +27,8 @@ static AAPCS64: Abi = Abi {
         Reg(8),
     ],
     result: Reg(0),
+    second_result: Reg(1),
+    entry_stack_offset: 0,
     preserved: 0xbff8_0000,
 };
 

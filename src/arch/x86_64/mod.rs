@@ -16,6 +16,8 @@ static SYSTEM_V: Abi = Abi {
     frame_pointer: Reg(6),
     arguments: &[Reg(5), Reg(4), Reg(1), Reg(2), Reg(8), Reg(9)],
     result: Reg(0),
+    second_result: Reg(1),
+    entry_stack_offset: -8,
     preserved: 0b1111_0000_1100_1000,
 };
 
