@@ -49,6 +49,7 @@ mod checks;
 #[doc(hidden)]
 pub mod cli;
 mod context;
+mod dwarf;
 mod elf;
 mod flow;
 mod fragments;
@@ -65,6 +66,7 @@ mod timing;
 pub use cfg::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, JumpTable, TableBound};
 pub use checks::{Code, Explanation, Finding, Severity, Site};
 pub use context::{BinaryContext, Function, LandingPad};
+pub use dwarf::DwarfError;
 pub use elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
 pub use fragments::{EquivalenceClasses, Evidence, Parent};
 pub use functions::FunctionId;
