@@ -20,62 +20,54 @@ pub(super) fn may_be_fragment(program: &Program<'_>, is_live: &[bool], id: Funct
 }
 
 pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], draft: &mut Draft) {
-    let mut in_order: Vec<FunctionId> = program
-        .functions
+    let functions = &program.functions;
+    let mut in_order: Vec<FunctionId> = functions
         .ids()
-        .filter(|&id| program.functions[id].fde.is_some())
+        .filter(|&id| functions[id].fde.is_some())
         .collect();
-    in_order.sort_by_key(|&id| program.functions[id].fde);
+    in_order.sort_by_key(|&id| functions[id].fde);
     let is_bolt_output = program.image.is_bolt_output();
     let mut loose = Vec::new();
-    // The last main part in FDE order, and the function before this one.
-    let mut run: Option<(FunctionId, FunctionId)> = None;
-    for id in in_order {
-        if may_be_fragment(program, is_live, id) && !links.is_called[id.index()] {
-            let section = program
-                .image
-                .section_at(program.functions[id].address)
-                .map_or(&[][..], |section| section.name);
-            let is_moved =
-                is_bolt_output && program.functions[id].declared_kind != FunctionKind::Original;
-            let suspect = Suspect {
-                id,
-                links,
-                starts_in_frame: program
-                    .fde(id)
-                    .is_some_and(|fde| program.unwind.starts_in_frame(fde)),
-                kind: if section == b".text.warm" {
-                    FunctionKind::Warm
-                } else {
-                    FunctionKind::Cold
-                },
-                is_in_split_section: is_moved
-                    && (section == b".text.warm" || section.starts_with(b".text.cold")),
-            };
-            let run = run.filter(|_| !is_moved);
-            let is_apart = run.is_some_and(|(main, last)| {
-                ![main, last]
-                    .iter()
-                    .any(|before| before.index() + 1 == id.index())
-            });
-            if let Some((main, _)) = run
-                && suspect.continues(main, is_apart, draft)
-            {
-                suspect.attach(main, Evidence::UnwindOrder, draft);
-            } else {
-                if suspect.starts_in_frame {
-                    draft.adoptable.insert(id, Adoptable::InFrame);
-                } else if suspect.is_in_split_section && !links.is_address_taken[id.index()] {
-                    draft.adoptable.insert(id, Adoptable::InSplitSection);
-                } else if let Some((main, _)) = run
-                    && is_apart
-                {
-                    draft.adoptable.insert(id, Adoptable::After(main));
-                }
-                loose.push(suspect);
-            }
+    for (position, &id) in in_order.iter().enumerate() {
+        if !may_be_fragment(program, is_live, id) || links.is_called[id.index()] {
+            continue;
         }
-        run = Some((draft.main_of(id), id));
+        let is_moved = is_bolt_output && functions[id].declared_kind != FunctionKind::Original;
+        let suspect = Suspect::new(program, links, id, is_moved);
+        let previous = position
+            .checked_sub(1)
+            .filter(|_| !is_moved)
+            .map(|before| in_order[before]);
+        let run = previous.map(|previous| {
+            let main = draft.main_of(previous);
+            // Other code may lie between two FDEs just because lld sorts them by their CIE. A
+            // fragment's place is out of line with the FDEs around it, or among other fragments.
+            let follows = |before: FunctionId| before.index() + 1 == id.index();
+            let is_among_fragments = || {
+                id.index()
+                    .checked_sub(1)
+                    .is_some_and(|before| draft.kinds[before].is_fragment())
+            };
+            let is_out_of_line =
+                id < main || in_order.get(position + 1).is_some_and(|&next| next < id);
+            (
+                main,
+                !follows(main) && !follows(previous) && (is_out_of_line || is_among_fragments()),
+            )
+        });
+        let adoptable = match run {
+            Some((main, is_apart)) if suspect.continues(main, is_apart, draft) => {
+                suspect.attach(main, Evidence::UnwindOrder, draft);
+                continue;
+            }
+            _ if suspect.starts_in_frame => Some(Adoptable::InFrame),
+            _ if suspect.is_in_split_section && !links.is_address_taken[id.index()] => {
+                Some(Adoptable::InSplitSection)
+            }
+            _ => run.map(|(main, is_apart)| Adoptable::After { main, is_apart }),
+        };
+        draft.adoptable.extend(adoptable.map(|why| (id, why)));
+        loose.push(suspect);
     }
     for pass in 1..=PASSES {
         loose.retain(|suspect| {
@@ -91,6 +83,7 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
 /// An unnamed function that nothing calls.
 struct Suspect<'s> {
     id: FunctionId,
+    program: &'s Program<'s>,
     links: &'s Links,
     starts_in_frame: bool,
     /// What it is if it is a fragment.
@@ -99,7 +92,58 @@ struct Suspect<'s> {
     is_in_split_section: bool,
 }
 
-impl Suspect<'_> {
+impl<'s> Suspect<'s> {
+    fn new(
+        program: &'s Program<'s>,
+        links: &'s Links,
+        id: FunctionId,
+        is_moved_by_bolt: bool,
+    ) -> Self {
+        let section = program
+            .image
+            .section_at(program.functions[id].address)
+            .map_or(&[][..], |section| section.name);
+        let is_warm = section == b".text.warm";
+        Self {
+            id,
+            program,
+            links,
+            starts_in_frame: program
+                .fde(id)
+                .is_some_and(|fde| program.unwind.starts_in_frame(fde)),
+            kind: if is_warm {
+                FunctionKind::Warm
+            } else {
+                FunctionKind::Cold
+            },
+            is_in_split_section: is_moved_by_bolt
+                && (is_warm || section.starts_with(b".text.cold")),
+        }
+    }
+
+    /// Whether `source` jumps here right after dropping its frame, as only a tail call does.
+    fn follows_epilogue(&self, source: FunctionId) -> bool {
+        let (program, start) = (self.program, self.program.functions[self.id].address);
+        let changes = program
+            .fde(source)
+            .map(|fde| program.unwind.frame_changes(fde, u64::MAX))
+            .unwrap_or_default();
+        let (base, scan) = (program.functions[source].address, program.scan_of(source));
+        let mut block_start = base;
+        scan.records
+            .iter()
+            .filter(|record| record.flow.ends_block())
+            .any(|record| {
+                let after = std::mem::replace(&mut block_start, base + u64::from(record.end()));
+                let before =
+                    changes.partition_point(|&change| change <= base + u64::from(record.offset));
+                record.target == start
+                    && changes[..before]
+                        .last()
+                        .is_some_and(|&change| change > after)
+            })
+    }
+
     fn attach(&self, parent: FunctionId, evidence: Evidence, draft: &mut Draft) {
         draft.kinds[self.id.index()] = self.kind;
         draft.attach(self.id, parent, evidence);
@@ -132,16 +176,17 @@ impl Suspect<'_> {
         let is_bound = returns || ours().any(is_inner);
         if !is_apart {
             // Hand-written neighbours share tails, but are not entered at both ends.
-            return is_bound
-                && !is_address_taken
-                && ours().any(|link| link.at_start || link.kind == LinkKind::Pad);
+            let is_entered =
+                |link: &Link| link.at_start || matches!(link.kind, LinkKind::Pad | LinkKind::Table);
+            return is_bound && !is_address_taken && ours().any(is_entered);
         }
-        let is_tail_called = self
-            .entering()
-            .any(|link| link.kind == LinkKind::Jump && link.at_start && !is_ours(link.from));
+        let is_tail_call = |link: &Link| {
+            link.kind == LinkKind::Jump && (!is_ours(link.from) || self.follows_epilogue(link.from))
+        };
         is_bound
             || !is_address_taken
-                && ours().any(|link| link.kind == LinkKind::Branch || !is_tail_called)
+                && (ours().any(|link| link.kind == LinkKind::Branch)
+                    || ours().next().is_some() && !self.entering().any(is_tail_call))
     }
 
     /// The one function that the links point to. Until the last pass, other suspects that may

@@ -123,11 +123,15 @@ impl Links {
     fn with_those_of(mut self, program: &Program<'_>, from: FunctionId) -> Self {
         let (functions, scan) = (&program.functions, program.scan_of(from));
         let source = &functions[from];
-        let outward = scan
+        // Recursion, and taking its own address, show an entry just as well.
+        let outward = |&(kind, target): &(LinkKind, u64)| {
+            !source.contains(target) || target == source.address && !kind.is_transfer()
+        };
+        let code = scan
             .records
             .iter()
-            .filter(|record| !source.contains(record.target));
-        let code = outward.filter_map(|record| Some((LinkKind::of(record.flow)?, record.target)));
+            .filter_map(|record| Some((LinkKind::of(record.flow)?, record.target)))
+            .filter(outward);
         let pads = program
             .call_sites(from)
             .filter_map(|site| site.pad)

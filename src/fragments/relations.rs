@@ -82,8 +82,11 @@ pub(crate) enum Adoptable {
     Named,
     InFrame,
     InSplitSection,
-    /// Its FDE follows those of this function, and its code lies elsewhere.
-    After(FunctionId),
+    /// Its FDE follows those of `main`. It `is_apart` if its code does not.
+    After {
+        main: FunctionId,
+        is_apart: bool,
+    },
 }
 
 pub(super) struct Draft {

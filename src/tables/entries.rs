@@ -149,12 +149,15 @@ impl Targets<'_, '_> {
                 .filter(|_| is_boundary)
                 .and_then(|id| match *relations.adoptable.get(&id)? {
                     Adoptable::Named | Adoptable::InFrame => Some(Target::Adoptable(id, true)),
-                    Adoptable::After(main)
+                    Adoptable::After {
+                        is_apart: false, ..
+                    } if is_start => None,
+                    Adoptable::After { main, .. }
                         if !relations.are_related(main, self.cfg.members()[0].id) =>
                     {
                         None
                     }
-                    Adoptable::After(_) | Adoptable::InSplitSection => {
+                    Adoptable::After { .. } | Adoptable::InSplitSection => {
                         Some(Target::Adoptable(id, !is_start))
                     }
                 });
@@ -271,6 +274,23 @@ impl Targets<'_, '_> {
         count = after.map_or(count, |after| {
             count.min(((after - layout.address) / u64::from(layout.encoding.size)) as usize)
         });
+        // Zeros that align the next data read as entries for the origin, a label like any other.
+        let zeros = entries[..count]
+            .iter()
+            .rev()
+            .take_while(|entry| entry.0 == layout.origin)
+            .count();
+        let size = u64::from(layout.encoding.size);
+        let alignment = 1
+            << (layout.address + count as u64 * size)
+                .trailing_zeros()
+                .min(6);
+        if zeros as u64 * size < alignment && extent.checked.is_none() {
+            let needs_one = entries[..count - zeros]
+                .iter()
+                .all(|entry| entry.0 != layout.origin);
+            count -= zeros.saturating_sub(needs_one.into());
+        }
         let is_absolute = layout.origin == 0;
         let is_padding = |&(address, target): &(u64, Target)| match target {
             Target::Null | Target::MaybeEmpty => true,

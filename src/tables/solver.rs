@@ -105,8 +105,8 @@ impl<'s, 'c> Solver<'s, 'c> {
                     fixed: Vec::new(),
                 }
             }
-            None if self.slicer.pops_frame(block)
-                || !self.found.is_computed && !self.is_in_frame(block) =>
+            None if !self.found.is_computed
+                && (self.slicer.pops_frame(block) || !self.is_in_frame(block)) =>
             {
                 Resolution::TailCall
             }
