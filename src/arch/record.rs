@@ -52,6 +52,8 @@ pub(crate) struct Record {
     pub offset: u32,
     pub size: u8,
     pub flow: Flow,
+    /// Known to be a call to the start of a function that is not named as a fragment.
+    pub is_plain_call: bool,
 }
 
 impl Record {
@@ -85,6 +87,7 @@ impl Sweep<'_> {
             offset: (address - self.base) as u32,
             size: size as u8,
             flow,
+            is_plain_call: false,
         });
     }
 

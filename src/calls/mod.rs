@@ -6,10 +6,17 @@ mod returns;
 use rustc_hash::FxHashMap;
 
 use crate::arch::{Flow, Record};
+use crate::bits;
 use crate::elf::Pointer;
 use crate::functions::FunctionId;
 use crate::names::FunctionKind;
 use crate::scan::Program;
+
+const FILTER_WORDS: usize = 1 << 11;
+
+fn filter_bit(target: u64) -> usize {
+    (target.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % (64 * FILTER_WORDS)
+}
 
 /// Where a call or a jump out of a function goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +32,8 @@ pub(crate) struct Calls<'a> {
     slots: FxHashMap<u64, (Callee<'a>, bool)>,
     /// By function id.
     returns: Vec<bool>,
+    /// A Bloom filter of the functions and slots that never return, small enough to stay in cache.
+    suspects: Box<[u64; FILTER_WORDS]>,
 }
 
 impl<'a> Calls<'a> {
@@ -66,13 +75,37 @@ impl<'a> Calls<'a> {
         let mut calls = Self {
             slots,
             returns: Vec::new(),
+            suspects: Box::new([0; FILTER_WORDS]),
         };
         calls.returns = returns::solve(program, &calls);
+        let functions = program
+            .functions
+            .ids()
+            .filter(|&id| !calls.returns(id))
+            .map(|id| program.functions[id].address);
+        let dead_ends: Vec<u64> = functions
+            .chain(
+                calls
+                    .slots
+                    .keys()
+                    .copied()
+                    .filter(|&slot| !calls.slot_returns(slot)),
+            )
+            .collect();
+        dead_ends
+            .into_iter()
+            .for_each(|target| bits::set(&mut calls.suspects[..], filter_bit(target)));
         calls
     }
 
     pub fn returns(&self, id: FunctionId) -> bool {
         self.returns[id.index()]
+    }
+
+    /// False if a call to this function or slot is sure to come back.
+    #[inline]
+    pub fn may_not_return(&self, target: u64) -> bool {
+        bits::get(&self.suspects[..], filter_bit(target))
     }
 
     /// Whether a call through this slot of the GOT comes back.

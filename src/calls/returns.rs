@@ -21,6 +21,8 @@ const MOST_FOREIGN_STEPS: u16 = 1024;
 enum Step {
     /// Go on from a record of this or, after a jump into a middle, another function.
     At(FunctionId, u32),
+    /// Follow a branch of a function. Most walks end before it is needed.
+    Branch(FunctionId, u64),
     /// Go on from the landing pads of a function.
     Pads(FunctionId),
     Return,
@@ -82,6 +84,7 @@ impl Walk<'_, '_> {
             match step {
                 _ if self.returns[walker.index()] => {}
                 Step::At(function, record) => self.walk(walker, function, record),
+                Step::Branch(function, target) => self.jump(walker, function, target),
                 Step::Pads(function) => {
                     for pad in self
                         .program
@@ -91,7 +94,7 @@ impl Walk<'_, '_> {
                         if walker != function && !self.stray(walker) {
                             break;
                         }
-                        self.jump(walker, function, pad);
+                        self.stack.push((walker, Step::Branch(function, pad)));
                     }
                 }
                 Step::Return => {
@@ -131,7 +134,9 @@ impl Walk<'_, '_> {
                 },
                 Flow::CallSlot => return self.after_slot(record.target, walker, next),
                 Flow::JumpSlot => return self.after_slot(record.target, walker, Step::Return),
-                Flow::Branch => self.jump(walker, function, record.target),
+                Flow::Branch => self
+                    .stack
+                    .push((walker, Step::Branch(function, record.target))),
                 Flow::Jump => return self.jump(walker, function, record.target),
                 Flow::Trap => return,
                 Flow::Return | Flow::JumpIndirect | Flow::Undecodable | Flow::Data => {

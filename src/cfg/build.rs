@@ -1,45 +1,34 @@
-//! Builds a family's graph: mark where blocks start, link them, then find what is reachable.
+//! Builds a family's graph from its marks: cut the blocks, link them, find what is reachable.
+//!
+//! Each step is a flat loop over one array. Mispredicted branches, not memory, set the cost.
 
-use super::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, Facts, Hints, Member};
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::{Block, BlockId, Cfg, Edge, Exit, Facts, Hints, Member, NO_BLOCK};
 use crate::arch::{Flow, Record};
 use crate::bits;
-use crate::elf::CallSite;
 use crate::functions::FunctionId;
-use crate::sorted::{distinct, run_of};
+use crate::sorted::distinct;
 
 impl<'c> Cfg<'c> {
     /// Replaces the graph with that of `family`, reusing the buffers.
     pub(crate) fn build(&mut self, facts: Facts<'c>, family: &[FunctionId], hints: &Hints) {
-        self.reset(facts, family, hints);
+        self.gather_members(facts, family, hints);
         let buffers = std::mem::take(&mut self.marks);
         self.marks = buffers.refill(self, facts, hints);
-        let mut count = 0;
-        self.ranks.extend(self.marks.leaders.iter().map(|word| {
-            count += word.count_ones();
-            count - word.count_ones()
-        }));
-        let (mut blocks, mut edges) = (
-            std::mem::take(&mut self.blocks),
-            std::mem::take(&mut self.edges),
-        );
-        for position in 0..self.members.len() {
-            self.link_member(facts, position, hints, &mut blocks, &mut edges);
-        }
-        (self.blocks, self.edges) = (blocks, edges);
-        self.link_tables(facts, hints);
+        self.cut_blocks();
+        let mut blocks = std::mem::take(&mut self.blocks);
+        self.link_branches(&mut blocks);
+        self.blocks = blocks;
+        self.link_others(hints);
         self.find_reachable();
     }
 
-    fn reset(&mut self, facts: Facts<'c>, family: &[FunctionId], hints: &Hints) {
+    fn gather_members(&mut self, facts: Facts<'c>, family: &[FunctionId], hints: &Hints) {
         self.members.clear();
-        self.blocks.clear();
-        self.edges.clear();
-        self.table_edges.clear();
-        self.dispatches.clear();
-        self.ranks.clear();
-        self.call_sites.clear();
         let sync_points: Vec<u64> = hints.sync_points.iter().map(|point| point.target).collect();
-        let mut words = 0;
+        let mut first_word = 0;
         for &id in family {
             let (program, extent) = (facts.program, &facts.program.functions[id]);
             let later =
@@ -50,239 +39,203 @@ impl<'c> Cfg<'c> {
             } else {
                 program.scan_of(id)
             };
-            let first_site = self.call_sites.len();
-            self.call_sites
-                .extend(program.call_sites(id).filter(|site| site.pad.is_some()));
-            let call_sites = first_site..self.call_sites.len();
             self.members.push(Member {
                 id,
                 address: extent.address,
                 size: extent.size,
                 scan,
-                first_word: words,
-                call_sites,
+                first_word,
             });
-            words += bits::words_for(extent.size as usize);
+            first_word += bits::words_for(extent.size as usize);
         }
     }
 
-    /// The bit of the instruction that a transfer to `target` starts, or else whether it is inside the family.
-    #[inline]
-    pub(super) fn locate(
-        &self,
-        facts: Facts<'_>,
-        near: &Member<'_>,
-        target: u64,
-    ) -> Result<usize, bool> {
-        let member = if near.contains(target) {
-            near
-        } else {
-            self.member_containing(target).ok_or(false)?
-        };
-        if member.scan.is_boundary(target - member.address) {
-            return Ok(member.bit(target));
-        }
-        let start = member.instruction_at(target);
-        let skipped = facts.program.image.bytes(start, target - start);
-        if facts.program.decoder().is_prefix(skipped) {
-            Ok(member.bit(start))
-        } else {
-            Err(true)
-        }
-    }
-
-    #[inline]
-    fn edge(
-        &self,
-        facts: Facts<'_>,
-        near: &Member<'_>,
-        target: u64,
-        kind: EdgeKind,
-    ) -> Option<Edge> {
-        Some(Edge {
-            to: self.block_of_bit(self.locate(facts, near, target).ok()?),
-            kind,
-        })
-    }
-
-    fn link_member(
-        &self,
-        facts: Facts<'_>,
-        position: usize,
-        hints: &Hints,
-        blocks: &mut Vec<Block>,
-        edges: &mut Vec<Edge>,
-    ) {
-        let member = &self.members[position];
-        let records: &[Record] = &member.scan.records;
-        let leaders = &self.marks.leaders[member.first_word..][..member.scan.boundaries.len()];
-        let mut call_sites = &self.call_sites[member.call_sites.clone()];
-        let (mut start, mut next_record) = (0, 0);
-        while start < member.size {
-            let end = bits::next(leaders, start as usize + 1).map_or(member.size, |end| end as u32);
-            let (first_record, first_edge) = (next_record, edges.len());
-            while records
-                .get(next_record)
-                .is_some_and(|record| record.offset < end)
+    fn cut_blocks(&mut self) {
+        self.blocks.clear();
+        self.ranks.clear();
+        for (member, position) in self.members.iter().zip(0..) {
+            let (first, mut address) = (self.blocks.len(), member.address);
+            for mut word in self.marks.leaders[member.first_word..][..member.scan.boundaries.len()]
+                .iter()
+                .copied()
             {
-                next_record += 1;
-            }
-            let own = &records[first_record..next_record];
-            let last = own
-                .last()
-                .filter(|last| last.end() == end || last.flow == Flow::Data);
-            let exit = last.map_or(Exit::FallThrough, |last| self.exit(member, last, end));
-            match (exit, last) {
-                (Exit::Branch | Exit::Jump, Some(last)) => {
-                    edges.extend(self.edge(facts, member, last.target, EdgeKind::Taken))
+                self.ranks.push(self.blocks.len() as u32);
+                while word != 0 {
+                    self.blocks.push(Block {
+                        address: address + u64::from(word.trailing_zeros()),
+                        size: 0,
+                        function: member.id,
+                        exit: Exit::FallThrough,
+                        is_reachable: false,
+                        falls_through: true,
+                        has_more_edges: false,
+                        member: position,
+                        taken: NO_BLOCK,
+                    });
+                    word &= word - 1;
                 }
-                (Exit::Indirect, Some(last)) => {
-                    let fixed = run_of(
-                        &hints.fixed_jumps,
-                        |jump| jump.0,
-                        member.address + u64::from(last.offset),
-                    );
-                    edges.extend(
-                        fixed
-                            .iter()
-                            .filter_map(|jump| self.edge(facts, member, jump.1, EdgeKind::Table)),
-                    );
-                }
-                _ => {}
+                address += 64;
             }
-            let has_next = end < member.size
-                || self
-                    .members
-                    .get(position + 1)
-                    .is_some_and(|next| next.address == member.end());
-            if matches!(exit, Exit::FallThrough | Exit::Branch) && has_next {
-                edges.push(Edge {
-                    to: BlockId(blocks.len() as u32 + 1),
-                    kind: EdgeKind::FallThrough,
-                });
+            let mut end = member.end();
+            for block in self.blocks[first..].iter_mut().rev() {
+                (block.size, end) = ((end - block.address) as u32, block.address);
             }
-            if !call_sites.is_empty() || self.marks.has_local_calls {
-                self.link_calls(facts, member, own, &mut call_sites, edges);
-            }
-            blocks.push(Block {
-                address: member.address + u64::from(start),
-                size: end - start,
-                function: member.id,
-                exit,
-                is_reachable: false,
-                member: position as u32,
-                records: first_record as u32..next_record as u32,
-                edges: first_edge as u32..edges.len() as u32,
-            });
-            start = end;
         }
     }
 
-    #[inline]
-    fn exit(&self, member: &Member<'_>, last: &Record, end: u32) -> Exit {
-        let is_dead_end = || {
-            self.marks
-                .dead_ends
-                .binary_search(&(member.address + u64::from(last.offset)))
-                .is_ok()
-        };
-        match last.flow {
-            Flow::Branch => Exit::Branch,
-            Flow::Jump | Flow::JumpSlot => Exit::Jump,
-            Flow::JumpIndirect => Exit::Indirect,
-            Flow::Return => Exit::Return,
-            Flow::Trap => Exit::Trap,
-            Flow::Undecodable => Exit::Undecodable,
-            Flow::Data => Exit::Data,
+    /// Each record sets the exit of its block, so that the last one stands.
+    fn link_branches(&self, blocks: &mut [Block]) {
+        for (position, member) in self.members.iter().enumerate() {
+            let (records, boundaries): (&[Record], &[u64]) =
+                (&member.scan.records, &member.scan.boundaries);
+            let first_bit = member.bit(member.address);
+            for record in records {
+                let offset = record.target.wrapping_sub(member.address);
+                let is_local = matches!(record.flow, Flow::Branch | Flow::Jump)
+                    & (offset < member.size.into());
+                let target = select_unpredictable(is_local, offset as usize, 0);
+                let block = &mut blocks[self
+                    .block_of_bit(first_bit + record.offset as usize)
+                    .index()];
+                block.taken = select_unpredictable(
+                    is_local & bits::get(boundaries, target),
+                    self.block_of_bit(first_bit + target),
+                    NO_BLOCK,
+                );
+                (block.exit, block.falls_through) =
+                    (exit_of(record.flow), record.flow.falls_through());
+            }
+            let last = &mut blocks[self.block_of_bit(member.bit(member.end() - 1)).index()];
             // The compiler knew that a call at the very end does not come back.
-            flow if flow.is_call() && (end == member.size || is_dead_end()) => Exit::NoReturnCall,
-            _ => Exit::FallThrough,
-        }
-    }
-
-    /// Adds the edges that leave from the calls among `records`, and advances `call_sites` past them.
-    fn link_calls(
-        &self,
-        facts: Facts<'_>,
-        member: &Member<'_>,
-        records: &[Record],
-        call_sites: &mut &[CallSite],
-        edges: &mut Vec<Edge>,
-    ) {
-        let first = edges.len();
-        for call in records.iter().filter(|record| record.flow.is_call()) {
-            // The unwinder looks up the byte before the return address.
-            let address = member.address + u64::from(call.end()) - 1;
-            while let [site, rest @ ..] = call_sites
-                && site.end <= address
+            if records
+                .last()
+                .is_some_and(|record| record.flow.is_call() && record.end() == member.size)
             {
-                *call_sites = rest;
+                (last.exit, last.falls_through) = (Exit::NoReturnCall, false);
             }
-            let pad = call_sites
-                .first()
-                .filter(|site| site.start <= address)
-                .and_then(|site| site.pad);
-            edges.extend(pad.and_then(|pad| self.edge(facts, member, pad, EdgeKind::Pad)));
-            if call.flow == Flow::Call && self.is_interior(call.target) {
-                edges.extend(self.edge(facts, member, call.target, EdgeKind::LocalCall));
-            }
+            last.falls_through &= self
+                .members
+                .get(position + 1)
+                .is_some_and(|next| next.address == member.end());
         }
-        if edges.len() > first + 1 {
-            let added = distinct(edges.drain(first..));
-            edges.extend(added);
+        for &call in &self.marks.dead_ends {
+            let block = &mut blocks[self.block_of_bit(call).index()];
+            (block.exit, block.falls_through) = (Exit::NoReturnCall, false);
+        }
+        for &(branch, target) in &self.marks.far_branches {
+            blocks[self.block_of_bit(branch).index()].taken = self.block_of_bit(target);
         }
     }
 
-    #[inline]
-    fn is_interior(&self, address: u64) -> bool {
-        self.member_containing(address)
-            .is_some_and(|member| member.address != address)
-    }
-
-    fn link_tables(&mut self, facts: Facts<'_>, hints: &Hints) {
-        for (table, position) in hints.tables.iter().zip(0..) {
-            let edges =
-                distinct(table.targets.iter().filter_map(|&target| {
-                    self.edge(facts, &self.members[0], target, EdgeKind::Table)
-                }));
-            let first = self.edges.len() as u32;
-            self.edges.extend(edges);
-            self.table_edges.push(first..self.edges.len() as u32);
-            let blocks: Vec<_> = table
-                .jumps
-                .iter()
-                .filter_map(|&jump| self.block_containing(jump))
-                .collect();
-            self.dispatches
-                .extend(blocks.into_iter().map(|block| (block, position)));
-        }
-        self.dispatches.sort_unstable();
-    }
-
-    fn find_reachable(&mut self) {
-        let mut stack = std::mem::take(&mut self.stack);
-        stack.extend(
-            self.marks
-                .roots
-                .iter()
-                .filter_map(|&root| self.block_containing(root)),
+    /// Adds the edges of pads, tables and the like.
+    fn link_others(&mut self, hints: &Hints) {
+        let mut edges = std::mem::take(&mut self.edges);
+        edges.clear();
+        edges.extend(self.marks.edges.iter().map(|&(from, to, kind)| {
+            (
+                self.block_of_bit(from),
+                Edge {
+                    to: self.block_of_bit(to),
+                    kind,
+                },
+            )
+        }));
+        edges.sort();
+        edges.dedup();
+        self.edges = edges;
+        let targets = |range: &Range<usize>| {
+            distinct(
+                self.marks.table_targets[range.clone()]
+                    .iter()
+                    .map(|&bit| self.block_of_bit(bit)),
+            )
+        };
+        self.table_targets = self.marks.tables.iter().map(targets).collect();
+        let jumps =
+            hints.tables.iter().zip(0..).flat_map(|(table, position)| {
+                table.jumps.iter().map(move |&jump| (jump, position))
+            });
+        self.dispatches = distinct(
+            jumps.filter_map(|(jump, position)| Some((self.block_containing(jump)?, position))),
         );
-        let mut is_table_done = vec![false; self.table_edges.len()];
-        while let Some(id) = stack.pop() {
-            if std::mem::replace(&mut self.blocks[id.index()].is_reachable, true) {
-                continue;
-            }
-            stack.extend(self.edges_in(&self[id].edges).iter().map(|edge| edge.to));
-            for &(_, table) in self.tables_of(id) {
-                if !std::mem::replace(&mut is_table_done[table as usize], true) {
-                    stack.extend(
-                        self.edges_in(&self.table_edges[table as usize])
+        for id in self
+            .edges
+            .iter()
+            .map(|edge| edge.0)
+            .chain(self.dispatches.iter().map(|dispatch| dispatch.0))
+        {
+            self.blocks[id.index()].has_more_edges = true;
+        }
+    }
+
+    /// One sweep in address order settles most blocks; only those behind it need a stack.
+    fn find_reachable(&mut self) {
+        let (mut reached, mut stack) = (
+            std::mem::take(&mut self.reached),
+            std::mem::take(&mut self.stack),
+        );
+        let count = self.blocks.len();
+        reached.clear();
+        // The spare slot takes the marks of edges that are not there.
+        reached.resize(count + 1, false);
+        self.marks
+            .roots
+            .iter()
+            .for_each(|&root| reached[self.block_of_bit(root).index()] = true);
+        let mut is_table_done = vec![false; self.table_targets.len()];
+        for position in 0..count {
+            let mut from = position;
+            loop {
+                let (block, is_live) = (&self.blocks[from], reached[from]);
+                let mut reach = |to: usize, is_edge: bool| {
+                    if is_edge & (to <= position) & !reached[to] {
+                        stack.push(to);
+                    }
+                    reached[to] |= is_edge;
+                };
+                reach(from + 1, is_live & block.falls_through);
+                reach(block.taken.index().min(count), is_live);
+                // Pads are roots, so of the other edges only those of indirect jumps and local calls matter.
+                if is_live
+                    & block.has_more_edges
+                    & (self.marks.has_local_calls | (block.exit == Exit::Indirect))
+                {
+                    let id = BlockId(from as u32);
+                    self.more_edges(id)
+                        .for_each(|edge| reach(edge.to.index(), true));
+                    for table in self
+                        .tables_of(id)
+                        .filter(|&table| !std::mem::replace(&mut is_table_done[table], true))
+                    {
+                        self.table_targets[table]
                             .iter()
-                            .map(|edge| edge.to),
-                    );
+                            .for_each(|to| reach(to.index(), true));
+                    }
                 }
+                let Some(behind) = stack.pop() else { break };
+                from = behind;
             }
         }
-        self.stack = stack;
+        self.blocks
+            .iter_mut()
+            .zip(&reached)
+            .for_each(|(block, &is_reachable)| block.is_reachable = is_reachable);
+        (self.reached, self.stack) = (reached, stack);
+    }
+}
+
+#[inline]
+fn exit_of(flow: Flow) -> Exit {
+    match flow {
+        Flow::Call | Flow::CallSlot | Flow::CallIndirect | Flow::Address | Flow::Constant => {
+            Exit::FallThrough
+        }
+        Flow::Branch => Exit::Branch,
+        Flow::Jump | Flow::JumpSlot => Exit::Jump,
+        Flow::JumpIndirect => Exit::Indirect,
+        Flow::Return => Exit::Return,
+        Flow::Trap => Exit::Trap,
+        Flow::Undecodable => Exit::Undecodable,
+        Flow::Data => Exit::Data,
     }
 }

@@ -12,12 +12,10 @@ pub(crate) use hints::{Hints, Reference};
 pub use hints::{JumpTable, TableBound};
 pub(crate) use predecessors::Predecessors;
 
-use std::ops::Range;
-
 use crate::arch::Record;
 use crate::bits;
 use crate::calls::Calls;
-use crate::elf::CallSite;
+
 use crate::fragments::Relations;
 use crate::functions::FunctionId;
 use crate::scan::{Program, Scan};
@@ -35,6 +33,9 @@ pub(crate) struct Facts<'f> {
 /// Names one block of a [`Cfg`]. Ids are ordered as addresses are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BlockId(pub(crate) u32);
+
+/// Stands for a missing edge where an `Option` would cost a branch.
+const NO_BLOCK: BlockId = BlockId(u32::MAX);
 
 impl BlockId {
     /// The position in [`Cfg::blocks`].
@@ -79,9 +80,11 @@ pub struct Block {
     pub exit: Exit,
     /// Whether an entry, a landing pad or a live branch from elsewhere leads to it.
     pub is_reachable: bool,
+    falls_through: bool,
+    /// Whether it is in `Cfg::edges` or `Cfg::dispatches`.
+    has_more_edges: bool,
     member: u32,
-    records: Range<u32>,
-    edges: Range<u32>,
+    taken: BlockId,
 }
 
 impl Block {
@@ -122,8 +125,6 @@ pub(crate) struct Member<'c> {
     pub scan: Scan<'c>,
     /// Where its bytes are in `Marks::leaders`.
     first_word: usize,
-    /// Where its call sites are in `Cfg::call_sites`.
-    call_sites: Range<usize>,
 }
 
 impl Member<'_> {
@@ -154,16 +155,17 @@ impl Member<'_> {
 pub struct Cfg<'c> {
     members: Vec<Member<'c>>,
     blocks: Vec<Block>,
-    edges: Vec<Edge>,
-    /// The jumps through one table share its edges, which could otherwise be quadratic.
-    table_edges: Vec<Range<u32>>,
-    /// Each block that jumps through a table, with the table's position in `table_edges`.
-    dispatches: Vec<(BlockId, u32)>,
+    /// The edges that are neither a direct branch's nor a table's, in the order of their sources.
+    edges: Vec<(BlockId, Edge)>,
+    /// The jumps through one table share its targets, whose edges could otherwise be quadratic.
+    table_targets: Vec<Vec<BlockId>>,
+    /// Each block that jumps through a table, with the table's position in `table_targets`.
+    dispatches: Vec<(BlockId, usize)>,
     marks: Marks,
     /// The number of blocks before each word of `Marks::leaders`.
     ranks: Vec<u32>,
-    call_sites: Vec<CallSite>,
-    stack: Vec<BlockId>,
+    reached: Vec<bool>,
+    stack: Vec<usize>,
 }
 
 impl<'c> Cfg<'c> {
@@ -181,9 +183,11 @@ impl<'c> Cfg<'c> {
     pub fn successors(&self, id: BlockId) -> impl Iterator<Item = Edge> {
         let shared = self
             .tables_of(id)
-            .iter()
-            .flat_map(|&(_, table)| self.edges_in(&self.table_edges[table as usize]));
-        self.edges_in(&self[id].edges).iter().chain(shared).copied()
+            .flat_map(|table| &self.table_targets[table]);
+        self.own_edges(id).chain(shared.map(|&to| Edge {
+            to,
+            kind: EdgeKind::Table,
+        }))
     }
 
     /// The block that covers `address`.
@@ -205,8 +209,13 @@ impl<'c> Cfg<'c> {
     /// The block's calls, branches and references to code, each with its address.
     pub(crate) fn records(&self, id: BlockId) -> impl DoubleEndedIterator<Item = (u64, &Record)> {
         let (block, member) = (&self[id], &self.members[self[id].member as usize]);
-        let records =
-            &member.scan.records[block.records.start as usize..block.records.end as usize];
+        let before = |address: u64| {
+            member
+                .scan
+                .records
+                .partition_point(|record| u64::from(record.offset) < address - member.address)
+        };
+        let records = &member.scan.records[before(block.address)..before(block.end())];
         records
             .iter()
             .map(|record| (member.address + u64::from(record.offset), record))
@@ -259,18 +268,36 @@ impl<'c> Cfg<'c> {
         )
     }
 
-    #[inline]
-    fn edges_in(&self, range: &Range<u32>) -> &[Edge] {
-        &self.edges[range.start as usize..range.end as usize]
+    /// All but those of tables.
+    fn own_edges(&self, id: BlockId) -> impl Iterator<Item = Edge> {
+        let block = &self[id];
+        let taken = (block.taken != NO_BLOCK).then_some(Edge {
+            to: block.taken,
+            kind: EdgeKind::Taken,
+        });
+        let next = block.falls_through.then_some(Edge {
+            to: BlockId(id.0 + 1),
+            kind: EdgeKind::FallThrough,
+        });
+        taken.into_iter().chain(next).chain(self.more_edges(id))
     }
 
-    /// The shared tables that the block jumps through.
-    pub(crate) fn tables_of(&self, id: BlockId) -> &[(BlockId, u32)] {
-        if self[id].exit == Exit::Indirect {
+    fn more_edges(&self, id: BlockId) -> impl Iterator<Item = Edge> {
+        let edges = if self[id].has_more_edges {
+            run_of(&self.edges, |edge| edge.0, id)
+        } else {
+            &[]
+        };
+        edges.iter().map(|edge| edge.1)
+    }
+
+    fn tables_of(&self, id: BlockId) -> impl Iterator<Item = usize> {
+        let tables = if self[id].exit == Exit::Indirect {
             run_of(&self.dispatches, |entry| entry.0, id)
         } else {
             &[]
-        }
+        };
+        tables.iter().map(|entry| entry.1)
     }
 }
 

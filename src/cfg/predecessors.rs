@@ -1,5 +1,7 @@
 //! A graph's edges, reversed, for walking back from an indirect jump.
 
+use std::hint::select_unpredictable;
+
 use super::{BlockId, Cfg, Hints};
 
 /// Of the jumps that share a table, only this many count: the first to be solved show the way
@@ -15,37 +17,36 @@ pub(crate) struct Predecessors {
 
 impl Predecessors {
     pub fn of(cfg: &Cfg<'_>, hints: &Hints) -> Self {
-        let for_each_edge = |visit: &mut dyn FnMut(BlockId, BlockId)| {
-            for (table, edges) in hints.tables.iter().zip(&cfg.table_edges) {
-                for from in table
-                    .jumps
-                    .iter()
-                    .take(JUMPS_PER_TABLE)
-                    .filter_map(|&jump| cfg.block_containing(jump))
-                {
-                    cfg.edges_in(edges)
-                        .iter()
-                        .for_each(|edge| visit(from, edge.to));
-                }
+        let mut edges = Vec::with_capacity(2 * cfg.blocks.len());
+        for (table, targets) in hints.tables.iter().zip(&cfg.table_targets) {
+            for from in table
+                .jumps
+                .iter()
+                .take(JUMPS_PER_TABLE)
+                .filter_map(|&jump| cfg.block_containing(jump))
+            {
+                edges.extend(targets.iter().map(|&to| (from, to)));
             }
-            for from in cfg.block_ids() {
-                cfg.edges_in(&cfg[from].edges)
-                    .iter()
-                    .for_each(|edge| visit(from, edge.to));
-            }
-        };
+        }
+        edges.extend(cfg.edges.iter().map(|&(from, edge)| (from, edge.to)));
+        // Edges that are not there lead to a spare block, which costs less than a branch.
+        let spare = BlockId(cfg.blocks.len() as u32);
+        for (block, from) in cfg.blocks.iter().zip(cfg.block_ids()) {
+            let next = select_unpredictable(block.falls_through, BlockId(from.0 + 1), spare);
+            edges.extend([(from, block.taken.min(spare)), (from, next)]);
+        }
         let mut starts = vec![0; cfg.blocks.len() + 1];
-        for_each_edge(&mut |_, to| starts[to.index()] += 1);
+        edges.iter().for_each(|(_, to)| starts[to.index()] += 1);
         let mut total = 0;
         for start in &mut starts {
             total += *start;
             *start = total;
         }
         let mut sources = vec![BlockId(0); total as usize];
-        for_each_edge(&mut |from, to| {
+        for (from, to) in edges {
             starts[to.index()] -= 1;
             sources[starts[to.index()] as usize] = from;
-        });
+        }
         Self { starts, sources }
     }
 

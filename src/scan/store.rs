@@ -163,15 +163,19 @@ fn scan_batch(
             &mut sweep,
         );
         let mut instructions = own.iter().map(|word| word.count_ones()).sum();
-        for record in &records[first_record..] {
+        for record in &mut records[first_record..] {
             instructions -= u32::from(record.flow == Flow::Data);
-            let leaves =
-                scanner.ranges.code.contains(&record.target) & !extent.contains(record.target);
-            if leaves
-                && functions.containing(record.target).is_none()
-                && (record.target != extent.end() || record.flow == Flow::Call)
-            {
-                loose_ends.push(*record);
+            if !(scanner.ranges.code.contains(&record.target) & !extent.contains(record.target)) {
+                continue;
+            }
+            let is_next_door = record.target == extent.end() && record.flow != Flow::Call;
+            match functions.starting_at(record.target) {
+                Some(id) => {
+                    record.is_plain_call =
+                        (record.flow == Flow::Call) & !functions[id].declared_kind.is_fragment()
+                }
+                None if is_next_door || functions.containing(record.target).is_some() => {}
+                None => loose_ends.push(*record),
             }
         }
         spans.push(Span {

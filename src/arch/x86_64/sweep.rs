@@ -1,5 +1,7 @@
 //! The one full decoding pass over x86-64 code.
 
+use std::hint::select_unpredictable;
+
 use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
 
 use crate::arch::{AddressRanges, Flow, Sweep};
@@ -105,6 +107,19 @@ pub(super) fn control_flow(
     rest: &[u8],
     ranges: &AddressRanges,
 ) -> Option<(Flow, u64)> {
+    // Chosen without a jump, which would be mispredicted once more after the decoder's own.
+    let kind = instruction.flow_control();
+    if instruction.op0_kind() == OpKind::NearBranch64 {
+        let jump = select_unpredictable(
+            kind == FlowControl::UnconditionalBranch,
+            Flow::Jump,
+            Flow::Branch,
+        );
+        return Some((
+            select_unpredictable(kind == FlowControl::Call, Flow::Call, jump),
+            instruction.near_branch64(),
+        ));
+    }
     let through = |slot_flow, other| {
         let slot = instruction.memory_displacement64();
         let is_slot = instruction.memory_base() == Register::RIP && ranges.got.contains(&slot);
@@ -114,14 +129,7 @@ pub(super) fn control_flow(
             (other, 0)
         }
     };
-    let is_direct = instruction.op0_kind() == OpKind::NearBranch64;
-    let target = instruction.near_branch64();
-    Some(match instruction.flow_control() {
-        FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend if is_direct => {
-            (Flow::Branch, target)
-        }
-        FlowControl::Call if is_direct => (Flow::Call, target),
-        FlowControl::UnconditionalBranch if is_direct => (Flow::Jump, target),
+    Some(match kind {
         FlowControl::IndirectCall => through(Flow::CallSlot, Flow::CallIndirect),
         FlowControl::IndirectBranch => through(Flow::JumpSlot, Flow::JumpIndirect),
         FlowControl::Return => (Flow::Return, 0),
