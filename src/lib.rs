@@ -56,6 +56,7 @@ mod fragments;
 mod functions;
 mod graph;
 mod names;
+pub mod profile;
 mod report;
 mod scan;
 mod sorted;

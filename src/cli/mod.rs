@@ -4,6 +4,7 @@ mod analyze;
 mod graph;
 mod input;
 mod output;
+mod profile;
 mod session;
 
 use std::num::NonZeroUsize;

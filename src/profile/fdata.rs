@@ -1,0 +1,305 @@
+//! BOLT's `fdata` text format: branch records, or samples under a `no_lbr` header.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::ProfileError;
+
+/// An offset into one of [`Fdata::names`]; `None` is code that has no symbol.
+pub(super) type Place = Option<(u32, u64)>;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Record {
+    /// `None` in a sample.
+    pub from: Place,
+    pub to: Place,
+    pub count: u64,
+}
+
+/// What the records count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Event {
+    #[default]
+    Branches,
+    /// Samples of time or instructions, of which a long block draws more than a short one.
+    Instructions,
+    /// Samples taken at branches and calls.
+    BranchSamples,
+}
+
+impl Event {
+    pub fn of_samples(event_names: &[u8]) -> Self {
+        match memchr::memmem::find(event_names, b"branches") {
+            Some(_) => Self::BranchSamples,
+            None => Self::Instructions,
+        }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Fdata<'a> {
+    pub event: Event,
+    /// Taken from BOLT's output, so a source may be a block's start rather than its branch.
+    pub bolted: bool,
+    pub names: Vec<Cow<'a, [u8]>>,
+    pub records: Vec<Record>,
+}
+
+pub(super) fn parse(text: &[u8]) -> Result<Fdata<'_>, ProfileError> {
+    let mut parser = Parser::default();
+    let ends = memchr::memchr_iter(b'\n', text).chain([text.len()]);
+    let mut start = 0;
+    for (line, end) in (1..).zip(ends) {
+        parser
+            .line(text[start..end].trim_ascii())
+            .map_err(|cause| ProfileError::Malformed { line, cause })?;
+        start = end + 1;
+    }
+    Ok(parser.fdata)
+}
+
+#[derive(Default)]
+struct Parser<'a> {
+    fdata: Fdata<'a>,
+    numbers: FxHashMap<&'a [u8], u32>,
+    /// Most names repeat the one before, which saves hashing them.
+    last_name: (&'a [u8], u32),
+    rest: &'a [u8],
+}
+
+impl<'a> Parser<'a> {
+    fn line(&mut self, line: &'a [u8]) -> Result<(), String> {
+        self.rest = line;
+        if line.is_empty() {
+            return Ok(());
+        } else if line == b"boltedcollection" {
+            self.fdata.bolted = true;
+            return Ok(());
+        } else if let Some(events) = line.strip_prefix(b"no_lbr") {
+            if self.fdata.event == Event::Branches && !self.fdata.records.is_empty() {
+                return Err("a `no_lbr` header follows branch records".into());
+            }
+            self.fdata.event = Event::of_samples(events);
+            return Ok(());
+        }
+        let is_memory = matches!(line[0], b'3'..=b'5');
+        let first = self.place()?;
+        let (from, to) = if is_memory || self.fdata.event == Event::Branches {
+            (first, self.place()?)
+        } else {
+            (None, first)
+        };
+        if !is_memory && self.fdata.event == Event::Branches {
+            self.number("a count of mispredictions", 10)?;
+        }
+        let count = self.number("a count", 10)?;
+        if count > i64::MAX as u64 {
+            return Err(format!("the count {count} does not fit in 63 bits"));
+        } else if !self.rest.is_empty() {
+            return Err(unexpected("the end of the line", self.rest));
+        } else if !is_memory && count > 0 {
+            self.fdata.records.push(Record { from, to, count });
+        }
+        Ok(())
+    }
+
+    fn place(&mut self) -> Result<Place, String> {
+        let is_symbol = match self.field() {
+            b"1" | b"2" => true,
+            b"0" | b"3" | b"4" | b"5" => false,
+            other => return Err(unexpected("a location kind from 0 to 5", other)),
+        };
+        let name = self.name();
+        let offset = self.number("a hexadecimal offset", 16)?;
+        Ok(is_symbol.then(|| (self.intern(name), offset)))
+    }
+
+    fn intern(&mut self, name: &'a [u8]) -> u32 {
+        if self.last_name.0 != name {
+            let names = &mut self.fdata.names;
+            let number = self.numbers.entry(name).or_insert_with(|| {
+                names.push(unescape(name));
+                names.len() as u32 - 1
+            });
+            self.last_name = (name, *number);
+        }
+        self.last_name.1
+    }
+
+    fn name(&mut self) -> &'a [u8] {
+        let mut end = 0;
+        while let Some(found) = self
+            .rest
+            .get(end..)
+            .and_then(|rest| memchr::memchr2(b' ', b'\\', rest))
+        {
+            if self.rest[end + found] == b' ' {
+                return self.take(end + found);
+            }
+            end += found + 2;
+        }
+        self.take(self.rest.len())
+    }
+
+    fn field(&mut self) -> &'a [u8] {
+        self.take(
+            self.rest
+                .iter()
+                .position(u8::is_ascii_whitespace)
+                .unwrap_or(self.rest.len()),
+        )
+    }
+
+    fn take(&mut self, length: usize) -> &'a [u8] {
+        let (field, rest) = self.rest.split_at(length);
+        self.rest = rest.trim_ascii_start();
+        field
+    }
+
+    fn number(&mut self, what: &str, radix: u32) -> Result<u64, String> {
+        let field = self.field();
+        let number = str::from_utf8(field)
+            .ok()
+            .and_then(|digits| u64::from_str_radix(digits, radix).ok());
+        number.ok_or_else(|| unexpected(what, field))
+    }
+}
+
+fn unexpected(expected: &str, found: &[u8]) -> String {
+    match found {
+        [] => format!("expected {expected}, but the line ends"),
+        _ => format!(
+            "expected {expected}, found `{}`",
+            found[..found.len().min(40)].escape_ascii()
+        ),
+    }
+}
+
+fn unescape(name: &[u8]) -> Cow<'_, [u8]> {
+    if !name.contains(&b'\\') {
+        return name.into();
+    }
+    let mut bytes = name.iter().copied();
+    std::iter::from_fn(|| {
+        bytes.next().and_then(|byte| {
+            if byte == b'\\' {
+                bytes.next()
+            } else {
+                Some(byte)
+            }
+        })
+    })
+    .collect()
+}
+
+/// A name as BOLT spells it and an offset from it, or `None` for unknown code.
+pub(crate) type Location<'a> = Option<(&'a [u8], u64)>;
+
+/// Writes one branch record.
+pub(crate) fn write_record(
+    out: &mut impl Write,
+    from: Location,
+    to: Location,
+    count: u64,
+) -> io::Result<()> {
+    for location in [from, to] {
+        let Some((mut name, offset)) = location else {
+            out.write_all(b"0 [unknown] 0 ")?;
+            continue;
+        };
+        out.write_all(b"1 ")?;
+        while let Some(at) = memchr::memchr2(b' ', b'\\', name) {
+            out.write_all(&name[..at])?;
+            out.write_all(&[b'\\', name[at]])?;
+            name = &name[at + 1..];
+        }
+        out.write_all(name)?;
+        write!(out, " {offset:x} ")?;
+    }
+    writeln!(out, "0 {count}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        parse(text.as_bytes()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn what_is_written_is_read_back() {
+        let mut text = Vec::new();
+        write_record(&mut text, Some((b"a b\\c/1", 0x1f)), Some((b"\xff", 0)), 7).unwrap();
+        write_record(&mut text, None, Some((b"a b\\c/1", 0)), 2).unwrap();
+        let fdata = parse(&text).unwrap();
+        assert_eq!(fdata.names, [&b"a b\\c/1"[..], b"\xff"]);
+        assert_eq!(
+            fdata.records,
+            [
+                Record {
+                    from: Some((0, 0x1f)),
+                    to: Some((1, 0)),
+                    count: 7
+                },
+                Record {
+                    from: None,
+                    to: Some((0, 0)),
+                    count: 2
+                }
+            ]
+        );
+    }
+
+    #[test]
+    fn blank_lines_line_endings_and_memory_records_lose_nothing() {
+        let clean = parse(b"1 f 4 1 f 20 0 75\n1 f 4 1 f 6 0 25\n").unwrap();
+        assert_eq!(
+            parse(b"\r\n1 f 4 1 f 20 0 75 \r\n\r\n4 f 8 4 table 10 3\r\n1 f 4 1 f 6 0 25").unwrap(),
+            clean
+        );
+    }
+
+    #[test]
+    fn headers_come_in_either_order() {
+        let samples = parse(b"no_lbr cycles:u\nboltedcollection\n1 f 4 9\n").unwrap();
+        assert_eq!(
+            samples,
+            parse(b"boltedcollection\nno_lbr cycles:u\n1 f 4 9\n").unwrap()
+        );
+        assert_eq!(
+            samples.records,
+            [Record {
+                from: None,
+                to: Some((0, 4)),
+                count: 9
+            }]
+        );
+    }
+
+    #[test]
+    fn a_malformed_line_is_named() {
+        assert_eq!(
+            error("\n1 f 4 1 f 6 0 25\n1 f zz 1 f 6 0 1"),
+            "line 3: expected a hexadecimal offset, found `zz`"
+        );
+        assert_eq!(
+            error("1 f 4 1 f 6 0"),
+            "line 1: expected a count, but the line ends"
+        );
+        assert_eq!(
+            error("1 f 4 1 f 6 0 -1"),
+            "line 1: expected a count, found `-1`"
+        );
+        assert_eq!(
+            error("1 f 4 1 f 6 0 1 1"),
+            "line 1: expected the end of the line, found `1`"
+        );
+        assert_eq!(
+            error("1 f\\"),
+            "line 1: expected a hexadecimal offset, but the line ends"
+        );
+    }
+}

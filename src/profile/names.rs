@@ -1,0 +1,170 @@
+//! Function names as BOLT spells them: `foo`, `foo/1`, `foo/file.c/1` and `foo@PLT`.
+//!
+//! A local symbol is numbered among all local symbols of its name, in address order.
+
+use rustc_hash::FxHashMap;
+
+use crate::context::BinaryContext;
+use crate::elf::{Symbol, SymbolKind};
+use crate::functions::FunctionId;
+use crate::names::FunctionKind;
+
+/// BOLT's name for a function that only an FDE declares; its address follows.
+const UNNAMED: &str = "__BOLT_FDE_FUNCat";
+
+pub(crate) struct BoltNames<'c> {
+    context: &'c BinaryContext<'c>,
+    /// The addresses of the local symbols of each name, and of each name and file, in order.
+    locals: FxHashMap<(&'c [u8], &'c [u8]), Vec<u64>>,
+}
+
+impl<'c> BoltNames<'c> {
+    pub fn new(context: &'c BinaryContext<'c>) -> Self {
+        let mut names = Self {
+            context,
+            locals: FxHashMap::default(),
+        };
+        for symbol in context
+            .program
+            .image
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.is_local && symbol.kind != SymbolKind::File)
+        {
+            for file in [Some(&b""[..]), names.file_of(symbol)]
+                .into_iter()
+                .flatten()
+            {
+                names
+                    .locals
+                    .entry((symbol.name, file))
+                    .or_default()
+                    .push(symbol.address);
+            }
+        }
+        names
+            .locals
+            .values_mut()
+            .for_each(|addresses| addresses.sort_unstable());
+        names
+    }
+
+    /// The name to write in a profile.
+    pub fn name(&self, id: FunctionId) -> Vec<u8> {
+        self.spellings(id)
+            .next()
+            .unwrap_or_else(|| format!("{UNNAMED}{:x}", self.context.function(id).address()).into())
+    }
+
+    /// Every name that BOLT knows the function by: `foo/1` before `foo/file.c/1`, aliases last.
+    pub fn spellings(&self, id: FunctionId) -> impl Iterator<Item = Vec<u8>> {
+        let is_stub = self.context.function(id).kind() == FunctionKind::Plt;
+        self.context
+            .program
+            .functions
+            .symbols(id)
+            .iter()
+            .flat_map(move |symbol| {
+                let prefix: &[u8] = if symbol.name.starts_with(b".L") {
+                    b"PG"
+                } else {
+                    b""
+                };
+                let numbered = |file: &[u8]| {
+                    let earlier = self
+                        .locals
+                        .get(&(symbol.name, file))
+                        .map_or(0, |all| all.partition_point(|&a| a < symbol.address));
+                    let slash: &[u8] = if file.is_empty() { b"" } else { b"/" };
+                    [
+                        prefix,
+                        symbol.name,
+                        slash,
+                        file,
+                        format!("/{}", earlier + 1).as_bytes(),
+                    ]
+                    .concat()
+                };
+                let first = match (is_stub, symbol.is_local) {
+                    (true, _) => [symbol.name, b"@PLT"].concat(),
+                    (_, true) => numbered(b""),
+                    _ => symbol.name.to_vec(),
+                };
+                [Some(first), self.file_of(symbol).map(numbered)]
+                    .into_iter()
+                    .flatten()
+            })
+    }
+
+    /// The function that each of `wanted` names, if any.
+    pub fn resolve<'n>(&self, wanted: impl Iterator<Item = &'n [u8]>) -> Vec<Option<FunctionId>> {
+        let wanted: Vec<_> = wanted.collect();
+        // Spelling a name costs more than ruling it out by its stem.
+        let stem = |name: &'_ [u8]| {
+            xxhash_rust::xxh3::xxh3_64(
+                &name[..memchr::memchr2(b'/', b'@', name).unwrap_or(name.len())],
+            )
+        };
+        let stems: rustc_hash::FxHashSet<u64> = wanted.iter().map(|name| stem(name)).collect();
+        let functions = &self.context.program.functions;
+        let is_wanted = |&id: &FunctionId| {
+            functions
+                .symbols(id)
+                .iter()
+                .any(|symbol| stems.contains(&stem(symbol.name)))
+        };
+        let known: FxHashMap<Vec<u8>, FunctionId> = functions
+            .ids()
+            .filter(is_wanted)
+            .flat_map(|id| self.spellings(id).map(move |name| (name, id)))
+            .collect();
+        let unnamed = |name: &[u8]| {
+            let digits = str::from_utf8(name).ok()?.strip_prefix(UNNAMED)?;
+            functions.starting_at(u64::from_str_radix(digits, 16).ok()?)
+        };
+        wanted
+            .into_iter()
+            .map(|name| known.get(name).copied().or_else(|| unnamed(name)))
+            .collect()
+    }
+
+    /// Only typed functions get a name with their file in it.
+    fn file_of(&self, symbol: &Symbol<'_>) -> Option<&'c [u8]> {
+        let file = self
+            .context
+            .program
+            .image
+            .symbols
+            .get(symbol.file? as usize)?
+            .name;
+        (symbol.kind == SymbolKind::Function && !file.is_empty()).then_some(file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Binary;
+
+    #[test]
+    fn namesakes_are_numbered_by_address_and_by_file() {
+        let binary = Binary::open("inputs/same-name-statics/bin").unwrap();
+        let context = BinaryContext::analyze(&binary).unwrap();
+        let names = BoltNames::new(&context);
+        let second = context.functions_named("check")[1].id();
+        let spellings: Vec<_> = names.spellings(second).collect();
+        assert_eq!(spellings, [&b"check/2"[..], b"check/util.c/1"]);
+        let main = context.functions_named("main")[0].id();
+        let wanted = [
+            &spellings[0][..],
+            &spellings[1],
+            b"main",
+            b"frame_dummy",
+            b"check/9",
+        ];
+        assert_eq!(
+            names.resolve(wanted.into_iter()),
+            [Some(second), Some(second), Some(main), None, None]
+        );
+    }
+}
