@@ -1,7 +1,17 @@
 //! DWARF: the sections, and the types and variables that they describe.
 
+mod index;
+mod info;
+mod records;
 mod sections;
+mod spelling;
+mod types;
+mod units;
+mod variables;
 
+pub(crate) use info::DebugInfo;
+pub(crate) use records::{Member, MemberKind, Record, RecordId, RecordKind, Records, Shape};
 pub use sections::DwarfError;
-#[allow(unused_imports)]
 pub(crate) use sections::{Reader, Sections};
+pub(crate) use units::DieRef;
+pub(crate) use variables::{FrameBase, Object, RegisterVariable};

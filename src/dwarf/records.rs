@@ -1,0 +1,235 @@
+//! Structs, classes and unions, each once for the whole program, and questions about their bytes.
+
+use std::ops::Index;
+
+use super::DieRef;
+
+/// Records nest no deeper than this, even if damaged DWARF makes one contain itself.
+pub(crate) const MAX_NESTING: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct RecordId(pub u32);
+
+/// A type that leads to a record. An array has the shape of its elements.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Shape {
+    pub record: RecordId,
+    /// 0 for the record itself, 1 for a pointer to it, and so on.
+    pub pointers: u8,
+}
+
+impl Shape {
+    /// What a pointer of this shape points to.
+    pub fn pointee(self) -> Option<Self> {
+        Some(Self {
+            pointers: self.pointers.checked_sub(1)?,
+            ..self
+        })
+    }
+
+    pub fn by_value(self) -> Option<RecordId> {
+        (self.pointers == 0).then_some(self.record)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MemberKind {
+    Plain,
+    /// With its number of elements, which is 0 for a flexible array.
+    Array(u32),
+    /// With its width.
+    BitField(u32),
+    Base,
+    VtablePointer,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Member<'a> {
+    pub name: Option<&'a [u8]>,
+    pub kind: MemberKind,
+    /// For a bit-field, this and `size` cover the bytes that hold its bits.
+    pub offset: u32,
+    pub size: u32,
+    pub alignment: u32,
+    /// Whether the source asks for the alignment.
+    pub is_aligned_explicitly: bool,
+    pub shape: Option<Shape>,
+    pub(super) type_: Option<DieRef>,
+}
+
+impl Member<'_> {
+    pub fn end(&self) -> u32 {
+        self.offset + self.size
+    }
+
+    /// The record that the member holds by value, alone or as an array.
+    pub fn embedded(&self) -> Option<RecordId> {
+        self.shape?.by_value()
+    }
+
+    /// An array that code may index past its declared end.
+    pub fn is_open_array(&self) -> bool {
+        matches!(self.kind, MemberKind::Array(count) if count <= 1 || count == self.size && count <= 8)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RecordKind {
+    Struct,
+    Class,
+    Union,
+    /// A Rust enum.
+    Variants,
+}
+
+impl RecordKind {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Struct => "struct",
+            Self::Class => "class",
+            Self::Union => "union",
+            Self::Variants => "enum",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Record<'a> {
+    /// With its namespaces.
+    pub name: Option<Vec<u8>>,
+    pub is_named_by_typedef: bool,
+    pub kind: RecordKind,
+    pub is_rust: bool,
+    pub size: u32,
+    pub alignment: u32,
+    pub is_aligned_explicitly: bool,
+    /// Whether some member is missing, having no fixed place, as with a virtual base.
+    pub is_incomplete: bool,
+    /// In the order of their offsets.
+    pub members: Vec<Member<'a>>,
+    /// Where it is declared.
+    pub file: Option<Vec<u8>>,
+    /// A source file that uses it.
+    pub source: Option<&'a [u8]>,
+}
+
+impl<'a> Record<'a> {
+    /// The member of a struct that holds the byte at `offset`, and the offset within it.
+    pub fn member_at(&self, offset: u32) -> Option<(&Member<'a>, u32)> {
+        let before = &self.members[..self
+            .members
+            .partition_point(|member| member.offset <= offset)];
+        // Members without a size may stand between.
+        let member = before
+            .iter()
+            .rev()
+            .take(8)
+            .find(|member| offset < member.end());
+        let member = member.or_else(|| self.open_tail().filter(|tail| tail.offset <= offset))?;
+        Some((member, offset - member.offset))
+    }
+
+    /// The last member, if it is an array that may run past the record's end.
+    pub fn open_tail(&self) -> Option<&Member<'a>> {
+        self.members
+            .last()
+            .filter(|last| last.is_open_array() && self.kind != RecordKind::Union)
+    }
+
+    /// Whether the byte at `offset` belongs to a member.
+    pub fn holds(&self, offset: u32) -> bool {
+        matches!(self.kind, RecordKind::Union | RecordKind::Variants)
+            || self.member_at(offset).is_some()
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.members
+            .iter()
+            .any(|member| member.alignment > self.alignment)
+    }
+
+    /// How many leading members the two have in common. A first member is often a tag that each
+    /// names in its own way.
+    pub fn common_prefix(&self, other: &Self) -> usize {
+        let same = |(a, b): &(&Member<'_>, &Member<'_>)| {
+            (a.offset, a.size) == (b.offset, b.size) && (a.name == b.name || a.offset == 0)
+        };
+        self.members
+            .iter()
+            .zip(&other.members)
+            .take_while(same)
+            .count()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Records<'a>(pub(super) Vec<Record<'a>>);
+
+impl<'a> Index<RecordId> for Records<'a> {
+    type Output = Record<'a>;
+
+    fn index(&self, id: RecordId) -> &Record<'a> {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl<'a> Records<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = (RecordId, &Record<'a>)> {
+        (0..).map(RecordId).zip(&self.0)
+    }
+
+    /// Where in the record an access `offset` bytes from its start lands. Only an indexed access
+    /// goes on to other elements; any other outside it is through a cast.
+    pub fn wrap(&self, record: RecordId, offset: i64, is_indexed: bool) -> Option<u32> {
+        let size = i64::from(self[record].size);
+        match self[record].open_tail() {
+            _ if (0..size).contains(&offset) => Some(offset as u32),
+            Some(tail) if offset >= size => Some(tail.offset),
+            _ => offset
+                .checked_rem_euclid(size)
+                .filter(|_| is_indexed)
+                .map(|offset| offset as u32),
+        }
+    }
+
+    /// The record, then each record within it that holds the byte at `offset`, with the byte's
+    /// offset there. A union ends the descent: which of its members is live is not known.
+    pub fn nesting(&self, record: RecordId, offset: u32) -> impl Iterator<Item = (RecordId, u32)> {
+        let inward = |&(record, offset): &(RecordId, u32)| {
+            let outer = Some(&self[record]).filter(|outer| outer.kind != RecordKind::Union)?;
+            let (member, offset) = outer.member_at(offset)?;
+            self.within(member, offset)
+        };
+        std::iter::successors(Some((record, offset)), inward).take(MAX_NESTING)
+    }
+
+    /// What the pointer stored at `offset` of the record points to. Members of a union must agree.
+    pub fn pointee_at(&self, record: RecordId, offset: u32) -> Option<Shape> {
+        self.pointee_within(record, offset, 2)
+    }
+
+    fn pointee_within(&self, record: RecordId, offset: u32, unions_left: u8) -> Option<Shape> {
+        let (innermost, offset) = self.nesting(record, offset).last()?;
+        let innermost = &self[innermost];
+        if innermost.kind != RecordKind::Union {
+            let (member, offset) = innermost.member_at(offset)?;
+            return member.shape?.pointee().filter(|_| offset % 8 == 0);
+        }
+        let unions_left = unions_left.checked_sub(1)?;
+        let members = innermost
+            .members
+            .iter()
+            .filter(|member| offset < member.size);
+        let mut pointees = members.filter_map(|member| match self.within(member, offset) {
+            Some((record, offset)) => self.pointee_within(record, offset, unions_left),
+            None => member.shape?.pointee(),
+        });
+        let first = pointees.next()?;
+        pointees.all(|other| other == first).then_some(first)
+    }
+
+    fn within(&self, member: &Member<'_>, offset: u32) -> Option<(RecordId, u32)> {
+        let inner = member.embedded()?;
+        Some((inner, offset.checked_rem(self[inner].size)?))
+    }
+}
