@@ -55,6 +55,7 @@ mod flow;
 mod fragments;
 mod functions;
 mod graph;
+pub mod layout;
 mod names;
 pub mod profile;
 mod report;

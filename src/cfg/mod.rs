@@ -291,7 +291,7 @@ impl<'c> Cfg<'c> {
         edges.iter().map(|edge| edge.1)
     }
 
-    fn tables_of(&self, id: BlockId) -> impl Iterator<Item = usize> {
+    pub(crate) fn tables_of(&self, id: BlockId) -> impl Iterator<Item = usize> {
         let tables = if self[id].exit == Exit::Indirect {
             run_of(&self.dispatches, |entry| entry.0, id)
         } else {

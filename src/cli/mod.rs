@@ -3,6 +3,7 @@
 mod analyze;
 mod graph;
 mod input;
+mod layout;
 mod output;
 mod profile;
 mod session;
@@ -38,6 +39,7 @@ struct Cli {
 enum Command {
     Analyze(analyze::Arguments),
     Graph(graph::Arguments),
+    Layout(layout::Arguments),
 }
 
 impl Command {
@@ -45,6 +47,7 @@ impl Command {
         match self {
             Self::Analyze(arguments) => analyze::run(&arguments, session),
             Self::Graph(arguments) => graph::run(&arguments, session),
+            Self::Layout(arguments) => layout::run(&arguments, session),
         }
     }
 }

@@ -5,5 +5,7 @@ pub(crate) mod analysis_text;
 pub(crate) mod dot;
 pub(crate) mod fragment_graph;
 pub(crate) mod json;
+pub(crate) mod layout_data;
+pub(crate) mod layout_text;
 pub(crate) mod levels;
 pub(crate) mod text;

@@ -1,0 +1,99 @@
+//! `boltlite layout`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+
+use super::input::DebugOptions;
+use super::{Session, Status, output, profile};
+use crate::layout::{Layouts, Options};
+use crate::report::{layout_data, layout_text};
+
+/// Advise on the order of the fields of structs, globals, heap blocks and locals
+#[derive(Args)]
+#[command(after_help = "Example:\n  boltlite layout ./app --profile app.fdata --type Table")]
+pub(super) struct Arguments {
+    /// The executable or shared object; build it with -g to get types and names
+    #[arg(value_name = "BIN")]
+    binary: PathBuf,
+    /// Weigh accesses by this profile of BIN [default: by loop depth]
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    /// Only this type and its objects, or the allocation of this name
+    #[arg(long = "type", value_name = "NAME")]
+    name: Option<String>,
+    /// Only the first N allocations [default: 10 in text and DOT, all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// The output format
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    debug: DebugOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Dot,
+}
+
+const DEFAULT_TOP: usize = 10;
+
+pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
+    let binary = arguments.debug.open(&arguments.binary)?;
+    let context = session.analyze(&binary)?;
+    let profile = arguments
+        .profile
+        .as_deref()
+        .map(|path| profile::read(path, &context, session))
+        .transpose()?;
+    let options = Options {
+        profile: profile.as_ref(),
+        name: arguments.name.as_deref(),
+    };
+    let described_in = binary.debug_path().unwrap_or(binary.path()).display();
+    let layouts = session
+        .time("layout", || Layouts::analyze(&context, options))
+        .with_context(|| described_in.to_string())?;
+    layouts
+        .warnings
+        .iter()
+        .for_each(|warning| log::warn!("{described_in}: {warning}"));
+    if let Some(name) = options.name {
+        let hint = if layouts.has_debug_info {
+            ""
+        } else {
+            "; without DWARF there are no types"
+        };
+        ensure!(
+            !layouts.allocations.is_empty(),
+            "{}: no type or allocation is named `{name}`{hint}",
+            binary.path().display()
+        );
+    }
+    let top = arguments.top.unwrap_or(DEFAULT_TOP);
+    match arguments.format {
+        Format::Text => {
+            let mut out = session.styled_stdout();
+            layout_text::write(
+                &mut out,
+                binary.path(),
+                &layouts,
+                top,
+                options.name.is_some(),
+            )?;
+            out.flush()?;
+        }
+        Format::Json => output::write_to(None, &[], |out| {
+            layout_data::write_json(out, &layouts, arguments.top.unwrap_or(usize::MAX))
+        })?,
+        Format::Dot => {
+            output::write_to(None, &[], |out| layout_data::write_dot(out, &layouts, top))?
+        }
+    }
+    Ok(Status::Done)
+}

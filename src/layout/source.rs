@@ -1,0 +1,166 @@
+//! Advice as source code: the new declaration, and the command that applies it.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use super::Bin;
+use crate::dwarf::{DebugInfo, Member, MemberKind, Record, RecordKind};
+use crate::names::printable;
+
+/// A type with its members in their new order.
+pub(super) struct Reordered<'r, 'a> {
+    record: &'r Record<'a>,
+    /// The declared members, each with its bin. Unused ones come last.
+    members: Vec<(&'r Member<'a>, &'r Bin)>,
+}
+
+impl<'r, 'a> Reordered<'r, 'a> {
+    /// `groups` gives the positions of each bin's members.
+    pub fn new(record: &'r Record<'a>, bins: &'r [Bin], groups: &[Range<usize>]) -> Self {
+        let each = bins.iter().zip(groups).flat_map(|(bin, group)| {
+            record.members[group.clone()]
+                .iter()
+                .map(move |member| (member, bin))
+        });
+        let mut members: Vec<_> = each
+            .filter(|(member, _)| {
+                !matches!(member.kind, MemberKind::Base | MemberKind::VtablePointer)
+            })
+            .collect();
+        members.sort_by_key(|(_, bin)| (bin.new_offset.is_none(), bin.new_offset, bin.size > 0));
+        Self { record, members }
+    }
+
+    pub fn declaration(&self, debug: &DebugInfo<'_>) -> String {
+        let record = self.record;
+        let name = record.name.as_deref().map(printable).unwrap_or_default();
+        let bases = record
+            .members
+            .iter()
+            .filter(|member| member.kind == MemberKind::Base);
+        let base_name =
+            |base: &Member<'_>| Some(printable(debug.records[base.embedded()?].name.as_deref()?));
+        let bases: Vec<_> = bases
+            .map(|base| base_name(base).unwrap_or("...".into()))
+            .collect();
+        let bases = if bases.is_empty() {
+            String::new()
+        } else {
+            format!(" : {}", bases.join(", "))
+        };
+        let (keyword, alignment) = (record.kind.keyword(), record.alignment);
+        let aligned = |text: String| {
+            if record.is_aligned_explicitly {
+                text
+            } else {
+                String::new()
+            }
+        };
+        let attribute = aligned(format!(" __attribute__((aligned({alignment})))"));
+        let (mut text, separator, end) = if record.is_rust {
+            let path = name.split('<').next().unwrap_or_default();
+            let own = &name[path.rfind("::").map_or(0, |at| at + 2)..];
+            (
+                format!(
+                    "#[repr(C{})]\nstruct {own} {{\n",
+                    aligned(format!(", align({alignment})"))
+                ),
+                ',',
+                "}".to_owned(),
+            )
+        } else if record.is_named_by_typedef {
+            (
+                format!("typedef {keyword}{bases} {{\n"),
+                ';',
+                format!("}}{attribute} {name};"),
+            )
+        } else {
+            (
+                format!("{} {{\n", format!("{keyword} {name}{bases}").trim_end()),
+                ';',
+                format!("}}{attribute};"),
+            )
+        };
+        let lines: Vec<_> = self
+            .members
+            .iter()
+            .map(|(member, _)| format!("{}{separator}", debug.declaration(member)))
+            .collect();
+        let width = lines
+            .iter()
+            .map(|line| line.chars().count())
+            .filter(|&width| width <= 48)
+            .max()
+            .unwrap_or(0);
+        for (line, (_, bin)) in lines.iter().zip(&self.members) {
+            let _ = match (bin.new_offset, bin.pin) {
+                (None, _) => writeln!(text, "    // unused: {line}"),
+                (Some(offset), Some(pin)) => writeln!(
+                    text,
+                    "    {line:width$} // {offset:>4}{}, stays: {pin}",
+                    heat(bin)
+                ),
+                (Some(offset), None) => {
+                    writeln!(text, "    {line:width$} // {offset:>4}{}", heat(bin))
+                }
+            };
+        }
+        text + &end
+    }
+
+    /// The tool finds a record by its tag and fields by their names, so all must have one.
+    pub fn command(&self) -> Option<String> {
+        let record = self.record;
+        if record.is_rust || record.is_named_by_typedef || record.kind == RecordKind::Union {
+            return None;
+        }
+        let name = printable(
+            record
+                .name
+                .as_deref()
+                .filter(|name| !name.contains(&b'<'))?,
+        );
+        let fields = self
+            .members
+            .iter()
+            .map(|(member, _)| member.name.map(printable));
+        let fields = fields.collect::<Option<Vec<_>>>()?.join(",");
+        let source = printable(record.source?);
+        let source = if source.starts_with('-') {
+            format!("./{source}")
+        } else {
+            source.into_owned()
+        };
+        Some(format!(
+            "clang-reorder-fields -record-name={} -fields-order={} -i {} --",
+            quoted(&name),
+            quoted(&fields),
+            quoted(&source)
+        ))
+    }
+}
+
+fn heat(bin: &Bin) -> &'static str {
+    if bin.is_hot { " hot" } else { "" }
+}
+
+/// The text as one word of a POSIX shell.
+fn quoted(text: &str) -> String {
+    match !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-+.,:/".contains(c))
+    {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_stay_one_word_of_the_shell() {
+        assert_eq!(super::quoted("a::b,c"), "a::b,c");
+        assert_eq!(super::quoted("it's $HOME.c"), r"'it'\''s $HOME.c'");
+    }
+}
