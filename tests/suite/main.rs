@@ -1,4 +1,5 @@
 //! Every integration test, linked as one program.
 
 mod cases;
+mod layout;
 mod support;

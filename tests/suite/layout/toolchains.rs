@@ -1,0 +1,134 @@
+//! Other compilers, languages and architectures.
+
+use std::process::Command;
+
+use super::{
+    HOT_FIELDS, PARTICLES, assert_gathered, assert_left_alone, bin, find, layout, typed, untyped,
+};
+use crate::support::{Run, compile_with, items, repository};
+
+const CLANG_AARCH64: [&str; 2] = ["--target=aarch64-linux-gnu", "-fuse-ld=lld"];
+
+#[test]
+#[ignore = "needs clang and the AArch64 toolchain"]
+fn clang_and_aarch64_give_the_same_advice() {
+    for (driver, target) in [
+        ("clang-22", &[][..]),
+        ("clang-22", &CLANG_AARCH64),
+        ("aarch64-linux-gnu-gcc", &[]),
+    ] {
+        for (level, dwarf) in [("-O0", "-gdwarf-4"), ("-O2", "-gdwarf-5")] {
+            println!("{driver} {target:?} {level}");
+            let report = |source: &str, debug| {
+                let flags = [target, &[level, debug, "-fno-unroll-loops"]].concat();
+                layout(&compile_with(driver, &[("main.c", source)], &flags).path())
+            };
+            assert_gathered(
+                find(&report(PARTICLES, dwarf), "type", "particle"),
+                &HOT_FIELDS,
+            );
+            typed::check(&report(&typed::program(), dwarf));
+            untyped::check(&report(untyped::PROGRAM, "-g0"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn bases_and_the_vtable_pointer_stay_first() {
+    let source = r#"
+        namespace zoo {
+        struct Empty {};
+        struct Animal { virtual long sum(long n); long a; char pad[120]; long b; static int count; };
+        struct Tagged { int tag; };
+        class Cat : public Tagged, Empty { public: long a; char pad[120]; long b; long sum(long n) volatile; };
+        struct Shared : virtual Tagged { long a; char pad[120]; long b; };
+        #define SUM(p) long s = 0; while (n--) s += (p)->a + (p)->b; return s;
+        long Animal::sum(long n) { SUM((volatile Animal *)this) }
+        long Cat::sum(long n) volatile { SUM(this) }
+        long shared(volatile Shared &it, long n) { SUM(&it) }
+        Shared instance;
+        }
+        struct Plain { long a; char pad[120]; long b; };
+        extern "C" long fresh(long n) { volatile Plain *p = new Plain; p->a = n; p->b = n; n = p->a + p->b; delete p; return n; }
+        int main() {}"#;
+    for driver in ["g++", "clang++-22"] {
+        let report = layout(&compile_with(driver, &[("main.cc", source)], &["-O1", "-g"]).path());
+        for name in ["zoo::Animal", "zoo::Cat"] {
+            let class = find(&report, "type", name);
+            assert_gathered(class, &["a", "b"]);
+            let pinned: Vec<_> = items(&class["bins"])
+                .iter()
+                .filter(|bin| !bin["pinned"].is_null())
+                .collect();
+            assert!(
+                !pinned.is_empty() && pinned.iter().all(|bin| bin["new_offset"] == 0),
+                "{class:#}"
+            );
+            assert!(
+                class["command"]
+                    .as_str()
+                    .unwrap()
+                    .contains(&format!("={name} -fields-order=a,b,pad "))
+            );
+        }
+        assert_left_alone(
+            find(&report, "type", "zoo::Shared"),
+            "refused",
+            "virtual base",
+        );
+        assert_eq!(find(&report, "heap", "fresh")["new_size"], 16);
+    }
+}
+
+#[test]
+fn rust_structs_are_followed_through_slices_and_boxes() {
+    let source = r#"
+        use std::hint::black_box;
+        #[repr(C)]
+        #[derive(Clone)]
+        pub struct Body { a: u64, pad: [u8; 120], b: u64 }
+        #[inline(never)]
+        fn sum(all: &[Body]) -> u64 { all.iter().fold(0, |sum, body| sum * 3 + body.a + body.b) }
+        #[inline(never)]
+        #[no_mangle]
+        fn boxed(n: u64) -> Box<[u64; 3]> { Box::new([n, 1, n * n]) }
+        fn main() {
+            black_box(sum(black_box(&vec![Body { a: 1, pad: [0; 120], b: 2 }; 9])));
+            black_box(boxed(black_box(2)));
+        }"#;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("demo.rs"), source).unwrap();
+    Run::of(
+        Command::new("rustc")
+            .current_dir(&folder)
+            .args(["-O", "-g", "demo.rs"]),
+    )
+    .success();
+    let report = layout(&folder.path().join("demo"));
+    let body = find(&report, "type", "demo::Body");
+    assert_gathered(body, &["a", "b"]);
+    assert_eq!(bin(body, "pad")["size"], 120);
+    let declaration = body["declaration"].as_str().unwrap();
+    assert!(
+        declaration.starts_with("#[repr(C)]\nstruct Body {")
+            && declaration.contains("pad: [u8; 120],"),
+        "{declaration}"
+    );
+    assert_eq!(find(&report, "heap", "boxed")["size"], 24);
+}
+
+#[test]
+#[ignore = "needs BOLT, clang-reorder-fields and valgrind"]
+fn following_the_advice_cuts_the_misses() {
+    let mut script = Command::new(repository("scripts/layout/measure.sh"));
+    script
+        .arg("particle")
+        .arg(repository("scripts/layout/particles"));
+    Run::of(
+        script
+            .env("BOLTLITE", env!("CARGO_BIN_EXE_boltlite"))
+            .env("MIN_RATIO", "2.5"),
+    )
+    .success();
+}
