@@ -56,6 +56,7 @@ mod fragments;
 mod functions;
 mod graph;
 pub mod layout;
+pub mod hashing;
 mod names;
 pub mod profile;
 mod report;

@@ -1,0 +1,154 @@
+//! One family's instructions, block by block, with their addresses resolved.
+
+use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::referents::{Referent, Referents};
+use crate::arch::{Flow, Instruction};
+use crate::cfg::{BlockId, Cfg, Exit};
+use crate::functions::FunctionId;
+
+/// Stands for the name of the function itself, so that renaming a recursive one moves no hash.
+const OWN_NAME: u64 = 1;
+
+/// What an instruction says, apart from its own bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Meaning {
+    /// The hash of the mnemonic's name.
+    pub mnemonic: u64,
+    /// The hash of the names that its operands stand for, or 0.
+    pub names: u64,
+    /// The function whose start it names, unless it jumps there inside the family.
+    pub function: Option<FunctionId>,
+    /// Whether it is a call, or a jump out of the family.
+    pub calls: bool,
+}
+
+/// The buffers are reused from one family to the next.
+#[derive(Default)]
+pub(crate) struct Code<'c> {
+    pub cfg: Cfg<'c>,
+    /// The blocks that are neither data nor padding, those of the entry's fragment first.
+    pub blocks: Vec<BlockId>,
+    spans: Vec<Range<usize>>,
+    instructions: Vec<Instruction>,
+    meanings: Vec<Meaning>,
+}
+
+impl<'c> Code<'c> {
+    /// Decodes the family that `main` is the entry of.
+    pub fn load(&mut self, referents: &Referents<'c>, main: FunctionId) {
+        let program = &referents.context.program;
+        referents.context.rebuild_cfg(&mut self.cfg, main);
+        self.instructions.clear();
+        // Whole runs are decoded at once: on AArch64 an address is built across blocks.
+        for run in self.cfg.blocks().chunk_by(|a, b| {
+            a.function == b.function
+                && ![a.exit, b.exit]
+                    .iter()
+                    .any(|exit| matches!(exit, Exit::Data | Exit::Undecodable))
+        }) {
+            let (start, end) = (run[0].address, run[run.len() - 1].end());
+            if run[0].exit != Exit::Data {
+                program.decoder().describe(
+                    program.image.bytes(start, end - start),
+                    start,
+                    &program.scanner.ranges,
+                    &mut self.instructions,
+                );
+            }
+        }
+        self.instructions.retain(|instruction| !instruction.is_nop);
+        self.meanings.clear();
+        self.meanings.extend(
+            self.instructions
+                .iter()
+                .map(|instruction| meaning(referents, &self.cfg, main, instruction)),
+        );
+
+        self.spans.clear();
+        self.blocks.clear();
+        let mut start = 0;
+        for (id, block) in self.cfg.block_ids().zip(self.cfg.blocks()) {
+            let end = start
+                + self.instructions[start..]
+                    .iter()
+                    .take_while(|instruction| instruction.address < block.end())
+                    .count();
+            let is_padding = !block.is_reachable
+                && self.instructions[start..end]
+                    .iter()
+                    .all(|instruction| instruction.mnemonic == "int3");
+            if block.address == program.functions[main].address
+                || !(is_padding || block.exit == Exit::Data)
+            {
+                self.blocks.push(id);
+            }
+            self.spans.push(start..end);
+            start = end;
+        }
+        self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
+    }
+
+    /// The instructions of a block, less its nops.
+    pub fn instructions(
+        &self,
+        block: BlockId,
+    ) -> impl DoubleEndedIterator<Item = (&Instruction, &Meaning)> + ExactSizeIterator {
+        let span = &self.spans[block.index()];
+        self.instructions[span.clone()]
+            .iter()
+            .zip(&self.meanings[span.clone()])
+    }
+}
+
+fn meaning(
+    referents: &Referents<'_>,
+    cfg: &Cfg<'_>,
+    main: FunctionId,
+    instruction: &Instruction,
+) -> Meaning {
+    let mut meaning = Meaning {
+        mnemonic: xxh3_64(instruction.mnemonic.as_bytes()),
+        names: 0,
+        function: None,
+        calls: false,
+    };
+    match instruction.flow {
+        Some(Flow::Branch | Flow::Jump)
+            if instruction.reference.is_some_and(|to| {
+                cfg.member_containing(to)
+                    .or_else(|| {
+                        cfg.member_ending_at(to)
+                            .filter(|_| instruction.flow == Some(Flow::Branch))
+                    })
+                    .is_some()
+            }) =>
+        {
+            return meaning;
+        }
+        Some(flow) => {
+            meaning.calls =
+                flow.is_call() || matches!(flow, Flow::Branch | Flow::Jump | Flow::JumpSlot)
+        }
+        // A page holds whatever the linker put there.
+        None if instruction.mnemonic == "adrp" => return meaning,
+        None => {}
+    }
+    for address in [instruction.reference, instruction.constant_reference]
+        .into_iter()
+        .flatten()
+    {
+        let name = match referents.at(address) {
+            Referent::Function(id, name) => {
+                meaning.function = Some(id);
+                if id == main { OWN_NAME } else { name }
+            }
+            Referent::Named(name) => name,
+            Referent::Anonymous => 0,
+        };
+        meaning.names = meaning.names.rotate_left(1) ^ name;
+    }
+    meaning
+}

@@ -1,0 +1,126 @@
+//! What the addresses in instructions stand for, by stable name.
+
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::names::{is_anonymous, stable_name};
+use crate::context::BinaryContext;
+use crate::elf::{Pointer, SymbolKind};
+use crate::functions::FunctionId;
+
+/// The thing at an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Referent {
+    /// A function's first byte, with the hash of its stable name.
+    Function(FunctionId, u64),
+    /// An import, or a place in a named object, as a hash.
+    Named(u64),
+    /// A constant without a name of its own, or a place inside a function.
+    Anonymous,
+}
+
+struct Object {
+    address: u64,
+    size: u64,
+    name: u64,
+}
+
+pub(crate) struct Referents<'c> {
+    pub context: &'c BinaryContext<'c>,
+    /// The hash of each function's stable name.
+    functions: Vec<u64>,
+    /// In address order.
+    objects: Vec<Object>,
+}
+
+fn name_hash(name: &[u8]) -> u64 {
+    // A library's symbol version is no part of the name.
+    let name = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
+    xxh3_64(stable_name(&String::from_utf8_lossy(name)).as_bytes())
+}
+
+impl<'c> Referents<'c> {
+    pub fn new(context: &'c BinaryContext<'c>) -> Self {
+        let program = &context.program;
+        // Which alias comes first is up to the linker.
+        let function = |index| {
+            program
+                .functions
+                .symbols(FunctionId::new(index))
+                .iter()
+                .map(|symbol| name_hash(symbol.name))
+                .min()
+                .unwrap_or(0)
+        };
+        let symbols = if program.image.symbols.is_empty() {
+            &program.image.exports
+        } else {
+            &program.image.symbols
+        };
+        let mut objects: Vec<_> = symbols
+            .par_iter()
+            .filter(|symbol| symbol.kind == SymbolKind::Object && !is_anonymous(symbol.name))
+            .map(|symbol| Object {
+                address: symbol.address,
+                size: symbol.size,
+                name: name_hash(symbol.name),
+            })
+            .collect();
+        objects.sort_unstable_by_key(|object| (object.address, object.size, object.name));
+        let functions = (0..program.functions.len())
+            .into_par_iter()
+            .map(function)
+            .collect();
+        Self {
+            context,
+            functions,
+            objects,
+        }
+    }
+
+    /// Looks through the GOT.
+    pub fn at(&self, address: u64) -> Referent {
+        if !self.context.program.scanner.ranges.got.contains(&address) {
+            return self.directly_at(address);
+        }
+        match self.context.program.image.pointer(address) {
+            Some(Pointer::Symbol {
+                name,
+                definition: None,
+            }) => Referent::Named(name_hash(name)),
+            Some(
+                Pointer::Symbol {
+                    definition: Some(to),
+                    ..
+                }
+                | Pointer::Address(to)
+                | Pointer::Resolved(to),
+            ) => self.directly_at(to),
+            _ => Referent::Anonymous,
+        }
+    }
+
+    fn directly_at(&self, address: u64) -> Referent {
+        if let Some(id) = self
+            .context
+            .program
+            .functions
+            .starting_at(address)
+            .filter(|_| self.context.program.scanner.ranges.code.contains(&address))
+        {
+            return Referent::Function(id, self.functions[id.index()]);
+        }
+        let before = &self.objects[..self
+            .objects
+            .partition_point(|object| object.address <= address)];
+        match before
+            .last()
+            .map(|object| (object, address - object.address))
+        {
+            Some((object, offset)) if offset < object.size.max(1) => {
+                Referent::Named(object.name.wrapping_add(offset))
+            }
+            _ => Referent::Anonymous,
+        }
+    }
+}
