@@ -62,6 +62,7 @@ pub mod profile;
 mod report;
 mod scan;
 mod sorted;
+pub mod stale;
 mod summary;
 mod tables;
 mod timing;

@@ -1,7 +1,9 @@
 //! The command line: one file per subcommand. Only this module prints.
 
 mod analyze;
+mod carry;
 mod graph;
+mod hash;
 mod input;
 mod layout;
 mod output;
@@ -40,6 +42,8 @@ enum Command {
     Analyze(analyze::Arguments),
     Graph(graph::Arguments),
     Layout(layout::Arguments),
+    Hash(hash::Arguments),
+    Match(carry::Arguments),
 }
 
 impl Command {
@@ -48,6 +52,8 @@ impl Command {
             Self::Analyze(arguments) => analyze::run(&arguments, session),
             Self::Graph(arguments) => graph::run(&arguments, session),
             Self::Layout(arguments) => layout::run(&arguments, session),
+            Self::Hash(arguments) => hash::run(&arguments, session),
+            Self::Match(arguments) => carry::run(&arguments, session),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
@@ -29,6 +29,33 @@ pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
+/// Fails as `write_to` would for an input or a missing folder, without writing.
+pub(super) fn check(path: &Path, inputs: &[&Path]) -> anyhow::Result<()> {
+    destination(path, inputs).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(())
+}
+
+/// Whether two paths lead to one file, which need not exist yet.
+pub(super) fn are_one_file(a: &Path, b: &Path) -> bool {
+    let identity = |path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+    match (identity(a), identity(b)) {
+        (None, None) => std::path::absolute(a).ok() == std::path::absolute(b).ok(),
+        (a, b) => a == b,
+    }
+}
+
+fn destination(path: &Path, inputs: &[&Path]) -> anyhow::Result<PathBuf> {
+    ensure!(
+        !inputs.iter().any(|input| are_one_file(path, input)),
+        "it is an input"
+    );
+    // A symbolic link stays one.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().context("it has no folder")?;
+    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
+    Ok(path)
+}
+
 fn buffered(
     target: &mut dyn Write,
     write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>,
@@ -43,22 +70,13 @@ fn write_file(
     inputs: &[&Path],
     write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>,
 ) -> anyhow::Result<()> {
-    let existing = fs::metadata(path).ok();
-    if let Some(existing) = &existing {
-        let is_same = |input: &&Path| {
-            fs::metadata(input)
-                .is_ok_and(|it| (it.dev(), it.ino()) == (existing.dev(), existing.ino()))
-        };
-        ensure!(!inputs.iter().any(is_same), "it is an input");
-        // A device or a pipe must not be replaced by a file.
-        if !existing.is_file() {
-            return Ok(buffered(&mut File::create(path)?, write)?);
-        }
+    let path = destination(path, inputs)?;
+    let existing = fs::metadata(&path).ok();
+    // A device or a pipe must not be replaced by a file.
+    if existing.as_ref().is_some_and(|it| !it.is_file()) {
+        return Ok(buffered(&mut File::create(path)?, write)?);
     }
-    // A symbolic link stays one.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().context("it has no folder")?;
-    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
     let mut draft = tempfile::Builder::new()
         .prefix(".boltlite-")
         .permissions(Permissions::from_mode(0o666))

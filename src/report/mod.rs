@@ -2,8 +2,10 @@
 
 pub(crate) mod analysis_json;
 pub(crate) mod analysis_text;
+pub(crate) mod carried;
 pub(crate) mod dot;
 pub(crate) mod fragment_graph;
+pub(crate) mod hashes;
 pub(crate) mod json;
 pub(crate) mod layout_data;
 pub(crate) mod layout_text;

@@ -2,4 +2,5 @@
 
 mod cases;
 mod layout;
+mod stale;
 mod support;

@@ -1,0 +1,79 @@
+//! `boltlite hash`
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::input::{self, DebugOptions};
+use super::{Session, Status, output, profile};
+use crate::report::hashes::Listing;
+use crate::stale::ProfiledBuild;
+
+/// List the stable hashes of every function and block, or store a profile for `match`
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  boltlite hash ./app --format json\n  boltlite hash ./app --profile app.fdata -o app.blp"
+)]
+pub(super) struct Arguments {
+    /// The executable or shared object
+    #[arg(value_name = "BIN")]
+    binary: PathBuf,
+    /// A profile of BIN, fdata or YAML. With -o, store it so that `match` needs no old binary;
+    /// without, list each block's count
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    /// The format of the listing
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    debug: DebugOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
+    let binary = arguments.debug.open(&arguments.binary)?;
+    let context = session.analyze(&binary)?;
+    let profile = arguments
+        .profile
+        .as_deref()
+        .map(|path| profile::read(path, &context, session))
+        .transpose()?;
+    let mut inputs = input::files_of(&binary);
+    inputs.extend(arguments.profile.as_deref());
+    let path = arguments.output.as_deref();
+    if let Some(profile) = profile.as_ref().filter(|_| path.is_some()) {
+        let build = session.time("hash", || ProfiledBuild::new(&context, profile));
+        output::write_to(path, &inputs, |out| build.write(out))?;
+        return Ok(Status::Done);
+    }
+    // A bar would be drawn in the middle of a listing on the terminal.
+    let bar = path.map(|_| session.progress(0).with_message("hashing functions"));
+    let on_progress = |done, total| {
+        bar.iter().for_each(|bar| {
+            bar.update(|state| {
+                state.set_len(total as u64);
+                state.set_pos(done as u64);
+            })
+        })
+    };
+    let listing = Listing {
+        context: &context,
+        profile: profile.as_ref(),
+        on_progress: &on_progress,
+    };
+    session.time("hash", || {
+        output::write_to(path, &inputs, |out| match arguments.format {
+            Format::Text => listing.write_text(out),
+            Format::Json => listing.write_json(out),
+        })
+    })?;
+    Ok(Status::Done)
+}

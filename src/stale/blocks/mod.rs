@@ -1,0 +1,270 @@
+//! Pairs the blocks of two graphs, one to one.
+//!
+//! The entries are always a pair. Then, level by level, blocks pair up when a hash singles them out
+//! on both sides, alone or with the hashes of their neighbours, and each such pair spreads along
+//! its edges to neighbours with equal hashes. The rest is left to [`similar`].
+
+mod similar;
+mod view;
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::Builds;
+use super::graph::Graph;
+use super::model::{Block, End};
+use crate::hashing::add_neighbour;
+use view::{View, Views};
+
+/// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
+const SEED_SCORE: f32 = 2.2;
+const SPREAD_SCORE: f32 = 2.4;
+/// How sure it is that a switch's edges stand for those to the paired blocks.
+const SWITCH_CONFIDENCE: f32 = 0.5;
+/// How much it says about two branches' edges that they make the same test, that both have a
+/// fixed orientation, or that they merely come in this order.
+const SAME_TEST_LEAD: f32 = 1.0;
+const ORIENTED_LEAD: f32 = 0.3;
+const ORDER_LEAD: f32 = 0.1;
+
+/// The most that two paired blocks have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// Opcodes and operands.
+    Strict,
+    /// The sequence of opcodes.
+    Opcode,
+    /// The names of their callees.
+    Call,
+    /// The set of mnemonics.
+    Loose,
+    /// Some constants and instructions, or their place among paired blocks.
+    Similar,
+}
+
+impl Level {
+    /// All levels, the strongest first.
+    pub const ALL: [Self; 5] = [
+        Self::Strict,
+        Self::Opcode,
+        Self::Call,
+        Self::Loose,
+        Self::Similar,
+    ];
+
+    fn hash(self, block: &Block) -> Option<u64> {
+        match self {
+            Self::Strict => Some(block.strict),
+            Self::Opcode => Some(block.opcode),
+            Self::Call => Some(block.call).filter(|&hash| hash != 0),
+            Self::Loose => Some(block.loose),
+            Self::Similar => None,
+        }
+    }
+
+    pub(super) fn between(old: &Block, new: &Block) -> Self {
+        Self::ALL
+            .into_iter()
+            .find(|level| {
+                level
+                    .hash(old)
+                    .is_some_and(|hash| level.hash(new) == Some(hash))
+            })
+            .unwrap_or(Self::Similar)
+    }
+}
+
+/// What the old graph says about one new node.
+pub struct Counterpart {
+    pub old: u32,
+    /// From 0 to 1. It is 0 for a lookalike that is paired elsewhere, whose count says nothing.
+    pub confidence: f32,
+    /// For each outgoing edge, the old edge that it stands for.
+    pub edges: Vec<Option<u32>>,
+    /// How sure `edges` is, from 0 to 1.
+    pub edge_confidence: f32,
+}
+
+pub struct Matching {
+    pub counterparts: Vec<Option<Counterpart>>,
+    /// For each old node, the level at which its count was carried.
+    pub levels: Vec<Option<Level>>,
+}
+
+pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
+    let views = Views::new(builds, old, new);
+    let mut matcher = Matcher {
+        views: &views,
+        new_of: vec![None; old.nodes.len()],
+        old_of: vec![None; new.nodes.len()],
+    };
+    matcher.pair(0, 0);
+    for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
+        matcher.pair_at(level);
+    }
+    let lookalikes = similar::pair_the_rest(&mut matcher);
+    let counterpart = |new: u32| {
+        let (old, confidence) = match matcher.old_of[new as usize] {
+            Some(old) => (old, matcher.confidence(old, new)),
+            None => (lookalikes[new as usize]?, 0.0),
+        };
+        let (edges, edge_confidence) = matcher.align_edges(old, new);
+        Some(Counterpart {
+            old,
+            confidence,
+            edges,
+            edge_confidence,
+        })
+    };
+    let level = |node: u32| {
+        let solid = views.old.through[node as usize];
+        let blocks = old.nodes[solid as usize]
+            .block
+            .zip(new.nodes[matcher.new_of[solid as usize]? as usize].block);
+        Some(blocks.map_or(Level::Similar, |(old, new)| Level::between(old, new)))
+    };
+    Matching {
+        counterparts: new.ids().map(counterpart).collect(),
+        levels: old.ids().map(level).collect(),
+    }
+}
+
+struct Matcher<'a> {
+    views: &'a Views<'a>,
+    new_of: Vec<Option<u32>>,
+    old_of: Vec<Option<u32>>,
+}
+
+impl Matcher<'_> {
+    fn are_free(&self, old: u32, new: u32) -> bool {
+        self.new_of[old as usize].is_none() && self.old_of[new as usize].is_none()
+    }
+
+    fn pair(&mut self, old: u32, new: u32) {
+        self.new_of[old as usize] = Some(new);
+        self.old_of[new as usize] = Some(old);
+    }
+
+    fn pairs(&self) -> Vec<(u32, u32)> {
+        (0..)
+            .zip(&self.old_of)
+            .filter_map(|(new, &old)| Some((old?, new)))
+            .collect()
+    }
+
+    fn pair_at(&mut self, level: Level) {
+        let Views { old, new, .. } = self.views;
+        let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
+        let in_context = |view: &View, node: u32| {
+            let loose = |nodes: &[u32]| {
+                nodes
+                    .iter()
+                    .filter_map(|&n| Some(view.graph.nodes[n as usize].block?.loose))
+                    .fold(0, add_neighbour)
+            };
+            Some((
+                hash(view, node)?,
+                view.neighbours().map(|lists| loose(lists.of(node))),
+            ))
+        };
+        let mut seeds = singled_out(
+            old.solid().map(|n| (n, in_context(old, n))),
+            new.solid().map(|n| (n, in_context(new, n))),
+        );
+        seeds.extend(singled_out(
+            old.solid().map(|n| (n, hash(old, n))),
+            new.solid().map(|n| (n, hash(new, n))),
+        ));
+        for (a, b) in seeds {
+            if self.are_free(a, b) && self.score(a, b) >= SEED_SCORE {
+                self.pair(a, b);
+            }
+        }
+        let mut pending = self.pairs();
+        while let Some((a, b)) = pending.pop() {
+            for (ours, theirs) in old.neighbours().into_iter().zip(new.neighbours()) {
+                let (ours, theirs) = (ours.of(a), theirs.of(b));
+                if ours.iter().all(|&n| self.new_of[n as usize].is_some()) {
+                    continue;
+                }
+                for (a, b) in singled_out(
+                    ours.iter().map(|&n| (n, hash(old, n))),
+                    theirs.iter().map(|&n| (n, hash(new, n))),
+                ) {
+                    if self.are_free(a, b) && self.score(a, b) >= SPREAD_SCORE {
+                        self.pair(a, b);
+                        pending.push((a, b));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Which old edge each of `new`'s edges stands for, and how sure that is.
+    fn align_edges(&self, old: u32, new: u32) -> (Vec<Option<u32>>, f32) {
+        let (ours, theirs) = (self.views.old.next.of(old), self.views.new.next.of(new));
+        let edges = self.views.old.graph.edges_from(old);
+        match (ours, theirs) {
+            ([_], [_]) => (vec![Some(edges[0])], 1.0),
+            (&[a, b], &[x, y]) => {
+                let lead = self.lead(a, x) + self.lead(b, y) - self.lead(a, y) - self.lead(b, x)
+                    + self.polarity(old, new);
+                let order = if lead >= 0.0 { [0, 1] } else { [1, 0] };
+                (
+                    order.map(|slot| Some(edges[slot])).into(),
+                    lead.abs().min(1.0),
+                )
+            }
+            _ => {
+                let mut by_target: FxHashMap<_, _> = ours
+                    .iter()
+                    .zip(edges)
+                    .filter_map(|(&to, &edge)| Some((self.new_of[to as usize]?, edge)))
+                    .collect();
+                (
+                    theirs.iter().map(|to| by_target.remove(to)).collect(),
+                    SWITCH_CONFIDENCE,
+                )
+            }
+        }
+    }
+
+    /// How far the conditions of two branches suggest that their edges come in the same order.
+    fn polarity(&self, old: u32, new: u32) -> f32 {
+        match self.blocks(old, new) {
+            Some((a, b)) if a.test == b.test && a.end == End::Oriented => SAME_TEST_LEAD,
+            Some((a, b)) if a.end == b.end && a.end == End::Oriented => ORIENTED_LEAD,
+            _ => ORDER_LEAD,
+        }
+    }
+
+    fn blocks(&self, old: u32, new: u32) -> Option<(&Block, &Block)> {
+        self.views.old.graph.nodes[old as usize]
+            .block
+            .zip(self.views.new.graph.nodes[new as usize].block)
+    }
+}
+
+/// The pairs of nodes whose key no other node on either side has, in the order of the new ones.
+fn singled_out<K: Hash + Eq>(
+    old: impl Iterator<Item = (u32, Option<K>)>,
+    new: impl Iterator<Item = (u32, Option<K>)>,
+) -> Vec<(u32, u32)> {
+    let mut seen: FxHashMap<K, [(u32, u32); 2]> = FxHashMap::default();
+    for (side, (node, key)) in old.map(|item| (0, item)).chain(new.map(|item| (1, item))) {
+        if let Some(key) = key {
+            let (last, times) = &mut seen.entry(key).or_default()[side];
+            (*last, *times) = (node, *times + 1);
+        }
+    }
+    let mut pairs: Vec<_> = seen
+        .into_values()
+        .filter(|[old, new]| old.1 == 1 && new.1 == 1)
+        .map(|[old, new]| (old.0, new.0))
+        .collect();
+    pairs.sort_unstable_by_key(|pair| pair.1);
+    pairs
+}

@@ -1,0 +1,92 @@
+//! Writes the new build's counts as the branch records that BOLT takes for a fresh profile.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::Builds;
+use super::transfer::Flow;
+use crate::profile::fdata::write_record;
+use crate::profile::names::BoltNames;
+
+/// Counts by source and target address. No source means code outside the profile.
+type Records = BTreeMap<(Option<u64>, u64), u64>;
+
+pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> io::Result<Vec<u8>> {
+    let context = builds.describer.context;
+    let (names, mut spelt) = (BoltNames::new(context), FxHashMap::default());
+    let mut text = Vec::new();
+    for ((from, to), count) in records(builds, flows) {
+        let places = [from, Some(to)].map(|address| {
+            let function = context.function_containing(address?)?;
+            spelt
+                .entry(function.id())
+                .or_insert_with(|| names.name(function.id()));
+            Some((function.id(), address? - function.address()))
+        });
+        let [from, to] = places.map(|place| place.map(|(id, offset)| (&spelt[&id][..], offset)));
+        write_record(&mut text, from, to, count.min(i64::MAX as u64))?;
+    }
+    Ok(text)
+}
+
+fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
+    let mut list = Vec::new();
+    // For each entry, the arrivals that no call explains.
+    let mut unexplained: FxHashMap<u64, f64> = FxHashMap::default();
+    for (function, flow) in (0..).zip(flows) {
+        let Some(flow) = flow else { continue };
+        let (body, addresses) = builds.described(function);
+        for ((edge, &count), _) in body
+            .edges
+            .iter()
+            .zip(&flow.edges)
+            .zip(&addresses.is_written)
+            .filter(|(_, is_written)| **is_written)
+        {
+            let ends = addresses.blocks[edge.from as usize].zip(addresses.blocks[edge.to as usize]);
+            list.extend(ends.map(|((_, last), (start, _))| (Some(last), start, count)));
+        }
+        let direct = addresses
+            .calls
+            .iter()
+            .zip(&flow.calls)
+            .filter_map(|(&(site, target), &count)| Some((site, target?, count)));
+        let indirect = flow
+            .targets
+            .iter()
+            .filter(|target| addresses.calls[target.0].1.is_none())
+            .map(|&(call, callee, count)| {
+                (
+                    addresses.calls[call].0,
+                    builds
+                        .describer
+                        .context
+                        .function(builds.describer.mains[callee as usize])
+                        .address(),
+                    count,
+                )
+            });
+        for (site, target, count) in direct.chain(indirect) {
+            list.push((Some(site), target, count));
+            *unexplained.entry(target).or_default() -= count.round();
+        }
+        for (block, &count) in addresses.blocks.iter().zip(&flow.entered) {
+            if let Some((start, _)) = block.filter(|_| count > 0.0) {
+                *unexplained.entry(start).or_default() += count;
+            }
+        }
+    }
+    list.extend(
+        unexplained
+            .into_iter()
+            .map(|(entry, count)| (None, entry, count)),
+    );
+    let mut records = Records::new();
+    for (from, to, count) in list.into_iter().filter(|record| record.2 >= 0.5) {
+        let total = records.entry((from, to)).or_default();
+        *total = total.saturating_add(count.round() as u64);
+    }
+    records
+}

@@ -1,0 +1,169 @@
+//! Carries a profile from the build that it was taken from to a newer one.
+//!
+//! Functions are paired first, and then the blocks of each pair, across fragments and through
+//! inlining that came or went. A minimum-cost flow fills in the rest.
+//!
+//! ```
+//! use boltlite::{Binary, BinaryContext, profile::Profile, stale::ProfiledBuild};
+//!
+//! let binary = Binary::open("inputs/three-way-split/bin")?;
+//! let old = BinaryContext::analyze(&binary)?;
+//! let profile = Profile::read(b"0 [unknown] 0 1 main 0 0 1\n", &old)?;
+//! let new = &old;
+//! let carried = ProfiledBuild::new(&old, &profile).carry_to(new, &|_, _| ())?;
+//! assert_eq!(carried.summary.lost, 0);
+//! assert_eq!(carried.fdata, b"0 [unknown] 0 1 main 0 0 1\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod blocks;
+mod describe;
+mod emit;
+mod features;
+mod graph;
+mod held;
+mod infer;
+mod inlining;
+mod model;
+mod pairing;
+mod predict;
+mod program;
+mod stored;
+mod summary;
+mod transfer;
+
+pub use blocks::Level;
+pub use pairing::Evidence;
+pub use summary::{FunctionTally, Loss, Summary};
+
+use std::sync::OnceLock;
+
+use crate::context::BinaryContext;
+use crate::profile::Profile;
+use describe::{Addresses, Describer};
+use model::{Body, Function, FunctionIndex};
+use pairing::Pairing;
+
+/// Why a profile cannot be carried.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StaleError {
+    /// The file is not a stored profile.
+    #[error("it is neither an ELF file nor a profile stored by `boltlite hash --profile`")]
+    NotStored,
+    /// A later release of boltlite stored the profile.
+    #[error("it is a stored profile of version {0}, which needs a later boltlite")]
+    UnknownVersion(u32),
+    /// The stored profile was cut short or edited.
+    #[error("the stored profile is damaged: line {line}: {cause}")]
+    Damaged {
+        /// Counted from 1.
+        line: usize,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The builds are for different processors.
+    #[error("the builds differ in architecture: {old} and {new}")]
+    Architectures {
+        /// That of the profiled build.
+        old: String,
+        /// That of the new build.
+        new: String,
+    },
+    /// No function with counts has a counterpart.
+    #[error("none of the profiled code is in the new build")]
+    NothingCarried,
+}
+
+/// A build with its profile: all that matching needs, without the binary.
+#[derive(Debug, PartialEq)]
+pub struct ProfiledBuild {
+    architecture: String,
+    functions: Vec<Function>,
+}
+
+/// A profile for the new build.
+#[derive(Debug)]
+pub struct Carried {
+    /// The profile, in BOLT's fdata format.
+    pub fdata: Vec<u8>,
+    /// What became of the old one.
+    pub summary: Summary,
+}
+
+impl ProfiledBuild {
+    /// Joins a binary with a profile that was read for it.
+    pub fn new(context: &BinaryContext<'_>, profile: &Profile) -> Self {
+        Self {
+            architecture: context.architecture().to_string(),
+            functions: Describer::new(context).functions(Some(profile)),
+        }
+    }
+
+    /// Carries the profile to another build. `on_progress` hears how many of how many functions are done.
+    pub fn carry_to(
+        &self,
+        new: &BinaryContext<'_>,
+        on_progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Carried, StaleError> {
+        if self.architecture != new.architecture().to_string() {
+            return Err(StaleError::Architectures {
+                old: self.architecture.clone(),
+                new: new.architecture().to_string(),
+            });
+        }
+        let describer = Describer::new(new);
+        let new = describer.functions(None);
+        let builds = Builds {
+            old: &self.functions,
+            new: &new,
+            pairing: Pairing::new(&self.functions, &new),
+            bodies: new.iter().map(|_| OnceLock::new()).collect(),
+            describer,
+        };
+        let (flows, summary) = program::carry(&builds, on_progress);
+        let fdata = emit::fdata(&builds, &flows).expect("writing to memory cannot fail");
+        if fdata.is_empty() {
+            Err(StaleError::NothingCarried)
+        } else {
+            Ok(Carried { fdata, summary })
+        }
+    }
+}
+
+/// The two builds of one run.
+struct Builds<'a> {
+    old: &'a [Function],
+    new: &'a [Function],
+    pairing: Pairing,
+    describer: Describer<'a>,
+    /// Most of a large program never runs, so a new function's body is built when it is first wanted.
+    bodies: Vec<OnceLock<(Body, Addresses)>>,
+}
+
+impl Builds<'_> {
+    /// An old function's body, if the profile tells what it did.
+    fn counted_body(&self, function: FunctionIndex) -> Option<&Body> {
+        self.old[function as usize]
+            .body
+            .as_ref()
+            .filter(|body| !body.is_opaque())
+    }
+
+    fn new_body(&self, function: FunctionIndex) -> Option<&Body> {
+        Some(&self.described(function).0)
+    }
+
+    fn described(&self, function: FunctionIndex) -> &(Body, Addresses) {
+        self.bodies[function as usize].get_or_init(|| self.describer.body(function))
+    }
+}
+
+/// At most `width` items of a sorted list, from around the place of `value`.
+fn around<T: Ord>(list: &[T], value: T, width: usize) -> &[T] {
+    let start = list
+        .partition_point(|item| *item < value)
+        .saturating_sub(width / 2)
+        .min(list.len().saturating_sub(width));
+    &list[start..list.len().min(start + width)]
+}

@@ -1,0 +1,135 @@
+//! What matching knows of a build. It is the same whether it came from a binary or a stored file,
+//! and it is the stored file's schema: a change here is a change of format.
+
+use serde::{Deserialize, Serialize};
+
+/// A position in a build's list of functions.
+pub type FunctionIndex = u32;
+
+/// How many values a [`Function::sketch`] holds.
+pub const SKETCH_SIZE: usize = 32;
+
+/// A family, as far as pairing needs it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    /// The symbol's name; empty if there is none.
+    pub name: String,
+    pub stable_name: String,
+    pub hash: u64,
+    pub instructions: u32,
+    /// The least feature in each of 32 buckets, or 0: similar code agrees in many of them.
+    pub sketch: [u16; SKETCH_SIZE],
+    /// The functions that it calls or takes the address of, in order of first use.
+    pub references: Vec<FunctionIndex>,
+    /// Hashes of its string constants, sorted.
+    pub strings: Vec<u32>,
+    /// In a profiled build, present if the function ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Body>,
+}
+
+/// A family's control-flow graph. The first block is the entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Body {
+    pub blocks: Vec<Block>,
+    /// Sorted by source. Of a branch's two edges, the one for "equal" or "less" comes first.
+    pub edges: Vec<Edge>,
+    /// Sorted by block, then in the order in which they are made.
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub strict: u64,
+    pub opcode: u64,
+    pub call: u64,
+    pub loose: u64,
+    /// Sorted hashes of the instructions without their registers, less those that only move values
+    /// between registers and the stack.
+    pub features: Vec<u32>,
+    pub end: End,
+    /// A hash of the final branch's comparison, or 0.
+    pub test: u32,
+    /// How often control came in from outside the graph; `None` where it cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entered: Option<u64>,
+}
+
+/// How a block ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum End {
+    /// Control goes on to the only successor, or nowhere.
+    #[default]
+    Plain,
+    /// A return or a tail call.
+    Return,
+    /// A branch whose two edges keep their order from build to build.
+    Oriented,
+    /// A branch that orders two variables, which a compiler may name either way round.
+    Branch,
+    /// A jump through a table.
+    Switch,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub from: u32,
+    pub to: u32,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub block: u32,
+    /// `None` for a call through a pointer.
+    pub callee: Option<FunctionIndex>,
+    pub tail: bool,
+    pub count: u64,
+    /// Where a call through a pointer went, and how often.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<(FunctionIndex, u64)>,
+}
+
+impl Body {
+    /// How often each block ran: the larger of what came in and what went out.
+    pub fn block_counts(&self) -> Vec<f64> {
+        let mut inflow: Vec<f64> = self
+            .blocks
+            .iter()
+            .map(|block| block.entered.unwrap_or(0) as f64)
+            .collect();
+        let mut outflow = vec![0.0; inflow.len()];
+        for edge in &self.edges {
+            inflow[edge.to as usize] += edge.count as f64;
+            outflow[edge.from as usize] += edge.count as f64;
+        }
+        inflow
+            .into_iter()
+            .zip(outflow)
+            .map(|(inflow, outflow)| inflow.max(outflow))
+            .collect()
+    }
+
+    /// How often the function was called.
+    pub fn entries(&self) -> f64 {
+        self.blocks[0].entered.unwrap_or(0) as f64
+    }
+
+    /// Whether the profile saw the function entered but not what it did, as happens to those that
+    /// BOLT cannot instrument.
+    pub fn is_opaque(&self) -> bool {
+        self.edges.first().is_some_and(|edge| edge.from == 0)
+            && self.edges.iter().all(|edge| edge.count == 0)
+    }
+}
+
+impl Function {
+    /// An estimate of the share of features that two functions have in common.
+    pub fn resemblance(&self, other: &Self) -> f32 {
+        let pairs = || self.sketch.iter().zip(&other.sketch);
+        let used = pairs().filter(|&(a, b)| a | b != 0).count();
+        let equal = pairs().filter(|&(a, b)| a == b && *a != 0).count();
+        (equal as f32 + 0.5) / (used as f32 + 1.0)
+    }
+}

@@ -1,0 +1,132 @@
+//! Guesses where a branch goes when no old block stands for it.
+//!
+//! The old profile is the teacher: it shows how often this program takes an edge with a given
+//! comparison, target or direction. The most specific clues count most.
+
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::model::{Block, Body, End, Function};
+use crate::profile::flow::{Adjacency, flood};
+
+/// In the order of [`Shape::clues`].
+const CLUE_WEIGHTS: [f32; 6] = [16.0, 3.0, 2.0, 2.0, 1.0, 1.0];
+
+pub struct Predictor {
+    /// For each clue, the sum of its edges' probabilities and their number.
+    seen: FxHashMap<u64, (f32, f32)>,
+}
+
+impl Predictor {
+    pub fn new(old: &[Function]) -> Self {
+        let mut seen: FxHashMap<u64, (f32, f32)> = FxHashMap::default();
+        for body in old.iter().filter_map(|function| function.body.as_ref()) {
+            let shape = Shape::new(body);
+            for edges in body
+                .edges
+                .chunk_by(|a, b| a.from == b.from)
+                .filter(|edges| edges.len() > 1)
+            {
+                let total: f32 = edges.iter().map(|edge| edge.count as f32).sum();
+                for (slot, edge) in edges.iter().enumerate().filter(|_| total > 0.0) {
+                    for clue in shape.clues(edge.from, slot, edge.to) {
+                        let (sum, times) = seen.entry(clue).or_default();
+                        (*sum, *times) = (*sum + edge.count as f32 / total, *times + 1.0);
+                    }
+                }
+            }
+        }
+        Self { seen }
+    }
+
+    /// The probability of each of the body's edges, given that its source runs.
+    pub fn probabilities(&self, body: &Body) -> Vec<f64> {
+        let shape = Shape::new(body);
+        let mut all = Vec::with_capacity(body.edges.len());
+        for edges in body.edges.chunk_by(|a, b| a.from == b.from) {
+            let start = all.len();
+            all.extend(edges.iter().enumerate().map(|(slot, edge)| {
+                if edges.len() == 1 {
+                    return 1.0;
+                }
+                let (mut sum, mut weights) = (0.05 / edges.len() as f32, 0.05);
+                for (clue, weight) in shape
+                    .clues(edge.from, slot, edge.to)
+                    .iter()
+                    .zip(CLUE_WEIGHTS)
+                {
+                    if let Some(&(total, times)) = self.seen.get(clue) {
+                        sum += weight * total / (times + 1.0);
+                        weights += weight * times / (times + 1.0);
+                    }
+                }
+                let doomed = shape.returns[edge.from as usize] && !shape.returns[edge.to as usize];
+                f64::from(sum / weights).powi(2) * if doomed { 1e-4 } else { 1.0 }
+            }));
+            let total: f64 = all[start..].iter().sum();
+            all[start..].iter_mut().for_each(|odds| *odds /= total);
+        }
+        all
+    }
+}
+
+struct Shape<'a> {
+    blocks: &'a [Block],
+    /// Whether a return can be reached from each block.
+    returns: Vec<bool>,
+}
+
+impl<'a> Shape<'a> {
+    fn new(body: &'a Body) -> Self {
+        let predecessors = Adjacency::new(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
+        let mut returns = vec![false; body.blocks.len()];
+        for (index, _) in (0..)
+            .zip(&body.blocks)
+            .filter(|(_, block)| block.end == End::Return)
+        {
+            flood(&mut returns, index, |block| {
+                predecessors
+                    .of(block)
+                    .iter()
+                    .map(|&e| body.edges[e as usize].from)
+            });
+        }
+        Self {
+            blocks: &body.blocks,
+            returns,
+        }
+    }
+
+    fn clues(&self, from: u32, slot: usize, to: u32) -> [u64; CLUE_WEIGHTS.len()] {
+        let (source, target) = (&self.blocks[from as usize], &self.blocks[to as usize]);
+        let content = |block: &Block| {
+            block
+                .features
+                .iter()
+                .fold(block.call, |sum, &feature| sum.wrapping_add(feature.into()))
+        };
+        let way = u64::from(to == from + 1)
+            | u64::from(to <= from) << 1
+            | u64::from(source.end == End::Switch) << 2;
+        let side = if source.end == End::Oriented {
+            slot as u64
+        } else {
+            2 + way
+        };
+        let test = u64::from(source.test) << 8 | side;
+        let parts = [
+            [content(source), content(target) ^ side],
+            [content(source), side],
+            [test, content(target)],
+            [content(target), way >> 2],
+            [test, way],
+            [target.call, way],
+        ];
+        std::array::from_fn(|kind| {
+            xxh3_64_with_seed(
+                parts[kind].map(u64::to_le_bytes).as_flattened(),
+                kind as u64,
+            )
+        })
+    }
+}

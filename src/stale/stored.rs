@@ -1,0 +1,139 @@
+//! The stored profile: a build's model as JSON Lines. `docs/hash-format.md` describes it.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::model::{Body, Function};
+use super::{ProfiledBuild, StaleError};
+
+const FORMAT: &str = "boltlite-profile";
+const VERSION: u32 = 1;
+
+/// The part of the first line that no version changes.
+#[derive(Serialize, Deserialize)]
+struct Signature {
+    format: String,
+    version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    #[serde(flatten)]
+    signature: Signature,
+    architecture: String,
+    functions: usize,
+}
+
+impl ProfiledBuild {
+    /// Writes the build in the stored format, which [`read`](Self::read) accepts in every later release.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let header = Header {
+            signature: Signature {
+                format: FORMAT.into(),
+                version: VERSION,
+            },
+            architecture: self.architecture.clone(),
+            functions: self.functions.len(),
+        };
+        writeln!(out, "{}", serde_json::to_string(&header)?)?;
+        for function in &self.functions {
+            writeln!(out, "{}", serde_json::to_string(function)?)?;
+        }
+        Ok(())
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(text: &[u8]) -> Result<Self, StaleError> {
+        let lines = crate::profile::without_byte_order_mark(text).split(|&byte| byte == b'\n');
+        let mut lines = (1..)
+            .zip(lines)
+            .filter(|(_, line)| !line.trim_ascii().is_empty());
+        let first = lines.next().ok_or(StaleError::NotStored)?;
+        let signature = parse(first)
+            .ok()
+            .filter(|s: &Signature| s.format == FORMAT)
+            .ok_or(StaleError::NotStored)?;
+        if signature.version != VERSION {
+            return Err(StaleError::UnknownVersion(signature.version));
+        }
+        let header: Header = parse(first)?;
+        let lines: Vec<_> = lines.collect();
+        let parsed: Vec<_> = lines
+            .into_par_iter()
+            .map(|line| {
+                let function = parse(line)?;
+                check(&function, header.functions).map_err(|cause| damaged(line.0, cause))?;
+                Ok(function)
+            })
+            .collect();
+        let functions: Vec<Function> = parsed.into_iter().collect::<Result<_, _>>()?;
+        if functions.len() != header.functions {
+            return Err(damaged(
+                first.0,
+                format!(
+                    "{} functions are announced, but {} follow",
+                    header.functions,
+                    functions.len()
+                ),
+            ));
+        }
+        Ok(Self {
+            architecture: header.architecture,
+            functions,
+        })
+    }
+}
+
+fn damaged(line: usize, cause: impl ToString) -> StaleError {
+    StaleError::Damaged {
+        line,
+        cause: cause.to_string(),
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>((number, line): (usize, &'a [u8])) -> Result<T, StaleError> {
+    serde_json::from_slice(line)
+        .map_err(|error| damaged(number, error.to_string().replace("line 1 ", "")))
+}
+
+/// Matching indexes by these numbers without further checks.
+fn check(function: &Function, functions: usize) -> Result<(), &'static str> {
+    let calls = function.body.iter().flat_map(|body| &body.calls);
+    let callees = calls.flat_map(|call| {
+        call.callee
+            .into_iter()
+            .chain(call.targets.iter().map(|target| target.0))
+    });
+    if function
+        .references
+        .iter()
+        .copied()
+        .chain(callees)
+        .any(|index| index as usize >= functions)
+    {
+        return Err("a reference to a function that is not listed");
+    }
+    let Some(Body {
+        blocks,
+        edges,
+        calls,
+    }) = &function.body
+    else {
+        return Ok(());
+    };
+    let mut used = edges
+        .iter()
+        .flat_map(|edge| [edge.from, edge.to])
+        .chain(calls.iter().map(|call| call.block));
+    if blocks.is_empty() || used.any(|block| block as usize >= blocks.len()) {
+        Err("a reference to a block that is not listed")
+    } else if !edges.is_sorted_by_key(|edge| edge.from)
+        || !calls.is_sorted_by_key(|call| call.block)
+    {
+        Err("edges or calls out of order")
+    } else {
+        Ok(())
+    }
+}

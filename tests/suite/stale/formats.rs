@@ -1,0 +1,260 @@
+//! The files that `hash` and `match` read and write, good and bad.
+
+use std::fs;
+
+use super::{LOOP, LOOP_PROFILE, Program};
+use crate::support::{Run, boltlite, input, repository};
+
+/// The branch in the loop has moved, so nothing but matching can carry the counts.
+fn changed_loop() -> Program {
+    Program::new(&LOOP.replace("head:", "head: rol $5, %eax\n"))
+}
+
+#[track_caller]
+fn assert_refused(run: &Run, words: &[&str]) {
+    assert_eq!(run.status, 2, "{run:#?}");
+    assert!(
+        words.iter().all(|word| run.stderr.contains(word)),
+        "{}",
+        run.stderr
+    );
+}
+
+fn store(program: &Program) -> String {
+    let (profile, stored) = (
+        program.file("profile", &program.fdata(LOOP_PROFILE)),
+        program.file("stored", ""),
+    );
+    boltlite(&[
+        &"hash",
+        &program.path(),
+        &"--profile",
+        &profile,
+        &"-o",
+        &stored,
+    ])
+    .success();
+    fs::read_to_string(stored).unwrap()
+}
+
+fn match_stored(text: &str, new: &Program) -> Run {
+    boltlite(&[
+        &"match",
+        &new.file("stored", text),
+        &new.path(),
+        &"-o",
+        &new.output_path(),
+    ])
+}
+
+#[test]
+fn the_stored_file_gives_the_same_bytes_as_the_binary() {
+    let (old, new) = (Program::new(LOOP), changed_loop());
+    old.carry(LOOP_PROFILE, &new);
+    let from_binary = new.output();
+    fs::remove_file(new.output_path()).unwrap();
+    match_stored(&store(&old), &new).success();
+    assert_eq!(new.output(), from_binary);
+}
+
+/// Never regenerate the sample: users hold files like it.
+#[test]
+fn a_stored_file_of_version_1_opens_whole() {
+    let sample = fs::read_to_string(repository("tests/samples/stored-profile-v1.jsonl")).unwrap();
+    let new = changed_loop();
+    match_stored(&sample, &new).success();
+    new.assert_output(LOOP_PROFILE);
+    assert_eq!(
+        store(&Program::new(LOOP)),
+        sample,
+        "changed hashes or features need a new version"
+    );
+}
+
+#[test]
+fn a_damaged_or_later_stored_file_is_refused() {
+    let program = Program::new(LOOP);
+    let stored = store(&program);
+    assert_refused(
+        &match_stored(&stored[..stored.len() - 20], &program),
+        &["stored", "line 3"],
+    );
+    assert_refused(
+        &match_stored(stored.lines().next().unwrap(), &program),
+        &["2 functions are announced"],
+    );
+    assert_refused(
+        &match_stored(&stored.replace("\"to\":1,", "\"to\":99,"), &program),
+        &["line 3", "block"],
+    );
+    assert_refused(
+        &match_stored(&stored.replace("\"version\":1", "\"version\":7"), &program),
+        &["version 7"],
+    );
+    assert!(!program.output_path().exists());
+}
+
+#[test]
+fn text_as_editors_save_it_is_read_whole() {
+    let (old, new) = (Program::new(LOOP), changed_loop());
+    let mangle = |text: &str| format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n"));
+    old.try_match(&mangle(&old.fdata(LOOP_PROFILE)), &new)
+        .success();
+    new.assert_output(LOOP_PROFILE);
+    match_stored(&mangle(&store(&old)), &new).success();
+    new.assert_output(LOOP_PROFILE);
+}
+
+/// As BOLT writes it: the low 16 bits of a hash are the offset, and the returning block is left out.
+const YAML: &str = "---
+header:
+  profile-version: 1
+  binary-name:     bin
+  profile-flags:   [ lbr ]
+  dfs-order:       false
+functions:
+  - name:            work
+    fid:             2
+    hash:            0x1
+    exec:            2
+    nblocks:         5
+    blocks:
+      - { bid: 0, insns: 1, hash: 0xF1110000, exec: 2, succ: [ { bid: 1, cnt: 2 } ] }
+      - { bid: 1, insns: 2, hash: 0xF2220002, succ: [ { bid: 4, cnt: 10 }, { bid: 2, cnt: 90 } ] }
+      - { bid: 2, insns: 3, hash: 0xF333000A, succ: [ { bid: 1, cnt: 98 }, { bid: 3, cnt: 2 } ] }
+      - { bid: 4, insns: 2, hash: 0xF4440012, succ: [ { bid: 2, cnt: 10 } ] }
+...
+";
+
+#[test]
+fn yaml_gives_what_fdata_gives() {
+    let (old, new) = (Program::new(LOOP), changed_loop());
+    old.try_match(YAML, &new).success();
+    new.assert_output(LOOP_PROFILE);
+    assert_refused(
+        &old.try_match(&YAML.replace("cnt: 90", "cnt: many"), &new),
+        &["profile", "line 15"],
+    );
+    assert_refused(&new.try_match(YAML, &old), &["does not belong"]);
+}
+
+#[test]
+fn samples_become_a_conserved_branch_profile() {
+    let program = Program::new(LOOP);
+    // Each block draws a sample for each instruction that it runs.
+    let samples = [
+        ("work", 2),
+        ("work:choose", 200),
+        ("work:back", 300),
+        ("work:done", 2),
+        ("work:detour", 20),
+    ];
+    let lines: String = samples
+        .map(|(place, count)| format!("{} {count}\n", program.location(place)))
+        .concat();
+    program
+        .try_match(&format!("no_lbr cycles:u\n{lines}"), &program)
+        .success();
+    program.assert_output(
+        &LOOP_PROFILE
+            .lines()
+            .skip(1)
+            .map(|line| format!("{line}000\n"))
+            .collect::<String>(),
+    );
+}
+
+#[test]
+fn a_profile_of_another_build_is_refused() {
+    let (old, new) = (Program::new(LOOP), changed_loop());
+    assert_refused(
+        &old.try_match(&new.fdata(LOOP_PROFILE), &new),
+        &["profile", "does not belong", "work"],
+    );
+    assert_refused(
+        &old.try_match("1 other 4 1 other 9 0 5\n", &new),
+        &["does not belong", "other"],
+    );
+    assert!(!new.output_path().exists());
+}
+
+#[test]
+fn a_bad_profile_leaves_the_output_as_it_was() {
+    let program = Program::new(LOOP);
+    fs::write(program.output_path(), "earlier").unwrap();
+    let text = format!("{}1 work zz 1 work 0 0 1\n", program.fdata(LOOP_PROFILE));
+    assert_refused(&program.try_match(&text, &program), &["profile", "line 8"]);
+    assert_refused(&program.try_match("", &program), &["profile", "no counts"]);
+    assert_eq!(program.output(), "earlier");
+}
+
+#[test]
+fn no_input_is_overwritten() {
+    let program = Program::new(LOOP);
+    let (binary, profile) = (
+        program.path(),
+        program.file("profile", &program.fdata(LOOP_PROFILE)),
+    );
+    for target in [&binary, &profile] {
+        let before = fs::read(target).unwrap();
+        assert_refused(
+            &boltlite(&[
+                &"match",
+                &binary,
+                &binary,
+                &"--profile",
+                &profile,
+                &"-o",
+                target,
+            ]),
+            &["input"],
+        );
+        assert_refused(
+            &boltlite(&[
+                &"match",
+                &binary,
+                &binary,
+                &"--profile",
+                &profile,
+                &"-o",
+                &program.output_path(),
+                &"--report",
+                target,
+            ]),
+            &["input"],
+        );
+        assert_refused(
+            &boltlite(&[&"hash", &binary, &"--profile", &profile, &"-o", target]),
+            &["input"],
+        );
+        assert_eq!(fs::read(target).unwrap(), before);
+    }
+    assert!(!program.output_path().exists());
+}
+
+#[test]
+fn arguments_that_cannot_work_are_explained() {
+    let program = Program::new(LOOP);
+    let (binary, output) = (program.path(), program.output_path());
+    let profile = program.file("profile", &program.fdata(LOOP_PROFILE));
+    assert_refused(
+        &boltlite(&[&"match", &binary, &binary, &"-o", &output]),
+        &["--profile"],
+    );
+    assert_refused(
+        &boltlite(&[&"match", &profile, &binary, &"-o", &output]),
+        &["neither"],
+    );
+    assert_refused(
+        &boltlite(&[
+            &"match",
+            &binary,
+            &input("a64-compiler-tables"),
+            &"--profile",
+            &profile,
+            &"-o",
+            &output,
+        ]),
+        &["architecture"],
+    );
+}
