@@ -4,6 +4,7 @@ mod analyze;
 mod carry;
 mod graph;
 mod hash;
+mod icf;
 mod input;
 mod layout;
 mod output;
@@ -44,6 +45,7 @@ enum Command {
     Layout(layout::Arguments),
     Hash(hash::Arguments),
     Match(carry::Arguments),
+    Icf(icf::Arguments),
 }
 
 impl Command {
@@ -54,6 +56,7 @@ impl Command {
             Self::Layout(arguments) => layout::run(&arguments, session),
             Self::Hash(arguments) => hash::run(&arguments, session),
             Self::Match(arguments) => carry::run(&arguments, session),
+            Self::Icf(arguments) => icf::run(&arguments, session),
         }
     }
 }

@@ -16,7 +16,7 @@ pub use error::{LoadError, LoadFailure};
 pub use headers::Architecture;
 pub(crate) use headers::Section;
 pub(crate) use image::Image;
-pub(crate) use lsda::{CallSite, Lsdas};
+pub(crate) use lsda::{CallSite, FieldReader, Lsda, Lsdas};
 pub(crate) use relocations::Pointer;
 pub(crate) use symbols::{Symbol, SymbolKind};
 pub(crate) use unwind::{Fde, Unwind};

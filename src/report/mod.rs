@@ -6,6 +6,7 @@ pub(crate) mod carried;
 pub(crate) mod dot;
 pub(crate) mod fragment_graph;
 pub(crate) mod hashes;
+pub(crate) mod icf;
 pub(crate) mod json;
 pub(crate) mod layout_data;
 pub(crate) mod layout_text;

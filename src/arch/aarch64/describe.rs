@@ -6,7 +6,7 @@ use super::operands::{Bank, Cache, Decoded, register};
 use super::word::{Pages, words};
 use crate::arch::{AddressRanges, Flow, Instruction};
 
-const LOW_BITS_FIELD: u32 = 0x003f_fc00;
+pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
 
 #[derive(Clone, Copy)]
 struct Summary {

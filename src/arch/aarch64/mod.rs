@@ -3,6 +3,7 @@
 mod describe;
 mod lower;
 mod operands;
+pub(super) mod page_role;
 mod sweep;
 mod word;
 

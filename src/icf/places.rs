@@ -1,0 +1,178 @@
+//! What an address means to one family: a place of its own, a function, or just that address.
+
+use goblin::elf::section_header::SHF_WRITE;
+use rustc_hash::FxHashMap;
+
+use super::shape::{Referent, Use};
+use crate::cfg::{Cfg, JumpTable};
+use crate::context::BinaryContext;
+use crate::elf::Pointer;
+use crate::functions::FunctionId;
+use crate::scan::Program;
+use crate::tables::Targets;
+
+/// The members of a family in an order that does not depend on where the linker put each kind.
+pub(super) fn members(context: &BinaryContext<'_>, id: FunctionId) -> Vec<FunctionId> {
+    let mut members = context.relations.family(id).to_vec();
+    members.sort_by_key(|&id| {
+        let kind = context.relations.kind(id);
+        (kind.is_fragment(), kind as u8)
+    });
+    members
+}
+
+/// For each member of a split family, the first of `members` and its own position among them.
+pub(super) struct Positions(FxHashMap<FunctionId, (FunctionId, u32)>);
+
+impl Positions {
+    pub fn of(context: &BinaryContext<'_>) -> Self {
+        let mut positions = FxHashMap::default();
+        for family in context.split_families() {
+            let members = members(context, family[0]);
+            positions.extend((members.iter().zip(0..)).map(|(&id, at)| (id, (members[0], at))));
+        }
+        Self(positions)
+    }
+
+    pub fn locate(&self, id: FunctionId) -> (FunctionId, u32) {
+        self.0.get(&id).copied().unwrap_or((id, 0))
+    }
+}
+
+pub(super) struct Places<'p, 'c> {
+    pub context: &'c BinaryContext<'c>,
+    pub cfg: &'p Cfg<'c>,
+    positions: &'p Positions,
+    /// In the order of their first jumps.
+    pub tables: Vec<&'c JumpTable>,
+    /// By address, for the tables that compare by their entries. The others compare as data.
+    table_positions: FxHashMap<u64, u32>,
+}
+
+impl<'p, 'c> Places<'p, 'c> {
+    pub fn new(context: &'c BinaryContext<'c>, cfg: &'p Cfg<'c>, positions: &'p Positions) -> Self {
+        let mut places = Self {
+            context,
+            cfg,
+            positions,
+            tables: Vec::new(),
+            table_positions: FxHashMap::default(),
+        };
+        let mut tables: Vec<_> = context.tables_of(cfg.members()[0].id).iter().collect();
+        tables.sort_by_cached_key(|table| table.jumps.iter().map(|&jump| places.site(jump)).min());
+        let constant =
+            (tables.iter().zip(0..)).filter(|(table, _)| stands_alone(&context.program, table));
+        places.table_positions = constant.map(|(table, at)| (table.address, at)).collect();
+        places.tables = tables;
+        places
+    }
+
+    /// The member that holds `address`, by position, and the offset in it.
+    pub fn site(&self, address: u64) -> Option<(u32, u32)> {
+        let member = self.cfg.member_containing(address)?;
+        let position = self.positions.locate(member.id).1;
+        Some((position, (address - member.address) as u32))
+    }
+
+    pub fn own(&self, address: u64) -> Option<Referent> {
+        let (member, offset) = self.site(address)?;
+        Some(Referent::Own { member, offset })
+    }
+
+    /// Where a call or a jump goes. An entry compares by class even in the family itself, since
+    /// `f` that calls itself equals a `g` that calls `f`.
+    pub fn destination(&self, address: u64) -> Referent {
+        let id = self.context.program.functions.containing(address);
+        (self.entry(address, Use::Transfer))
+            .or_else(|| self.own(address))
+            .or_else(|| Some(self.function(id?, address, Use::Transfer)))
+            .or_else(|| self.end_of_member(address))
+            .unwrap_or(Referent::Fixed(address))
+    }
+
+    /// Where a conditional branch goes. One to the function next door may be a tail call.
+    pub fn branch_target(&self, address: u64) -> Referent {
+        let targets = Targets {
+            facts: self.context.facts(),
+            cfg: self.cfg,
+        };
+        if self.site(address).is_none() && targets.is_own_empty_fragment(address) {
+            return Referent::EmptyFragment;
+        }
+        self.destination(address)
+    }
+
+    /// Where a table entry or a landing pad leads. Neither is ever a tail call.
+    pub fn label(&self, address: u64) -> Referent {
+        (self.own(address))
+            .or_else(|| self.end_of_member(address))
+            .unwrap_or_else(|| self.branch_target(address))
+    }
+
+    /// An address that is computed as a value.
+    pub fn value(&self, address: u64) -> Referent {
+        (self.table(address))
+            .or_else(|| self.entry(address, Use::Address))
+            .or_else(|| self.own(address))
+            .unwrap_or(Referent::Fixed(address))
+    }
+
+    pub fn table(&self, address: u64) -> Option<Referent> {
+        let position = self.table_positions.get(&address)?;
+        Some(Referent::Table(*position))
+    }
+
+    /// The function in a slot of the GOT. A symbol that the loader looks up may be interposed,
+    /// so its slot equals no other.
+    pub fn slot(&self, slot: u64, usage: Use) -> Option<Referent> {
+        let image = &self.context.program.image;
+        if !image.section_at(slot)?.name.starts_with(b".got") {
+            return None;
+        }
+        match image.pointer(slot)? {
+            Pointer::Address(address) => self.entry(address, usage),
+            _ => None,
+        }
+    }
+
+    fn entry(&self, address: u64, usage: Use) -> Option<Referent> {
+        let id = self.context.program.functions.starting_at(address)?;
+        (!self.context.relations.kind(id).is_fragment()).then(|| self.function(id, address, usage))
+    }
+
+    fn function(&self, id: FunctionId, address: u64, usage: Use) -> Referent {
+        let (main, member) = self.positions.locate(id);
+        Referent::Function {
+            main,
+            member,
+            offset: (address - self.context.program.functions[id].address) as u32,
+            usage,
+        }
+    }
+
+    /// Compilers send the cases that cannot happen there.
+    fn end_of_member(&self, address: u64) -> Option<Referent> {
+        let member = self.cfg.member_ending_at(address)?;
+        Some(Referent::Own {
+            member: self.positions.locate(member.id).1,
+            offset: member.size,
+        })
+    }
+}
+
+/// Whether a table is constant, and no part of a larger object.
+fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
+    const MOST_PADDING: u64 = 64;
+    let Some(section) = program.image.section_at(table.address) else {
+        return false;
+    };
+    if !section.name.starts_with(b".data.rel.ro") {
+        return !section.has(SHF_WRITE);
+    }
+    // An array of labels from the source, which may be one field of a structure.
+    let size = table.targets.len() as u64 * u64::from(table.entry_size);
+    let room = program.marks.room_after(table.address, size + MOST_PADDING);
+    let is_zero =
+        |offset| program.image.pointer(table.address + offset) == Some(Pointer::Address(0));
+    room < size + MOST_PADDING && (size..room).step_by(8).all(is_zero)
+}
