@@ -76,6 +76,17 @@ high:	.zero 16
 	leaf taken_apart_1, 41
 	leaf taken_apart_2, 41
 
+	func same_relaxed_1
+	adrp x3, one
+	add x3, x3, :lo12:one
+	ret
+	endfunc same_relaxed_1
+	func same_relaxed_2
+	nop
+	adr x3, one
+	ret
+	endfunc same_relaxed_2
+
 /* On the taken path, x0 is the argument and the offset a field's. */
 	.macro either name, symbol
 	func \name

@@ -6,7 +6,7 @@ mod lowered;
 mod record;
 mod x86_64;
 
-pub(crate) use aarch64::page_role::{PageRole, moved_pieces, page_roles};
+pub(crate) use aarch64::page_role::{PageRole, moved_pieces, page_roles, undo_relaxation};
 pub(crate) use instruction::Instruction;
 pub(crate) use lowered::{Abi, Condition, Lowered, Memory, Op, Reg, Source};
 pub(crate) use record::{Flow, Record, Sweep};

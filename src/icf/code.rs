@@ -7,7 +7,7 @@ use super::places::{self, Places, Positions};
 use super::registers::Body;
 use super::shape::{Draft, Referent, Shape, Use};
 use super::{anchors, exceptions};
-use crate::arch::{Flow, Instruction, PageRole, Record, page_roles};
+use crate::arch::{Flow, Instruction, PageRole, Record, page_roles, undo_relaxation};
 use crate::cfg::{BlockId, Cfg, Exit};
 use crate::context::BinaryContext;
 use crate::elf::Architecture;
@@ -97,6 +97,9 @@ impl<'c> Family<'_, 'c> {
                 cfg[block].size.into(),
                 &mut instructions,
             );
+            if context.architecture() == Architecture::AArch64 {
+                undo_relaxation(&mut instructions);
+            }
             let mut records = cfg.records(block).peekable();
             for instruction in &instructions {
                 while records.next_if(|it| it.0 < instruction.address).is_some() {}
