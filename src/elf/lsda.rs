@@ -30,6 +30,8 @@ pub(crate) struct Lsda {
     /// LPStart. Without it, pads count from the start of the FDE.
     pad_base: Option<u64>,
     sites: Box<[StoredSite]>,
+    /// The address after the last of `sites`, and their encoding.
+    after_sites: (u64, DwEhPe),
     /// The address of the action table.
     pub actions: u64,
     /// The end of the type table, and the encoding of its entries.
@@ -84,16 +86,38 @@ impl Lsdas {
         let sites = table.map_or(&[][..], |table| &table.sites).iter();
         sites
             .take_while(move |site| site.start < fde.size)
-            .map(move |site| {
-                let start = fde.address.wrapping_add(site.start.into());
-                let pad = (site.pad != 0).then(|| pad_base.wrapping_add(site.pad));
-                CallSite {
-                    start,
-                    end: start.saturating_add(site.size.into()),
-                    pad,
-                    action: site.action,
-                }
+            .map(move |site| site.placed(fde.address, pad_base))
+    }
+
+    /// What a reader that trusts the declared length takes for further call sites, in a function
+    /// that clang split. `None` stands for bytes that make no record.
+    pub fn phantom_sites<'a>(
+        &self,
+        image: &Image<'a>,
+        fde: Fde,
+    ) -> impl Iterator<Item = Option<CallSite>> {
+        self.of(&fde).into_iter().flat_map(move |table| {
+            let (start, encoding) = table.after_sites;
+            let mut reader = FieldReader::new(image, start);
+            let pad_base = table.pad_base.unwrap_or(fde.address);
+            std::iter::from_fn(move || {
+                let site =
+                    (reader.address() < table.actions).then(|| reader.site(encoding).ok())?;
+                Some(site.map(|site| site.placed(fde.address, pad_base)))
             })
+        })
+    }
+}
+
+impl StoredSite {
+    fn placed(self, code_base: u64, pad_base: u64) -> CallSite {
+        let start = code_base.wrapping_add(self.start.into());
+        CallSite {
+            start,
+            end: start.saturating_add(self.size.into()),
+            pad: (self.pad != 0).then(|| pad_base.wrapping_add(self.pad)),
+            action: self.action,
+        }
     }
 }
 
@@ -199,6 +223,7 @@ fn parse(
         address,
         pad_base,
         sites: sites.as_slice().into(),
+        after_sites: (reader.address(), encoding),
         actions,
         types,
     })

@@ -53,7 +53,12 @@ impl<'c> BoltNames<'c> {
     pub fn name(&self, id: FunctionId) -> Vec<u8> {
         self.spellings(id)
             .next()
-            .unwrap_or_else(|| format!("{UNNAMED}{:x}", self.context.function(id).address()).into())
+            .unwrap_or_else(|| self.by_address(id))
+    }
+
+    /// The name of a function that has no symbol in `.symtab`.
+    pub fn by_address(&self, id: FunctionId) -> Vec<u8> {
+        format!("{UNNAMED}{:x}", self.context.function(id).address()).into()
     }
 
     /// Every name that BOLT knows the function by: `foo/1` before `foo/file.c/1`, aliases last.

@@ -30,6 +30,14 @@ impl Scanner {
         }
     }
 
+    /// Whether mapping symbols mark any byte of `range` as data.
+    pub fn has_data(&self, range: Range<u64>) -> bool {
+        let next = self.data.partition_point(|data| data.end <= range.start);
+        self.data
+            .get(next)
+            .is_some_and(|data| data.start < range.end)
+    }
+
     pub(super) fn scan(
         &self,
         image: &Image<'_>,
