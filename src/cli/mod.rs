@@ -8,6 +8,7 @@ mod icf;
 mod input;
 mod layout;
 mod output;
+mod preflight;
 mod profile;
 mod session;
 
@@ -46,6 +47,7 @@ enum Command {
     Hash(hash::Arguments),
     Match(carry::Arguments),
     Icf(icf::Arguments),
+    Preflight(preflight::Arguments),
 }
 
 impl Command {
@@ -57,6 +59,7 @@ impl Command {
             Self::Hash(arguments) => hash::run(&arguments, session),
             Self::Match(arguments) => carry::run(&arguments, session),
             Self::Icf(arguments) => icf::run(&arguments, session),
+            Self::Preflight(arguments) => preflight::run(&arguments, session),
         }
     }
 }

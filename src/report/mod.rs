@@ -11,4 +11,5 @@ pub(crate) mod json;
 pub(crate) mod layout_data;
 pub(crate) mod layout_text;
 pub(crate) mod levels;
+pub(crate) mod preflight;
 pub(crate) mod text;

@@ -1,0 +1,73 @@
+//! `boltlite preflight`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+
+use super::{Session, Status, input, output};
+use crate::elf::{Binary, DebugFile};
+use crate::preflight::Preflight;
+use crate::report::preflight::Report;
+
+/// Predict what llvm-bolt 22 will do with a file, and give the remedy for each thing
+#[derive(Args)]
+#[command(after_help = "\
+Exit status: 0 llvm-bolt will work; 1 it will refuse, crash or write a broken program;
+2 the job could not be done.
+
+Example:
+  boltlite preflight ./app --skip-funcs skip.txt
+  llvm-bolt ./app -o app.bolt --data perf.fdata --skip-funcs-file=skip.txt")]
+pub(super) struct Arguments {
+    /// The executable or shared object
+    #[arg(value_name = "BIN")]
+    binary: PathBuf,
+    /// Write the functions that llvm-bolt must skip to this file, for its --skip-funcs-file
+    #[arg(long, value_name = "FILE")]
+    skip_funcs: Option<PathBuf>,
+    /// The output format
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
+    let binary = Binary::open_with(&arguments.binary, &DebugFile::Ignore)?;
+    let context = session.analyze(&binary)?;
+    let preflight = session.time("preflight", || Preflight::of(&context));
+    let skip_list = session.time("skip list", || preflight.skip_list(&context));
+    if let Some(path) = &arguments.skip_funcs {
+        output::write_to(Some(path), &input::files_of(&binary), |out| {
+            skip_list
+                .iter()
+                .try_for_each(|line| writeln!(out, "{line}"))
+        })?;
+    }
+    let report = Report {
+        context: &context,
+        preflight: &preflight,
+        skip_list: &skip_list,
+        skip_file: arguments.skip_funcs.as_deref(),
+    };
+    let written = match arguments.format {
+        Format::Json => output::write_to(None, &[], |out| report.write_json(out)),
+        Format::Text => {
+            let mut out = session.styled_stdout();
+            let written = report.write_text(&mut out).and_then(|()| out.flush());
+            written.context("cannot write the output")
+        }
+    };
+    match written {
+        // A gate that is piped into `head` must still fail.
+        Err(error) if !output::is_closed_pipe(&error) => Err(error),
+        _ if preflight.problems.is_empty() => Ok(Status::Done),
+        _ => Ok(Status::Findings),
+    }
+}

@@ -1,0 +1,219 @@
+//! A model of how llvm-bolt 22 sees a file when it processes every function.
+
+mod exceptions;
+mod families;
+mod listing;
+mod tables;
+
+pub(super) use exceptions::Reading;
+pub(super) use families::Failure;
+pub(crate) use families::Renames;
+pub(super) use listing::Listing;
+pub(super) use tables::Table;
+
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use crate::arch::Flow;
+use crate::cfg::JumpTable;
+use crate::context::BinaryContext;
+use crate::elf::Architecture;
+use crate::functions::FunctionId;
+use crate::names::FunctionKind;
+use crate::scan::Program;
+use crate::sorted::{distinct, run_of};
+use families::Families;
+
+pub(super) struct Bolt<'c> {
+    pub context: &'c BinaryContext<'c>,
+    pub program: &'c Program<'c>,
+    /// With relocations, functions move and their old bytes stay. Without, they are overwritten.
+    pub has_relocations: bool,
+    pub families: Families<'c>,
+    /// Every jump through a table, in address order.
+    pub dispatches: Vec<(u64, &'c JumpTable)>,
+    /// The x86-64 tables that are not plainly one function's own, in address order.
+    pub tables: Vec<Table<'c>>,
+    /// The functions that own a table which spans fragments, in address order.
+    split_table_owners: Vec<FunctionId>,
+    /// The functions that are entered past their start, in address order.
+    multi_entry: Vec<FunctionId>,
+    /// By function id.
+    is_understood: Vec<OnceLock<bool>>,
+}
+
+impl<'c> Bolt<'c> {
+    pub fn new(context: &'c BinaryContext<'c>) -> Self {
+        let program = &context.program;
+        let has_relocations = [".rela.text", ".crel.text"]
+            .iter()
+            .any(|name| program.image.section(name).is_some());
+        let mut dispatches: Vec<_> = (context.flows.details())
+            .flat_map(|(_, details)| &details.hints.tables)
+            .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
+            .collect();
+        dispatches.sort_by_key(|dispatch| dispatch.0);
+        let (families, multi_entry) = rayon::join(
+            || Families::find(program),
+            || {
+                if has_relocations {
+                    Vec::new()
+                } else {
+                    multi_entry(program)
+                }
+            },
+        );
+        let mut bolt = Self {
+            context,
+            program,
+            has_relocations,
+            families,
+            dispatches,
+            tables: Vec::new(),
+            split_table_owners: Vec::new(),
+            multi_entry,
+            is_understood: vec![OnceLock::new(); program.functions.len()],
+        };
+        bolt.tables = tables::read(&bolt);
+        let split = bolt.tables.iter().filter(|table| table.is_split);
+        bolt.split_table_owners = distinct(split.flat_map(|table| table.owners.clone()));
+        bolt
+    }
+
+    pub fn architecture(&self) -> Architecture {
+        self.program.image.architecture
+    }
+
+    /// The functions that `test` finds something in, with what it finds, in address order.
+    pub fn find_in_functions<T: Send>(
+        &self,
+        test: impl Fn(FunctionId) -> Option<T> + Sync + Send,
+    ) -> Vec<T> {
+        let ids = (0..self.program.functions.len()).into_par_iter();
+        ids.map(FunctionId::new).filter_map(test).collect()
+    }
+
+    /// Whether a symbol or an FDE declares the function; llvm-bolt looks no further.
+    pub fn knows(&self, id: FunctionId) -> bool {
+        let extent = &self.program.functions[id];
+        extent.declared_kind != FunctionKind::Plt
+            && (extent.fde.is_some() || extent.is_named() && !self.program.image.symbols.is_empty())
+    }
+
+    /// An address that stands for the functions which llvm-bolt relates to this one.
+    pub fn family_of(&self, id: FunctionId) -> u64 {
+        self.families.leader(self.program.functions[id].address)
+    }
+
+    pub fn has_table_jump(&self, id: FunctionId) -> bool {
+        let extent = &self.program.functions[id];
+        let first = self.dispatches.partition_point(|it| it.0 < extent.address);
+        self.dispatches
+            .get(first)
+            .is_some_and(|it| extent.contains(it.0))
+    }
+
+    pub fn owns_split_table(&self, id: FunctionId) -> bool {
+        self.split_table_owners.binary_search(&id).is_ok()
+    }
+
+    /// Whether only relocations would let llvm-bolt rewrite the function.
+    pub fn is_pinned(&self, id: FunctionId) -> bool {
+        self.families.is_member(self.program.functions[id].address)
+            || self.multi_entry.binary_search(&id).is_ok()
+    }
+
+    /// Whether llvm-bolt builds the function's graph. With relocations, it then moves it.
+    pub fn gets_graph(&self, id: FunctionId) -> bool {
+        let records = self.program.scan_of(id).records;
+        self.knows(id)
+            && (self.has_relocations || !self.is_pinned(id))
+            && records.iter().all(|it| it.flow != Flow::Undecodable)
+    }
+
+    /// Whether llvm-bolt takes itself to know all paths through the function, and so reorders
+    /// its blocks and drops those that seem dead. Its word for that is "simple".
+    pub fn is_understood(&self, id: FunctionId) -> bool {
+        *self.is_understood[id.index()].get_or_init(|| {
+            self.gets_graph(id)
+                && !self.owns_split_table(id)
+                && self.foreign_pad(id).is_none()
+                && self.follows_indirect_jumps(id)
+        })
+    }
+
+    /// Whether llvm-bolt puts other bytes where the function's are now.
+    pub fn overwrites(&self, id: FunctionId) -> bool {
+        !self.has_relocations && self.is_understood(id)
+    }
+
+    /// Whether each indirect jump passes for a table's or a tail call, and no label escapes.
+    pub fn follows_indirect_jumps(&self, id: FunctionId) -> bool {
+        let (extent, records) = (
+            &self.program.functions[id],
+            self.program.scan_of(id).records,
+        );
+        let is_label = |target: u64| {
+            extent.contains(target)
+                && target != extent.address
+                && !self.program.scanner.has_data(target..target + 1)
+        };
+        let is_indirect = |flow| matches!(flow, Flow::JumpIndirect | Flow::JumpSlot);
+        if records
+            .iter()
+            .any(|it| it.flow == Flow::Address && is_label(it.target))
+        {
+            return false;
+        } else if !records.iter().any(|it| is_indirect(it.flow)) {
+            return true;
+        }
+        let listing = Listing::of(self.program, id);
+        let is_followed = |block: listing::Block<'_>| {
+            let last = block.last();
+            let mut tables = run_of(&self.dispatches, |it| it.0, last.address).iter();
+            !last.flow.is_some_and(is_indirect)
+                || block.is_epilogue(self.program)
+                || tables.any(|(_, table)| self.follows(block, table))
+        };
+        listing.blocks().count() == 1 || listing.blocks().all(is_followed)
+    }
+
+    fn follows(&self, block: listing::Block<'_>, table: &JumpTable) -> bool {
+        let is_recognised = || {
+            let read = run_of(&self.tables, |it| it.table.address, table.address);
+            read.iter().all(|it| !it.owners.is_empty())
+        };
+        // A jump through an array of pointers that is no table passes for a tail call.
+        tables::may_be_read(self, table)
+            && block.dispatches(table)
+            && (table.entry_size == 8 || is_recognised())
+    }
+}
+
+fn multi_entry(program: &Program<'_>) -> Vec<FunctionId> {
+    let functions = &program.functions;
+    let entered_by = |found: &mut Vec<FunctionId>, source: FunctionId| {
+        for record in program.scan_of(source).records.iter() {
+            let may_enter = match record.flow {
+                Flow::Call | Flow::Jump | Flow::Branch => {
+                    !functions[source].contains(record.target)
+                }
+                flow => flow == Flow::Address,
+            };
+            if may_enter
+                && let Some(target) = functions.containing(record.target)
+                && functions[target].address != record.target
+                && !program.scanner.has_data(record.target..record.target + 1)
+            {
+                found.push(target);
+            }
+        }
+    };
+    let sources = (0..functions.len()).into_par_iter().map(FunctionId::new);
+    let found = sources.fold(Vec::new, |mut found, source| {
+        entered_by(&mut found, source);
+        found
+    });
+    distinct(found.flatten_iter().collect::<Vec<_>>())
+}

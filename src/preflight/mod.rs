@@ -1,0 +1,77 @@
+//! What llvm-bolt 22 will do with a binary, and the remedy for each thing.
+//!
+//! `bolt` models how llvm-bolt sees the file, and each of `rules` compares that view with the
+//! analysis. The view is of the file once the refusals are remedied, so one run shows everything.
+
+mod bolt;
+mod problem;
+mod rules;
+mod skip_list;
+mod unoptimised;
+
+pub(crate) use bolt::Renames;
+pub(crate) use problem::{Outcome, Problem, Remedy};
+pub(crate) use unoptimised::Unoptimised;
+
+use crate::context::BinaryContext;
+use crate::functions::FunctionId;
+use crate::sorted::distinct;
+use bolt::Bolt;
+
+#[derive(Default)]
+pub(crate) struct Preflight<'c> {
+    /// By rule, then by address.
+    pub problems: Vec<Problem>,
+    /// The symbols that must get other names before llvm-bolt accepts the file.
+    pub renames: Renames<'c>,
+    /// The functions that llvm-bolt must leave alone, in address order.
+    pub skipped: Vec<FunctionId>,
+    pub unoptimised: Vec<Unoptimised>,
+}
+
+impl<'c> Preflight<'c> {
+    /// `context` must be of the file alone, since llvm-bolt reads no separate debug file.
+    pub fn of(context: &'c BinaryContext<'c>) -> Self {
+        if let Some(problem) = rules::rejection(context) {
+            return Self {
+                problems: vec![problem],
+                ..Self::default()
+            };
+        }
+        let bolt = Bolt::new(context);
+        let problems = rules::run(&bolt);
+        let to_skip = problems.iter().filter(|it| it.remedy == Remedy::Skip);
+        let leaders = to_skip
+            .flat_map(|problem| {
+                problem
+                    .function
+                    .into_iter()
+                    .chain(problem.accomplices.clone())
+            })
+            .map(|id| context.relations.leader(id));
+        let members = distinct(leaders)
+            .into_iter()
+            .flat_map(|leader| context.relations.family(leader).to_vec());
+        let skipped = distinct(members.filter(|&id| bolt.knows(id)));
+        Self {
+            unoptimised: unoptimised::tally(&bolt, &skipped),
+            renames: bolt.families.renames,
+            problems,
+            skipped,
+        }
+    }
+
+    /// The first thing that goes wrong if llvm-bolt is run on the file as it is.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.problems.iter().map(|it| it.rule.outcome).min()
+    }
+
+    pub fn needs(&self, remedy: Remedy) -> bool {
+        self.problems.iter().any(|it| it.remedy == remedy)
+    }
+
+    /// The lines of the file that `--skip-funcs-file` takes, with the renames applied.
+    pub fn skip_list(&self, context: &BinaryContext<'_>) -> Vec<String> {
+        skip_list::lines(context, &self.skipped, &self.renames)
+    }
+}

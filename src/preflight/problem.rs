@@ -1,0 +1,87 @@
+//! What a rule reports.
+
+use crate::functions::FunctionId;
+
+/// What llvm-bolt does, in the order in which it would happen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outcome {
+    /// It exits with an error before it looks at the code.
+    Refuses,
+    /// It dies of a signal, or loops for ever.
+    Crashes,
+    /// It exits with an error in the middle of its work.
+    Aborts,
+    /// It succeeds, but the program that it writes is wrong on some path.
+    Breaks,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Refuses => "refuses",
+            Self::Crashes => "crashes",
+            Self::Aborts => "aborts",
+            Self::Breaks => "breaks",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    AllowStripped,
+    Rename,
+    Skip,
+    /// Nothing helps but another input file.
+    Rebuild,
+}
+
+impl Remedy {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::AllowStripped => "allow-stripped",
+            Self::Rename => "rename",
+            Self::Skip => "skip",
+            Self::Rebuild => "rebuild",
+        }
+    }
+}
+
+pub(crate) struct Rule {
+    pub code: &'static str,
+    pub outcome: Outcome,
+    pub headline: &'static str,
+    /// Why llvm-bolt does that.
+    pub cause: &'static str,
+    pub help: &'static str,
+}
+
+pub(crate) struct Problem {
+    pub rule: &'static Rule,
+    pub remedy: Remedy,
+    pub function: Option<FunctionId>,
+    /// Functions of other families that must be skipped too.
+    pub accomplices: Vec<FunctionId>,
+    /// What is particular to this case. Safe to print.
+    pub detail: Option<String>,
+}
+
+impl Rule {
+    pub(super) fn of_file(&'static self, remedy: Remedy) -> Problem {
+        Problem {
+            rule: self,
+            remedy,
+            function: None,
+            accomplices: Vec::new(),
+            detail: None,
+        }
+    }
+
+    /// A problem that skipping the family of `function` avoids.
+    pub(super) fn of_function(&'static self, function: FunctionId, detail: String) -> Problem {
+        Problem {
+            function: Some(function),
+            detail: Some(detail),
+            ..self.of_file(Remedy::Skip)
+        }
+    }
+}

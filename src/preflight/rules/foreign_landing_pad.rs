@@ -1,0 +1,36 @@
+//! llvm-bolt stops reading an exception table at a pad in another function or fragment. With
+//! relocations it moves the function all the same, so exceptions no longer find their handlers.
+
+use crate::preflight::bolt::{Bolt, Reading};
+use crate::preflight::problem::{Outcome, Problem, Rule};
+
+static ELSEWHERE: Rule = Rule {
+    code: "foreign-landing-pad",
+    outcome: Outcome::Breaks,
+    headline: "exceptions will miss a landing pad that is in another fragment or function",
+    cause: "llvm-bolt moves the function without the rest of its exception table",
+    help: "skip the family, or compile without `-fbasic-block-sections` and `-fsplit-machine-functions`",
+};
+
+static NOWHERE: Rule = Rule {
+    code: "stray-landing-pad",
+    outcome: Outcome::Crashes,
+    headline: "llvm-bolt will crash on a landing pad that is in no function",
+    cause: "it takes for granted that some function holds the pad",
+    help: "skip the family, or correct the exception table",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    bolt.find_in_functions(|id| {
+        let (rule, pad) = match bolt.exception_table(id) {
+            Reading::StopsAtPad(pad) if bolt.has_relocations => (&ELSEWHERE, pad),
+            Reading::DiesAtPad(pad) => (&NOWHERE, pad),
+            _ => return None,
+        };
+        let (name, pad) = (
+            bolt.context.function(id).display_name(),
+            bolt.context.describe_address(pad),
+        );
+        Some(rule.of_function(id, format!("`{name}` unwinds to `{pad}`")))
+    })
+}

@@ -1,0 +1,20 @@
+//! llvm-bolt needs section headers, with a `.text` among them.
+
+use crate::elf::Image;
+use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+
+static RULE: Rule = Rule {
+    code: "no-text-section",
+    outcome: Outcome::Refuses,
+    headline: "the file has no `.text` section",
+    cause: "llvm-bolt finds the code through the section headers",
+    help: "use a build that keeps its section headers and has a `.text` section",
+};
+
+pub(super) fn find(image: &Image<'_>) -> Option<Problem> {
+    // Sections that were made up from segments include no table of section names.
+    let has_both = [".text", ".shstrtab"]
+        .iter()
+        .all(|name| image.section(name).is_some());
+    (!has_both).then(|| RULE.of_file(Remedy::Rebuild))
+}

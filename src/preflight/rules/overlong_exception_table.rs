@@ -1,0 +1,35 @@
+//! When clang splits a function, each fragment's call-site table declares a length that runs over
+//! the later fragments' tables. The unwinder stops in time; llvm-bolt reads on.
+
+use crate::preflight::bolt::{Bolt, Reading};
+use crate::preflight::problem::{Outcome, Problem, Rule};
+
+static FATAL: Rule = Rule {
+    code: "overlong-exception-table",
+    outcome: Outcome::Crashes,
+    headline: "llvm-bolt will crash or hang in an exception table that clang split",
+    cause: "it reads past the end of one fragment's call sites, into the next fragment's header",
+    help: "skip the family, or compile without `-fbasic-block-sections` and `-fsplit-machine-functions`",
+};
+
+static SURVIVED: Rule = Rule {
+    code: "misread-exception-table",
+    outcome: Outcome::Breaks,
+    headline: "llvm-bolt will misread an exception table that clang split",
+    ..FATAL
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    bolt.find_in_functions(|id| {
+        let rule = match bolt.exception_table(id) {
+            Reading::DiesInOverrun => &FATAL,
+            Reading::SurvivesOverrun if bolt.has_relocations => &SURVIVED,
+            _ => return None,
+        };
+        let (name, table) = (
+            bolt.context.function(id).display_name(),
+            bolt.program.fde(id)?.lsda,
+        );
+        Some(rule.of_function(id, format!("the table at {table:#x} of `{name}`")))
+    })
+}

@@ -1,0 +1,60 @@
+//! llvm-bolt exits when it finds no parent for what it takes to be a fragment: `cache.warmup`
+//! without a `cache`, a `scan.cold` whose `scan` was renamed, or two `helper`s after `strip -g`.
+
+use crate::names::{demangle, split_fragment};
+use crate::preflight::bolt::{Bolt, Failure};
+use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+
+static NOT_A_FRAGMENT: Rule = Rule {
+    code: "not-a-fragment",
+    outcome: Outcome::Refuses,
+    headline: "parent function not found for a name that merely contains `.cold` or `.warm`",
+    cause: "llvm-bolt takes every such function for a fragment",
+    help: "rename the symbol",
+};
+
+static MISSING_PARENT: Rule = Rule {
+    code: "missing-parent",
+    outcome: Outcome::Refuses,
+    headline: "parent function not found for a fragment",
+    cause: "llvm-bolt goes by names alone, and the parent's symbol was renamed or removed",
+    help: "rename the fragment, so that it passes for a function of its own",
+};
+
+static NAMESAKE_PARENTS: Rule = Rule {
+    code: "namesake-parents",
+    outcome: Outcome::Refuses,
+    headline: "a fragment has several possible parents, and no FILE symbol tells them apart",
+    cause: "`strip -g` removes FILE symbols",
+    help: "strip with `--keep-file-symbols`, or rename the fragment",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    let failures = (bolt.families.fragments.iter()).filter_map(|it| Some((it, it.parent.err()?)));
+    let problems = failures.map(|(fragment, failure)| {
+        let symbol = fragment.symbol;
+        let rule = match failure {
+            _ if split_fragment(symbol.name).is_none() => &NOT_A_FRAGMENT,
+            Failure::NoParent => &MISSING_PARENT,
+            Failure::Namesakes => &NAMESAKE_PARENTS,
+        };
+        // objcopy ends the old name at the first `=`.
+        let remedy = if symbol.name.contains(&b'=') {
+            Remedy::Rebuild
+        } else {
+            Remedy::Rename
+        };
+        let detail = format!(
+            "`{}` at {:#x}, taken for a part of `{}`",
+            demangle(symbol.name),
+            symbol.address,
+            demangle(fragment.parent_name)
+        );
+        Problem {
+            function: bolt.program.functions.starting_at(symbol.address),
+            detail: Some(detail),
+            ..rule.of_file(remedy)
+        }
+    });
+    problems.collect()
+}

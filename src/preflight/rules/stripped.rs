@@ -1,0 +1,17 @@
+//! llvm-bolt refuses a file without `.symtab`. If told to go on, it relates no fragments.
+
+use crate::preflight::bolt::Bolt;
+use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+
+static RULE: Rule = Rule {
+    code: "stripped",
+    outcome: Outcome::Refuses,
+    headline: "stripped binaries are not supported",
+    cause: "the file has no `.symtab`, and llvm-bolt reads no separate debug file",
+    help: "use the file from before it was stripped, or pass `--allow-stripped`",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    let is_stripped = bolt.program.image.section(".symtab").is_none();
+    Vec::from_iter(is_stripped.then(|| RULE.of_file(Remedy::AllowStripped)))
+}

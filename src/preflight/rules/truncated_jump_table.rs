@@ -1,0 +1,41 @@
+//! llvm-bolt ends a table at an entry that escapes, or that points at the end of another fragment,
+//! as an unreachable case does. It copies what it has read, so later cases jump to garbage.
+
+use crate::preflight::bolt::{Bolt, Table};
+use crate::preflight::problem::{Outcome, Problem, Rule};
+
+static RULE: Rule = Rule {
+    code: "truncated-jump-table",
+    outcome: Outcome::Breaks,
+    headline: "a jump table will lose entries",
+    cause: "llvm-bolt ends a table at the first entry outside the function and the fragments that it knows of",
+    help: "skip the family, or compile it with `-fno-jump-tables`",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    // Tables of pointers are patched where they are, unless there is any table of offsets.
+    let moves_tables = bolt
+        .dispatches
+        .iter()
+        .any(|(_, table)| table.entry_size == 4);
+    let check = |read: &Table<'_>| {
+        read.lost(bolt).next()?;
+        let is_written =
+            |&&id: &&_| bolt.has_relocations && bolt.gets_graph(id) || bolt.overwrites(id);
+        let &owner = read.owners.iter().find(is_written)?;
+        let detail = format!(
+            "the table at {:#x} of `{}` keeps {} of {} entries; the next leads to `{}`",
+            read.table.address,
+            bolt.context.function(owner).display_name(),
+            read.kept,
+            read.table.targets.len(),
+            bolt.context.describe_address(read.table.targets[read.kept]),
+        );
+        Some(RULE.of_function(owner, detail))
+    };
+    bolt.tables
+        .iter()
+        .filter(|_| moves_tables)
+        .filter_map(check)
+        .collect()
+}

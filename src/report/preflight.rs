@@ -1,0 +1,194 @@
+//! The predictions for llvm-bolt, with the commands that remedy them, as text and as JSON.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde_json::json;
+
+use super::json::{self, Hex, Name, SCHEMA};
+use super::text::{self, BOLD, GUTTER, counted, severity_style};
+use crate::checks::Severity;
+use crate::context::BinaryContext;
+use crate::preflight::{Outcome, Preflight, Problem, Remedy};
+
+const MOST_CASES_SHOWN: usize = 5;
+
+pub(crate) struct Report<'r> {
+    pub context: &'r BinaryContext<'r>,
+    pub preflight: &'r Preflight<'r>,
+    pub skip_list: &'r [String],
+    /// Where the skip list was written.
+    pub skip_file: Option<&'r Path>,
+}
+
+impl Report<'_> {
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        let verdict = match self.preflight.outcome() {
+            None => "will work",
+            Some(Outcome::Refuses) => "will refuse this file",
+            Some(Outcome::Crashes) => "will crash or hang",
+            Some(Outcome::Aborts) => "will abort",
+            Some(Outcome::Breaks) => "may write a broken program",
+        };
+        let path = text::path(self.context.binary.path());
+        writeln!(out, "{BOLD}{path}{BOLD:#}: llvm-bolt 22 {verdict}")?;
+        for cases in (self.preflight.problems).chunk_by(|a, b| a.rule.code == b.rule.code) {
+            write_cases(out, cases)?;
+        }
+        for it in &self.preflight.unoptimised {
+            let headline = format!(
+                "{} ({}) will be left unoptimised",
+                counted(it.functions, "function"),
+                text::bytes(it.bytes)
+            );
+            write_headline(out, Severity::Note, it.code, &headline)?;
+            write_advice(out, it.cause, it.help)?;
+        }
+        let commands = self.commands();
+        if !commands.is_empty() {
+            writeln!(
+                out,
+                "\n{BOLD}To get past this{BOLD:#}, adding your usual options to llvm-bolt:"
+            )?;
+        }
+        commands
+            .iter()
+            .try_for_each(|command| writeln!(out, "  {command}"))
+    }
+
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let preflight = self.preflight;
+        let problems = preflight.problems.iter().map(|problem| {
+            let function = problem.function.map(|id| self.context.function(id));
+            json!({
+                "code": problem.rule.code,
+                "outcome": problem.rule.outcome.as_str(),
+                "message": problem.rule.headline,
+                "detail": problem.detail,
+                "function": function.and_then(|it| it.name()).map(Name),
+                "address": function.map(|it| Hex(it.address())),
+                "remedy": problem.remedy.as_str(),
+                "help": problem.rule.help,
+            })
+        });
+        let unoptimised = preflight.unoptimised.iter().map(|it| {
+            json!({"code": it.code, "functions": it.functions, "bytes": it.bytes, "message": it.cause, "help": it.help})
+        });
+        let renames = (preflight.renames.iter())
+            .map(|(old, new)| json!({"from": Name(old), "to": Name(new)}));
+        let document = json!({
+            "schema": SCHEMA,
+            "file": self.context.binary.path().to_string_lossy(),
+            "outcome": preflight.outcome().map_or("works", Outcome::as_str),
+            "problems": Vec::from_iter(problems),
+            "unoptimised": Vec::from_iter(unoptimised),
+            "renames": Vec::from_iter(renames),
+            "skip_funcs": self.skip_list,
+            "commands": self.commands(),
+        });
+        json::write_line(out, &document)
+    }
+
+    /// Shell commands that remedy every problem; none if there is no problem, or no such remedy.
+    fn commands(&self) -> Vec<String> {
+        let preflight = self.preflight;
+        if preflight.problems.is_empty() || preflight.needs(Remedy::Rebuild) {
+            return Vec::new();
+        }
+        let binary = self.context.binary.path();
+        let mut commands = Vec::new();
+        let mut bolt = format!("-o {}", file_word(binary, ".bolt"));
+        if preflight.needs(Remedy::AllowStripped) {
+            bolt += " --allow-stripped";
+        }
+        let mut input = file_word(binary, "");
+        if preflight.needs(Remedy::Skip) {
+            let list = self
+                .skip_file
+                .map_or_else(|| file_word(binary, ".skip"), |path| file_word(path, ""));
+            if self.skip_file.is_none() {
+                commands.push(format!("boltlite preflight {input} --skip-funcs {list}"));
+            }
+            bolt += &format!(" --skip-funcs-file={list}");
+        }
+        if preflight.needs(Remedy::Rename) {
+            let options = preflight
+                .renames
+                .iter()
+                .map(|(old, new)| shell_word(&[b"--redefine-sym=", *old, b"=", new].concat()));
+            let renamed = file_word(binary, ".renamed");
+            commands.push(format!(
+                "llvm-objcopy {} {input} {renamed}",
+                Vec::from_iter(options).join(" ")
+            ));
+            input = renamed;
+        }
+        commands.push(format!("llvm-bolt {input} {bolt}"));
+        commands
+    }
+}
+
+/// The problems of one rule.
+fn write_cases(out: &mut impl Write, cases: &[Problem]) -> io::Result<()> {
+    let rule = cases[0].rule;
+    write_headline(out, Severity::Error, rule.code, rule.headline)?;
+    for detail in cases
+        .iter()
+        .take(MOST_CASES_SHOWN)
+        .flat_map(|it| &it.detail)
+    {
+        writeln!(out, " {GUTTER}-->{GUTTER:#} {detail}")?;
+    }
+    if cases.len() > MOST_CASES_SHOWN {
+        let more = text::number((cases.len() - MOST_CASES_SHOWN) as u64);
+        writeln!(
+            out,
+            " {GUTTER}-->{GUTTER:#} and {more} more, which `--format json` lists"
+        )?;
+    }
+    write_advice(out, rule.cause, rule.help)
+}
+
+fn write_headline(
+    out: &mut impl Write,
+    severity: Severity,
+    code: &str,
+    headline: &str,
+) -> io::Result<()> {
+    let (style, level) = (severity_style(severity), severity.as_str());
+    writeln!(
+        out,
+        "\n{style}{level}[{code}]{style:#}{BOLD}: {headline}{BOLD:#}"
+    )
+}
+
+fn write_advice(out: &mut impl Write, cause: &str, help: &str) -> io::Result<()> {
+    writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}note{BOLD:#}: {cause}")?;
+    writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}help{BOLD:#}: {help}")
+}
+
+/// A path with a suffix, as a word that no tool takes for an option or a response file.
+fn file_word(path: &Path, suffix: &str) -> String {
+    let path = path.as_os_str().as_encoded_bytes();
+    let folder: &[u8] = if matches!(path, [b'-' | b'@', ..]) {
+        b"./"
+    } else {
+        b""
+    };
+    shell_word(&[folder, path, suffix.as_bytes()].concat())
+}
+
+/// `bytes` as one word of a shell command, in printable ASCII.
+fn shell_word(bytes: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=.,/:@".contains(byte);
+    if bytes.iter().all(is_plain) {
+        String::from_utf8_lossy(bytes).into_owned()
+    } else if bytes
+        .iter()
+        .all(|&byte| matches!(byte, b' '..=b'~') && byte != b'\'')
+    {
+        format!("'{}'", String::from_utf8_lossy(bytes))
+    } else {
+        format!("$'{}'", bytes.escape_ascii())
+    }
+}
