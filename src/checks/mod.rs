@@ -12,6 +12,7 @@ pub use finding::{Code, Explanation, Finding, Severity, Site};
 
 use crate::cfg::{Facts, Reference};
 use crate::flow::{Details, Flows};
+use crate::fragments::Adoptable;
 use crate::functions::FunctionId;
 use crate::scan::Program;
 use crate::sorted::distinct;
@@ -97,13 +98,9 @@ impl<'c> Checker<'c> {
 
     /// Whether a reference that involves this function is already explained by its lack of a parent.
     fn lacks_parent(self, address: u64) -> bool {
-        let unattached = &self.facts.relations.unattached;
         let id = self.program().functions.containing(address);
-        id.is_some_and(|id| {
-            unattached
-                .binary_search_by_key(&id, |open| open.fragment)
-                .is_ok()
-        })
+        let status = id.and_then(|id| self.facts.relations.adoptable.get(&id));
+        status.is_some_and(|status| !matches!(status, Adoptable::After { .. }))
     }
 
     fn name(self, id: Option<FunctionId>) -> String {

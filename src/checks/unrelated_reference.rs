@@ -25,8 +25,14 @@ fn judge(checker: Checker<'_>, reference: &Reference) -> Option<Code> {
             .iter()
             .any(|symbol| names::split_fragment(symbol.name).is_none())
     };
+    // Hand-written code gives one function several FDEs in a row.
+    let may_be_parents_tail = || {
+        let before = functions.last_before(functions[target].address);
+        !functions[target].is_named() && before.is_some_and(|id| relations.are_related(id, target))
+    };
     match reference.kind {
         LinkKind::Pad => None,
+        _ if may_be_parents_tail() => None,
         _ if at_start && !functions[target].is_named() => {
             Some(Code::PossibleEmptyFragment).filter(|_| reference.kind.is_transfer())
         }

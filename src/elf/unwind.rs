@@ -22,11 +22,13 @@ pub(crate) struct Fde {
 }
 
 pub(crate) struct Unwind<'a> {
-    /// In the order of `.eh_frame`, which is the order in which compilers emitted the code.
+    /// In the order of `.eh_frame`, which is nearly that in which compilers emitted the code.
     pub fdes: Vec<Fde>,
     pub damage: Vec<Damage>,
     pub section: EhFrame<Bytes<'a>>,
     pub bases: BaseAddresses,
+    /// Whether each FDE follows its own CIE, as gold and lld arrange them.
+    is_grouped: bool,
     cies: FxHashMap<usize, CommonInformationEntry<Bytes<'a>, usize>>,
     /// The rule for the frame address on entry to a function.
     entry_rule: (Register, i64),
@@ -64,6 +66,7 @@ impl<'a> Unwind<'a> {
             damage,
             section,
             bases: bases.set_eh_frame(address),
+            is_grouped: true,
             cies,
             entry_rule,
         };
@@ -77,16 +80,17 @@ impl<'a> Unwind<'a> {
     fn walk(&mut self, base: u64) {
         let (section, bases) = (self.section, self.bases.clone());
         let mut entries = section.entries(&bases);
-        let mut last = 0;
+        let (mut last, mut last_cie) = (0, 0);
         loop {
             let (offset, parsed) = match entries.next() {
                 Ok(None) => return,
                 Ok(Some(CieOrFde::Cie(cie))) => {
-                    last = cie.offset();
+                    (last, last_cie) = (cie.offset(), cie.offset());
                     self.cies.insert(last, cie);
                     continue;
                 }
                 Ok(Some(CieOrFde::Fde(fde))) => {
+                    self.is_grouped &= fde.cie_offset().0 == last_cie;
                     (fde.offset(), fde.parse(|_, _, cie| self.cie(cie)))
                 }
                 Err(error) => (last, Err(error)),
@@ -166,6 +170,22 @@ impl<'a> Unwind<'a> {
         self.frame_changes(fde, fde.address)
             .first()
             .is_some_and(|&first| first == fde.address)
+    }
+
+    /// Whether the linker has taken the FDE away from the one that was emitted before it. Some
+    /// assemblers put a fragment's frame into a CIE of its own, and some linkers sort by CIE.
+    pub fn is_displaced(&self, fde: &Fde) -> bool {
+        let builds_frame = |entry: FrameDescriptionEntry<Bytes<'a>>| {
+            let mut program = entry.cie().instructions(&self.section, &self.bases);
+            // An ordinary CIE only sets the frame address and, on x86-64, the return address.
+            let usual = if self.entry_rule.1 == 0 { 1 } else { 2 };
+            let instructions = std::iter::from_fn(|| program.next().ok()?);
+            instructions
+                .filter(|instruction| *instruction != Cfi::Nop)
+                .nth(usual)
+                .is_some()
+        };
+        self.is_grouped && self.entry(fde).is_some_and(builds_frame)
     }
 
     /// The addresses, up to `last`, at which the code builds and drops its frame by turns.

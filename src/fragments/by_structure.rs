@@ -2,7 +2,8 @@
 //!
 //! A fragment gives itself away: nothing calls it, its FDE often starts with a frame already
 //! built, and it is entered by branches or in the middle. Compilers emit its FDE right after its
-//! parent's, which settles most cases. BOLT does not, so there the links must point one way only.
+//! parent's, which settles most cases. Where BOLT or a linker has upset that order, the links must
+//! point one way only.
 
 use super::links::{Link, LinkKind, Links};
 use super::{Adoptable, Draft, Evidence};
@@ -34,9 +35,14 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
         }
         let is_moved = is_bolt_output && functions[id].declared_kind != FunctionKind::Original;
         let suspect = Suspect::new(program, links, id, is_moved);
+        let is_displaced = || {
+            program
+                .fde(id)
+                .is_some_and(|fde| program.unwind.is_displaced(fde))
+        };
         let previous = position
             .checked_sub(1)
-            .filter(|_| !is_moved)
+            .filter(|_| !(is_moved || suspect.starts_in_frame && is_displaced()))
             .map(|before| in_order[before]);
         let run = previous.map(|previous| {
             let main = draft.main_of(previous);
@@ -161,19 +167,18 @@ impl<'s> Suspect<'s> {
         let returns = self.links.returns_of(self.id).any(is_ours);
         let is_address_taken = self.links.is_address_taken[self.id.index()];
         if self.starts_in_frame {
-            let returns_elsewhere = self
-                .links
-                .returns_of(self.id)
-                .any(|to| !is_ours(to) && self.links.is_called[to.index()]);
+            let inner = self.entering().filter(|link| link.is_inner());
+            let is_bound_elsewhere = (inner.map(|link| link.from))
+                .chain(self.links.returns_of(self.id))
+                .any(|other| !is_ours(other) && self.links.is_called[other.index()]);
             return returns
                 || ours().next().is_some()
-                || !returns_elsewhere
+                || !is_bound_elsewhere
                     && !is_address_taken
                     && (is_apart || self.entering().next().is_some());
         }
-        let is_inner =
-            |link: &Link| !link.at_start || matches!(link.kind, LinkKind::Pad | LinkKind::Table);
-        let is_bound = returns || ours().any(is_inner);
+        let is_bound =
+            returns || ours().any(|link| link.is_inner() || link.kind == LinkKind::Table);
         if !is_apart {
             // Hand-written neighbours share tails, but are not entered at both ends.
             let is_entered =
@@ -212,9 +217,7 @@ impl<'s> Suspect<'s> {
             )
         };
         let at_start = sources(&|link| link.at_start || link.kind == LinkKind::Pad);
-        let inner = self
-            .entering()
-            .filter(|link| !link.at_start || link.kind == LinkKind::Pad);
+        let inner = self.entering().filter(|link| link.is_inner());
         let bound = mains(
             &mut inner
                 .map(|link| link.from)

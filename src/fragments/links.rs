@@ -47,6 +47,13 @@ pub(crate) struct Link {
     pub at_start: bool,
 }
 
+impl Link {
+    /// Whether it is no way into an ordinary function, nor to an empty fragment next door.
+    pub fn is_inner(&self) -> bool {
+        !self.at_start || self.kind == LinkKind::Pad
+    }
+}
+
 /// The transfers between functions, the calls to named fragments, and which starts are referred to.
 pub(super) struct Links {
     by_source: Vec<Link>,
@@ -151,7 +158,14 @@ impl Links {
                 LinkKind::Call if at_start && functions[to].declared_kind.is_fragment() => {
                     self.by_source.push(link)
                 }
-                LinkKind::Call => self.is_called[to.index()] |= at_start,
+                // Without section names, the PLT is one function whose stubs are called.
+                LinkKind::Call => {
+                    self.is_called[to.index()] |= at_start
+                        || program
+                            .image
+                            .section_at(target)
+                            .is_some_and(|section| section.name.is_empty())
+                }
                 LinkKind::Address | LinkKind::Constant => {
                     self.is_address_taken[to.index()] |= at_start
                 }

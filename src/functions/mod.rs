@@ -145,6 +145,11 @@ impl<'a> Functions<'a> {
             }
     }
 
+    pub fn last_before(&self, address: u64) -> Option<FunctionId> {
+        let (index, _) = self.index.at_or_before(address.checked_sub(1)?)?;
+        Some(FunctionId::new(index))
+    }
+
     /// The start of the first function after `address`.
     pub fn next_start(&self, address: u64) -> Option<u64> {
         let next = self

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::Scanner;
+use super::{Scan, Scanner};
 use crate::arch::{Flow, Record};
 use crate::elf::{Image, SymbolKind};
 use crate::functions::Functions;
@@ -112,17 +112,14 @@ impl Search<'_, '_> {
             if self.walked_end(start).is_some() {
                 continue;
             }
-            let (end, records) = self.walk(start);
-            let is_garbage = records
-                .iter()
-                .any(|record| matches!(record.flow, Flow::Undecodable | Flow::Data));
+            let (end, scan) = self.walk(start);
             self.walked.insert(start, end);
-            if evidence == Evidence::Entry || !is_garbage {
+            if evidence == Evidence::Entry || self.is_plausible(start..end, &scan) {
                 self.starts.insert(start);
                 let leaves = |record: &&Record| {
                     record.flow != Flow::Jump || !(start..end).contains(&record.target)
                 };
-                records
+                scan.records
                     .iter()
                     .filter(leaves)
                     .for_each(|record| self.follow(record));
@@ -143,8 +140,24 @@ impl Search<'_, '_> {
         self.starts.iter().filter_map(extent).collect()
     }
 
+    /// Data often decodes, but its branches go astray.
+    fn is_plausible(&self, range: Range<u64>, scan: &Scan<'_>) -> bool {
+        scan.records.iter().all(|record| match record.flow {
+            Flow::Undecodable | Flow::Data => false,
+            Flow::Branch | Flow::Jump | Flow::Call if range.contains(&record.target) => {
+                scan.is_boundary(record.target - range.start)
+            }
+            Flow::Branch | Flow::Jump | Flow::Call => {
+                let holder = self.functions.containing(record.target);
+                self.image.is_code(record.target)
+                    && holder.is_none_or(|id| self.functions[id].address == record.target)
+            }
+            _ => true,
+        })
+    }
+
     /// Decodes from `start` until control can go no further, or the next function begins.
-    fn walk(&self, start: u64) -> (u64, Vec<Record>) {
+    fn walk(&self, start: u64) -> (u64, Scan<'static>) {
         let next = [
             self.functions.next_start(start),
             self.starts.range(start + 1..).next().copied(),
@@ -157,11 +170,10 @@ impl Search<'_, '_> {
         let mut window = 256;
         loop {
             let end = limit.min(start.saturating_add(window));
-            let mut records = self
+            let mut scan = self
                 .scanner
-                .scan_alone(self.image, self.functions, start..end, &[])
-                .records
-                .into_owned();
+                .scan_alone(self.image, self.functions, start..end, &[]);
+            let records = scan.records.to_mut();
             let mut furthest = start;
             let last = records.iter().position(|record| {
                 if matches!(record.flow, Flow::Branch | Flow::Jump) && record.target < limit {
@@ -178,9 +190,9 @@ impl Search<'_, '_> {
                 // Near the window's edge, the last instruction may have been cut.
                 Some(last) if end == limit || start + u64::from(records[last].end()) + 16 < end => {
                     records.truncate(last + 1);
-                    return (start + u64::from(records[last].end()), records);
+                    return (start + u64::from(records[last].end()), scan);
                 }
-                _ if end == limit => return (end, records),
+                _ if end == limit => return (end, scan),
                 _ => window *= 4,
             }
         }
