@@ -19,7 +19,7 @@ use crate::elf::{Architecture, Image};
 pub(crate) struct AddressRanges {
     pub image: Range<u64>,
     pub code: Range<u64>,
-    pub got: Range<u64>,
+    pub got: Got,
     /// Whether addresses can appear as plain constants.
     pub is_absolute: bool,
 }
@@ -29,9 +29,20 @@ impl AddressRanges {
         Self {
             image: image.span(|_| true),
             code: image.span(|section| section.is_code()),
-            got: image.span(|section| section.name.starts_with(b".got")),
+            got: Got([".got", ".got.plt"]
+                .map(|name| image.span(|section| section.name == name.as_bytes()))),
             is_absolute: !image.is_position_independent,
         }
+    }
+}
+
+/// The two parts of the global offset table, between which lld puts ordinary data.
+pub(crate) struct Got([Range<u64>; 2]);
+
+impl Got {
+    #[inline]
+    pub fn contains(&self, address: &u64) -> bool {
+        self.0.iter().any(|part| part.contains(address))
     }
 }
 

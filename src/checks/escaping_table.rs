@@ -23,8 +23,10 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
         for table in &details.hints.tables {
             users.push((table.address, leader, table.jumps[0]));
             let leaving = run_of(&outward, |it| it.site, table.jumps[0]).iter();
+            // A relative entry of zero stands in for a case that cannot happen.
             let leaving = leaving.filter(|it| {
                 table.bound == TableBound::Proved
+                    && it.target != table.address
                     && !functions.may_have_been_empty_fragment(&checker.program().image, it.target)
             });
             escapes.extend(

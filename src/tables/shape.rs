@@ -30,6 +30,8 @@ pub(super) enum Shape {
     Copied(Place),
     /// Part of it was.
     Incomplete,
+    /// It is read from an address that was.
+    LoadedFromAfar,
     Dispatch(Dispatch),
     /// A pointer read from somewhere that is no table, or a call's result.
     Pointer,
@@ -85,7 +87,13 @@ impl Trace {
         match (self.sum(Terms { constant, values }), self.sum(table)) {
             // A fixed offset from an unknown pointer is a field, not an entry.
             (_, Some(table)) if index.is_none() && is_alone && table.places.len() == 1 => otherwise,
-            (_, Some(table)) if index.is_none() && table.places.len() > 1 => Shape::Incomplete,
+            (_, Some(table)) if index.is_none() && table.places.len() > 1 => {
+                if is_alone {
+                    Shape::LoadedFromAfar
+                } else {
+                    Shape::Incomplete
+                }
+            }
             (Some(origin), Some(table)) => Shape::Dispatch(Dispatch {
                 origin,
                 table,

@@ -3,9 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::bounds::Proof;
-use super::entries::{Extent, Layout, Reading, Targets};
+use super::entries::{Extent, Layout, Reading};
 use super::shape::{Dispatch, Shape, Sum};
 use super::slicer::{Definition, Slicer};
+use super::targets::Targets;
 use super::trace::Place;
 use crate::cfg::{BlockId, Cfg, Facts, Hints, JumpTable};
 use crate::functions::FunctionId;
@@ -138,7 +139,7 @@ impl<'s, 'c> Solver<'s, 'c> {
                 }
                 return;
             }
-            Shape::Copied(_) => {}
+            Shape::Copied(_) | Shape::LoadedFromAfar => {}
             Shape::Incomplete => self.found.is_computed = true,
             Shape::Dispatch(dispatch) => {
                 let is_relative =
@@ -265,11 +266,10 @@ impl<'s, 'c> Solver<'s, 'c> {
                 extent
             };
             joined = Some(joined.map_or(extent, |joined| joined.either(extent)));
-            if extent.bound.is_none_or(|bound| bound.proof == Proof::Width) && path.len() > 1
-                || !is_guarded(extent)
-                    && own.bound == extent.bound
-                    && own.bound.is_some_and(|b| b.proof == Proof::Mask)
-            {
+            let proof = extent.bound.map(|bound| bound.proof);
+            let is_unbounded = proof.is_none_or(|proof| proof == Proof::Width) && path.len() > 1;
+            let is_only_masked = proof == Some(Proof::Mask) && extent.bound == own.bound;
+            if is_unbounded || is_only_masked {
                 return joined.unwrap_or(own).either(own);
             }
         }
