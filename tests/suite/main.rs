@@ -2,6 +2,11 @@
 
 mod cases;
 mod icf;
+mod decoding;
+mod equivalence;
+mod jump_tables;
 mod layout;
+mod loading;
 mod stale;
+mod stripped;
 mod support;

@@ -9,6 +9,7 @@ use std::process::Command;
 use goblin::elf::Elf;
 use goblin::elf::section_header::SHN_UNDEF;
 use goblin::elf::sym::STT_FILE;
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -20,6 +21,25 @@ pub fn repository(path: &str) -> PathBuf {
 /// The prebuilt binary of `inputs/NAME`.
 pub fn input(name: &str) -> PathBuf {
     repository("inputs").join(name).join("bin")
+}
+
+/// The prebuilt binary of every input, in the order of their names.
+pub fn inputs() -> Vec<PathBuf> {
+    let folders = fs::read_dir(repository("inputs")).expect("the inputs are there");
+    let binaries = folders.map(|folder| folder.expect("a folder").path().join("bin"));
+    let mut binaries: Vec<PathBuf> = binaries.filter(|binary| binary.exists()).collect();
+    binaries.sort();
+    binaries
+}
+
+/// Settings for a property test that runs the same `cases` every time.
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 /// What a finished process left behind.
