@@ -58,6 +58,7 @@ mod graph;
 pub mod hashing;
 mod icf;
 pub mod layout;
+mod lookup;
 mod names;
 pub mod preflight;
 mod profile;

@@ -114,18 +114,42 @@ pub(crate) fn demangle(name: &[u8]) -> String {
 
 /// A test for symbols that demangle to `wanted`, with or without their parameter list.
 pub(crate) fn demangles_to(wanted: &str) -> impl Fn(&[u8]) -> bool + Sync {
-    // Demangling every symbol would cost more than the analysis. The name's last plain
-    // identifier stands unchanged in the mangled form, which rules out nearly all of them.
-    let path = wanted.split(['(', '<', '[']).next().unwrap_or_default();
-    let mut words = path.rsplit(|c: char| !c.is_alphanumeric() && c != '_');
-    let is_plain = !path.contains("operator") && !path.starts_with("std::") && !path.contains(' ');
-    let word = memchr::memmem::Finder::new(words.next().filter(|_| is_plain).unwrap_or_default());
+    let may_match = may_spell(wanted);
     move |symbol| {
-        word.find(symbol).is_some()
+        may_match(symbol)
             && demangle(symbol).strip_prefix(wanted).is_some_and(|rest| {
                 rest.is_empty() || rest.starts_with('(') && split_fragment(symbol).is_none()
             })
     }
+}
+
+/// A quick test that rules out nearly all the symbols whose demangled form cannot hold `name`.
+/// Demangling them all would cost more than the analysis.
+pub(crate) fn may_spell(name: &str) -> impl Fn(&[u8]) -> bool + Sync {
+    let words: Vec<_> = path_components(name)
+        .map(memchr::memmem::Finder::new)
+        .collect();
+    move |symbol| words.iter().rev().all(|word| word.find(symbol).is_some())
+}
+
+/// The identifiers of a demangled name that are sure to be spelled out in the mangled one.
+fn path_components(name: &str) -> impl Iterator<Item = &str> {
+    const ABBREVIATED: &str = "std allocator string basic_string char_traits istream ostream \
+        iostream basic_istream basic_ostream basic_iostream nullptr_t operator new delete const \
+        volatile restrict decltype for static_cast dynamic_cast const_cast reinterpret_cast";
+    let mut start = 0;
+    let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+    pieces.filter_map(move |piece| {
+        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
+        let (before, after) = (&name[..start], &name[start + word.len()..]);
+        start += piece.len();
+        let is_component = before.ends_with("::")
+            || after.starts_with("::")
+            || after.starts_with('<')
+            || before.is_empty() && (after.is_empty() || after.starts_with(['(', '.']));
+        let is_spelled = word.is_ascii() && !ABBREVIATED.split(' ').any(|it| it == word);
+        (is_component && is_spelled && !word.is_empty()).then_some(word)
+    })
 }
 
 /// Back-references let a short name expand exponentially; such a name stays mangled.

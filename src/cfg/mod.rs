@@ -269,7 +269,7 @@ impl<'c> Cfg<'c> {
     }
 
     /// All but those of tables.
-    fn own_edges(&self, id: BlockId) -> impl Iterator<Item = Edge> {
+    pub(crate) fn own_edges(&self, id: BlockId) -> impl Iterator<Item = Edge> {
         let block = &self[id];
         let taken = (block.taken != NO_BLOCK).then_some(Edge {
             to: block.taken,
@@ -291,6 +291,12 @@ impl<'c> Cfg<'c> {
         edges.iter().map(|edge| edge.1)
     }
 
+    /// The blocks that a table leads to, by its position among the family's tables.
+    pub(crate) fn table_targets(&self, table: usize) -> &[BlockId] {
+        &self.table_targets[table]
+    }
+
+    /// The tables that a block jumps through, by their positions among the family's.
     pub(crate) fn tables_of(&self, id: BlockId) -> impl Iterator<Item = usize> {
         let tables = if self[id].exit == Exit::Indirect {
             run_of(&self.dispatches, |entry| entry.0, id)

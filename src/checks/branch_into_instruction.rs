@@ -22,6 +22,6 @@ pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
     Explanation {
         message: format!("a branch in {} lands inside an instruction of {}", checker.name(finding.function), checker.name(finding.other)),
         notes: checker.overlap(finding).into_iter().collect(),
-        help: "aim the branch at a label; if the overlap is meant, keep a rewriter away from this function".to_owned(),
+        help: "aim the branch at a label; if the overlap is meant, have the rewriter skip this function".to_owned(),
     }
 }

@@ -112,13 +112,18 @@ pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
     } else {
         notes.insert(
             0,
-            "the code before the jump proves that the entry can be used".to_owned(),
+            "the range of the index is proved, so the entry belongs to this table".to_owned(),
         );
-        format!(
-            "the jump table at {table:#x} of {source} has an entry outside its family, in {other}"
-        )
+        match finding.other {
+            Some(_) => format!(
+                "the jump table at {table:#x} leads from {source} into the unrelated {other}"
+            ),
+            None => format!(
+                "the jump table at {table:#x} leads from {source} to an address outside every function"
+            ),
+        }
     };
-    let help = "give each function a table that points only at its own labels, or keep a rewriter away from both";
+    let help = "give each function a table that points only at its own labels, or have the rewriter skip both";
     Explanation {
         message,
         notes,

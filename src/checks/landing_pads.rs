@@ -30,17 +30,25 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
 
 pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
     let (source, holder) = (checker.name(finding.function), checker.name(finding.other));
-    let (message, notes) = match finding.code {
-        Code::LandingPadOutsideFamily => (
-            format!("a landing pad of {source} lies outside its family, in {holder}"),
+    let (message, mut notes) = match (finding.code, finding.other) {
+        (Code::LandingPadOutsideFamily, Some(_)) => (
+            format!("a landing pad of {source} lies in the unrelated {holder}"),
             checker.lineages(finding),
         ),
+        (Code::LandingPadOutsideFamily, None) => (
+            format!("a landing pad of {source} lies outside every function"),
+            Vec::new(),
+        ),
         _ => (
-            format!("a landing pad of {source} is inside an instruction of {holder}"),
+            format!("a landing pad of {source} lies inside an instruction"),
             checker.overlap(finding).into_iter().collect(),
         ),
     };
-    let help = "correct LPStart or the pad's offset in the call-site table: an exception thrown here resumes in the wrong place";
+    let fde = finding.function.and_then(|id| checker.program().fde(id));
+    notes.extend(
+        fde.map(|fde| format!("the pad comes from the exception table at {:#x}", fde.lsda)),
+    );
+    let help = "correct the pad's offset or LPStart in that table; if a tool rewrote this file, check its input too";
     Explanation {
         message,
         notes,

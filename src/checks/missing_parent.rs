@@ -31,7 +31,7 @@ pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
         return Explanation {
             message: format!("the fragment {name} has no parent"),
             notes: vec![
-                "no function has its name without the suffix, and no branch ties it to one"
+                "no function has this name without its suffix, and no branch ties the fragment to one"
                     .to_owned(),
             ],
             help:

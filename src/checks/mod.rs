@@ -110,27 +110,37 @@ impl<'c> Checker<'c> {
         )
     }
 
-    /// Says which family a function is in, and why.
-    fn lineage(self, id: Option<FunctionId>) -> Option<String> {
-        let name = self.name(id);
-        Some(match self.facts.relations.parents_of(id?).first() {
-            Some(link) => format!(
+    /// Says whose fragment a function is, and why. `None` if it is no fragment.
+    fn lineage(self, id: FunctionId) -> Option<String> {
+        let name = self.name(Some(id));
+        match self.facts.relations.parents_of(id).first() {
+            Some(link) => Some(format!(
                 "{name} is a fragment of {} ({})",
                 self.name(Some(link.parent)),
                 link.evidence.describe()
-            ),
-            None if self.facts.relations.kind(id?).is_fragment() => {
-                format!("{name} is a fragment with no known parent")
-            }
-            None => format!("{name} is a function of its own"),
-        })
+            )),
+            None => (self.facts.relations.kind(id).is_fragment())
+                .then(|| format!("{name} is a fragment with no known parent")),
+        }
     }
 
+    /// Says why the finding's two functions are unrelated.
     fn lineages(self, finding: &Finding) -> Vec<String> {
-        [finding.other, finding.function]
-            .into_iter()
-            .filter_map(|id| self.lineage(id))
-            .collect()
+        let Some((source, target)) = finding.function.zip(finding.other) else {
+            return Vec::new();
+        };
+        let name = |id| self.name(Some(id));
+        let separate = |id| format!("{} is a separate function, outside that family", name(id));
+        match (self.lineage(target), self.lineage(source)) {
+            (Some(first), Some(second)) => vec![first, second],
+            (Some(first), None) => vec![first, separate(source)],
+            (None, Some(second)) => vec![second, separate(target)],
+            (None, None) => vec![format!(
+                "{} and {} are separate functions: neither is a fragment",
+                name(source),
+                name(target)
+            )],
+        }
     }
 
     /// Says which instruction the first site's target falls into.
@@ -140,7 +150,7 @@ impl<'c> Checker<'c> {
             .rev()
             .find(|&at| self.program().is_boundary(id, at))?;
         Some(format!(
-            "{target:#x} is {} bytes into `{}` at {start:#x}, which is also reachable",
+            "{target:#x} is at offset {} of `{}`, which starts at {start:#x} and also runs",
             target - start,
             self.program().instruction_text(start)
         ))

@@ -69,30 +69,34 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
 
 pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
     let name = checker.name(finding.function);
-    let (message, help) = match finding.code {
+    let (message, note, help) = match finding.code {
         Code::UnresolvedIndirectJump => (
             format!("the targets of an indirect jump in {name} are unknown"),
             "code that only this jump reaches is not checked",
+            "if it jumps to labels of this function, have the rewriter skip the function",
         ),
         Code::UndecodableInstruction => (
             format!("{name} has reachable bytes that are no known instruction"),
             "code that only follows these bytes is not checked",
+            "if the bytes are data, move them to a data section",
         ),
         Code::FoldedFragment => (
             format!(
                 "{name} shares {}, which gold folded with its own fragment",
                 checker.name(finding.other)
             ),
+            "the two functions are treated as one family",
             "link without --icf, or with lld, to keep a name for each fragment",
         ),
         _ => (
             damage(checker, finding.address),
             "the function that it describes is analysed without it",
+            "compare `readelf --debug-dump=frames`, and link the file again",
         ),
     };
     Explanation {
         message,
-        notes: Vec::new(),
+        notes: vec![note.to_owned()],
         help: help.to_owned(),
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
         ),
         _ => (
             format!("interprocedural reference between unrelated fragments: {source} and {target}"),
-            "give the shared code a function symbol of its own, or keep a rewriter away from both families",
+            "make the target a function of its own (in assembly, with `.type` and `.size`), or have the rewriter skip both families",
         ),
     };
     Explanation {

@@ -2,15 +2,19 @@
 
 mod analyze;
 mod carry;
+mod completions;
+mod explain;
 mod graph;
 mod hash;
 mod icf;
 mod input;
 mod layout;
+mod man;
 mod output;
 mod preflight;
 mod profile;
 mod session;
+mod show;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -42,24 +46,32 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Analyze(analyze::Arguments),
+    Show(show::Arguments),
     Graph(graph::Arguments),
     Layout(layout::Arguments),
     Hash(hash::Arguments),
     Match(carry::Arguments),
     Icf(icf::Arguments),
     Preflight(preflight::Arguments),
+    Explain(explain::Arguments),
+    Completions(completions::Arguments),
+    Man(man::Arguments),
 }
 
 impl Command {
     fn run(self, session: &Session) -> anyhow::Result<Status> {
         match self {
             Self::Analyze(arguments) => analyze::run(&arguments, session),
+            Self::Show(arguments) => show::run(&arguments, session),
             Self::Graph(arguments) => graph::run(&arguments, session),
             Self::Layout(arguments) => layout::run(&arguments, session),
             Self::Hash(arguments) => hash::run(&arguments, session),
             Self::Match(arguments) => carry::run(&arguments, session),
             Self::Icf(arguments) => icf::run(&arguments, session),
             Self::Preflight(arguments) => preflight::run(&arguments, session),
+            Self::Explain(arguments) => explain::run(&arguments, session),
+            Self::Completions(arguments) => completions::run(&arguments),
+            Self::Man(arguments) => man::run(&arguments),
         }
     }
 }

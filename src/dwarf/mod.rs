@@ -2,6 +2,7 @@
 
 mod index;
 mod info;
+mod lines;
 mod records;
 mod sections;
 mod spelling;
@@ -10,6 +11,7 @@ mod units;
 mod variables;
 
 pub(crate) use info::DebugInfo;
+pub(crate) use lines::{SourceLine, source_lines};
 pub(crate) use records::{Member, MemberKind, Record, RecordId, RecordKind, Records, Shape};
 pub use sections::DwarfError;
 pub(crate) use sections::{Reader, Sections};

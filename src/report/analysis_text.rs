@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 
+use super::diagnostic::{Diagnostic, Excerpt, diagnostics, place};
 use super::levels::Levels;
-use super::text::{self, BOLD, GUTTER, counted, number, severity_style};
-use crate::checks::{Finding, Severity};
+use super::text::{self, BOLD, DIM, GUTTER, counted, number, severity_style};
+use crate::checks::Severity;
 use crate::context::BinaryContext;
-
-const MOST_SITES_SHOWN: usize = 5;
 
 /// Findings below `least` are counted, but not listed.
 pub(crate) fn write(
@@ -36,14 +35,10 @@ pub(crate) fn write(
         counted(warnings, "warning"),
         counted(notes, "note")
     )?;
-    for (finding, severity) in levels
+    let listed = levels
         .apply(context)
-        .filter(|&(_, severity)| severity >= least)
-    {
-        writeln!(out)?;
-        write_finding(out, context, finding, severity)?;
-    }
-    Ok(())
+        .filter(|&(_, severity)| severity >= least);
+    write_diagnostics(out, context, &diagnostics(context, listed))
 }
 
 fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Result<()> {
@@ -113,69 +108,82 @@ fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Resul
     )
 }
 
-pub(crate) fn write_finding(
+/// Each finding after an empty line, then where to read more.
+pub(super) fn write_diagnostics(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
-    finding: &Finding,
-    severity: Severity,
+    diagnostics: &[Diagnostic<'_>],
 ) -> io::Result<()> {
-    let (words, style) = (context.explain(finding), severity_style(severity));
+    for diagnostic in diagnostics {
+        writeln!(out)?;
+        write_diagnostic(out, context, diagnostic)?;
+    }
+    match diagnostics.iter().max_by_key(|it| it.severity) {
+        Some(worst) => writeln!(
+            out,
+            "\nFor the causes and remedies of a finding, run `boltlite explain {}`.",
+            worst.finding.code.as_str()
+        ),
+        None => Ok(()),
+    }
+}
+
+fn write_diagnostic(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    diagnostic: &Diagnostic<'_>,
+) -> io::Result<()> {
+    let (words, style) = (&diagnostic.words, severity_style(diagnostic.severity));
     writeln!(
         out,
         "{style}{}[{}]{style:#}{BOLD}: {}{BOLD:#}",
-        severity.as_str(),
-        finding.code.as_str(),
+        diagnostic.severity.as_str(),
+        diagnostic.finding.code.as_str(),
         words.message
     )?;
-    let shown = &finding.sites[..finding.sites.len().min(MOST_SITES_SHOWN)];
-    let width = shown
-        .last()
-        .map_or(2, |last| format!("{:#x}", last.from).len());
+    let last = diagnostic.excerpts.last();
+    let width = last.map_or(2, |last| format!("{:#x}", last.address).len());
     let margin = " ".repeat(width);
-    let place = context
-        .function_containing(finding.address)
-        .map(|_| format!(" ({})", context.describe_address(finding.address)));
-    writeln!(
-        out,
-        "{margin}{GUTTER}-->{GUTTER:#} {}:{:#x}{}",
+    let (file, place) = (
         text::path(context.binary.path()),
-        finding.address,
-        place.unwrap_or_default()
-    )?;
-    for site in shown {
-        writeln!(out, "{margin} {GUTTER}|{GUTTER:#}")?;
-        let instruction = context.program.instruction_text(site.from);
-        writeln!(
-            out,
-            "{GUTTER}{:#width$x} |{GUTTER:#} {instruction}",
-            site.from
-        )?;
-        if site.to != site.from {
-            let carets = "^".repeat(instruction.len());
-            writeln!(
-                out,
-                "{margin} {GUTTER}|{GUTTER:#} {style}{carets} leads to {:#x} ({}){style:#}",
-                site.to,
-                context.describe_address(site.to)
-            )?;
+        place(context, diagnostic.address()),
+    );
+    match diagnostic.source() {
+        Some(source) => {
+            writeln!(out, "{margin}{GUTTER}-->{GUTTER:#} {source}")?;
+            writeln!(out, "{margin}{GUTTER}:::{GUTTER:#} {file}:{place}")?;
         }
+        None => writeln!(out, "{margin}{GUTTER}-->{GUTTER:#} {file}:{place}")?,
     }
-    writeln!(out, "{margin} {GUTTER}|{GUTTER:#}")?;
-    let hidden = (finding.sites.len() > shown.len()).then(|| {
-        format!(
-            "and {} like these",
-            counted((finding.sites.len() - shown.len()) as u64, "more site")
-        )
-    });
-    for note in hidden.iter().chain(&words.notes) {
+    let bar = format!("{margin} {GUTTER}|{GUTTER:#}");
+    writeln!(out, "{bar}")?;
+    for (position, excerpt) in diagnostic.excerpts.iter().enumerate() {
+        let Excerpt {
+            address,
+            instruction,
+            label,
+            ..
+        } = excerpt;
+        write!(out, "{GUTTER}{address:#width$x} |{GUTTER:#} {instruction}")?;
+        if let Some(source) = excerpt.source.as_ref().filter(|_| position > 0) {
+            write!(out, "  {DIM}# {source}{DIM:#}")?;
+        }
+        let carets = "^".repeat(instruction.len());
+        write!(out, "\n{bar} {style}{carets} {label}{style:#}")?;
+        if let Some(source) = &excerpt.target_source {
+            write!(out, " at {source}")?;
+        }
+        writeln!(out)?;
+    }
+    if last.is_some() {
+        writeln!(out, "{bar}")?;
+    }
+    let notes = words.notes.iter().map(|note| ("note", note));
+    for (kind, text) in notes.chain([("help", &words.help)]) {
         writeln!(
             out,
-            "{margin} {GUTTER}={GUTTER:#} {BOLD}note{BOLD:#}: {note}"
+            "{margin} {GUTTER}={GUTTER:#} {BOLD}{kind}{BOLD:#}: {text}"
         )?;
     }
-    writeln!(
-        out,
-        "{margin} {GUTTER}={GUTTER:#} {BOLD}help{BOLD:#}: {}",
-        words.help
-    )
+    Ok(())
 }

@@ -3,6 +3,8 @@
 pub(crate) mod analysis_json;
 pub(crate) mod analysis_text;
 pub(crate) mod carried;
+pub(crate) mod diagnostic;
+pub(crate) mod disassembly;
 pub(crate) mod dot;
 pub(crate) mod fragment_graph;
 pub(crate) mod hashes;
@@ -11,5 +13,7 @@ pub(crate) mod json;
 pub(crate) mod layout_data;
 pub(crate) mod layout_text;
 pub(crate) mod levels;
+pub(crate) mod listing;
+pub(crate) mod manual;
 pub(crate) mod preflight;
 pub(crate) mod text;

@@ -1,12 +1,14 @@
 //! Every integration test, linked as one program.
 
 mod cases;
-mod icf;
 mod decoding;
 mod equivalence;
+mod icf;
 mod jump_tables;
 mod layout;
 mod loading;
+mod manuals;
+mod show;
 mod stale;
 mod stripped;
 mod support;

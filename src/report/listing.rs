@@ -1,0 +1,515 @@
+//! One family as an annotated disassembly.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::analysis_text::write_diagnostics;
+use super::diagnostic::{Diagnostic, diagnostics};
+use super::disassembly::{self, Label, Line};
+use super::dot::shortened;
+use super::text::{BOLD, DIM, GUTTER, counted, severity_style};
+use crate::arch::{Flow, Record};
+use crate::calls::Callee;
+use crate::cfg::{BlockId, Cfg, EdgeKind, Exit, JumpTable};
+use crate::context::{BinaryContext, Function};
+use crate::elf::CallSite;
+use crate::functions::FunctionId;
+use crate::names::{self, FunctionKind};
+use crate::sorted::{distinct, run_of};
+
+const COMMENT: Style = AnsiColor::Green.on_default();
+const CROSSING: Style = AnsiColor::Magenta.on_default().bold();
+const COMMENT_COLUMN: usize = 36;
+const MOST_ALIASES: usize = 8;
+const MOST_SOURCES: usize = 4;
+
+/// Lists the family that `id` is in.
+pub(crate) fn write(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    id: FunctionId,
+) -> io::Result<()> {
+    let is_member = |other: &FunctionId| context.are_related_fragments(id, *other);
+    let findings = context.findings().iter();
+    let findings = findings.filter(|it| it.function.iter().chain(&it.other).any(is_member));
+    let diagnostics = diagnostics(context, findings.map(|it| (it, it.code.severity())));
+    let (cfg, tables) = (context.cfg(id), context.tables_of(id));
+    let mut listing = Listing::new(context, &cfg, tables, &diagnostics);
+    listing.write_heading(out, id)?;
+    let blocks: Vec<BlockId> = cfg.block_ids().collect();
+    for blocks in blocks.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
+        listing.write_member(out, context.function(cfg[blocks[0]].function), blocks)?;
+    }
+    let mut tables: Vec<&JumpTable> = tables.iter().collect();
+    tables.sort_by_key(|table| table.address);
+    for table in tables {
+        listing.write_table(out, table)?;
+    }
+    write_diagnostics(out, context, &diagnostics)
+}
+
+/// One end of a finding.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Mark {
+    /// The start of the instruction.
+    address: u64,
+    /// The position in `Listing::diagnostics`.
+    diagnostic: usize,
+    is_target: bool,
+}
+
+/// The vectors are sorted.
+struct Listing<'l> {
+    context: &'l BinaryContext<'l>,
+    cfg: &'l Cfg<'l>,
+    diagnostics: &'l [Diagnostic<'l>],
+    marks: Vec<Mark>,
+    /// The diagnostics whose headline has been written.
+    introduced: FxHashSet<usize>,
+    /// Each jump, with a table that it uses.
+    dispatches: Vec<(u64, &'l JumpTable)>,
+    /// Each block, with one in another fragment that branches to it.
+    crossings: Vec<(BlockId, BlockId)>,
+    pads: Vec<u64>,
+    table_addresses: Vec<u64>,
+    table_targets: Vec<u64>,
+    names: FxHashMap<FunctionId, String>,
+    address_width: usize,
+}
+
+impl<'l> Listing<'l> {
+    fn new(
+        context: &'l BinaryContext<'l>,
+        cfg: &'l Cfg<'l>,
+        tables: &'l [JumpTable],
+        diagnostics: &'l [Diagnostic<'l>],
+    ) -> Self {
+        let mut dispatches: Vec<_> = tables
+            .iter()
+            .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
+            .collect();
+        dispatches.sort_by_key(|&(jump, table)| (jump, table.address));
+        let crossings = cfg.block_ids().flat_map(|from| {
+            let branches = cfg.own_edges(from).filter(|it| it.kind == EdgeKind::Taken);
+            branches
+                .filter(move |edge| cfg[edge.to].function != cfg[from].function)
+                .map(move |edge| (edge.to, from))
+        });
+        let members = cfg.members().iter();
+        let sites = members.flat_map(|member| context.program.call_sites(member.id));
+        let end = cfg.members().last().map_or(0, |member| member.end());
+        Self {
+            context,
+            cfg,
+            diagnostics,
+            marks: marks(cfg, diagnostics),
+            introduced: FxHashSet::default(),
+            dispatches,
+            crossings: distinct(crossings),
+            pads: distinct(sites.filter_map(|site| site.pad)),
+            table_addresses: distinct(tables.iter().map(|table| table.address)),
+            table_targets: distinct(tables.iter().flat_map(|table| &table.targets).copied()),
+            names: FxHashMap::default(),
+            address_width: format!("{end:#x}").len(),
+        }
+    }
+
+    fn write_heading(&mut self, out: &mut impl Write, id: FunctionId) -> io::Result<()> {
+        let main = self.context.function(self.context.relations.main_of(id));
+        let members = self.cfg.members();
+        let parts = match members.len() {
+            1 => "not split".to_owned(),
+            count => counted(count as u64, "part"),
+        };
+        writeln!(
+            out,
+            "{BOLD}{}{BOLD:#}: {parts}, {}, {}",
+            main.display_name(),
+            counted(main.family().map(Function::size).sum(), "byte"),
+            counted(self.cfg.blocks().len() as u64, "block"),
+        )?;
+        for member in main.family().filter(|_| members.len() > 1) {
+            write_row(out, member, self.address_width)?;
+            writeln!(out, "{}", self.name(member.id()))?;
+        }
+        Ok(())
+    }
+
+    fn write_member(
+        &mut self,
+        out: &mut impl Write,
+        member: Function<'_>,
+        blocks: &[BlockId],
+    ) -> io::Result<()> {
+        self.write_identity(out, member)?;
+        let program = &self.context.program;
+        let sites: Vec<CallSite> = program.call_sites(member.id()).collect();
+        for &block in blocks {
+            self.write_label(out, block)?;
+            let mut records = self.cfg.records(block).peekable();
+            for line in disassembly::lines(self.context, self.cfg, block) {
+                let mut remarks = Vec::new();
+                while let Some((_, record)) = records.next_if(|(at, _)| *at < line.end) {
+                    remarks.extend(self.remark(block, &line, record));
+                    if record.flow.is_call() {
+                        remarks.extend(self.unwinding(member.id(), &sites, &line));
+                    }
+                }
+                if remarks.is_empty() {
+                    remarks.extend(line.operand.map(|address| self.data(address)));
+                }
+                self.write_line(out, &line, &remarks)?;
+            }
+        }
+        self.write_call_sites(out, member.id(), &sites)
+    }
+
+    fn write_identity(&mut self, out: &mut impl Write, member: Function<'_>) -> io::Result<()> {
+        let (name, start) = (member.display_name(), member.address());
+        let section = self.context.program.image.section_at(start);
+        writeln!(
+            out,
+            "\n{BOLD}{name}{BOLD:#} ({}, {start:#x}..{:#x} in {})",
+            member.kind().as_str(),
+            start + member.size(),
+            names::printable(section.map_or(&[], |section| section.name)),
+        )?;
+        let symbol = member.name().unwrap_or_default();
+        let symbol = names::printable(&symbol);
+        if !symbol.is_empty() && symbol != name {
+            writeln!(out, "  symbol: {symbol}")?;
+        }
+        let mut aliases = member.aliases();
+        for alias in aliases.by_ref().take(MOST_ALIASES) {
+            writeln!(out, "  alias: {}", names::demangle(alias))?;
+        }
+        if let more @ 1.. = aliases.count() {
+            writeln!(out, "  and {}", counted(more as u64, "more name"))?;
+        }
+        for link in member.parents() {
+            let address = self.context.function(link.parent).address();
+            let (parent, evidence) = (self.name(link.parent), link.evidence.describe());
+            writeln!(out, "  parent: {parent} at {address:#x} ({evidence})")?;
+        }
+        match member.kind() {
+            kind if kind.is_fragment() && member.parents().is_empty() => {
+                writeln!(out, "  parent: unknown")
+            }
+            FunctionKind::Main if !member.returns() => writeln!(out, "  never returns"),
+            _ => Ok(()),
+        }
+    }
+
+    fn write_label(&mut self, out: &mut impl Write, id: BlockId) -> io::Result<()> {
+        let (cfg, mut remarks) = (self.cfg, Vec::new());
+        let block = &cfg[id];
+        let state = match block.exit {
+            Exit::Data => Some("data"),
+            _ if disassembly::is_padding(self.context, block) => Some("padding"),
+            _ => (!block.is_reachable).then_some("no known path leads here"),
+        };
+        let is_in = |list: &[u64]| list.binary_search(&block.address).is_ok();
+        let roles = [
+            state,
+            is_in(&self.pads).then_some("landing pad"),
+            is_in(&self.table_targets).then_some("jump table target"),
+        ];
+        remarks.extend(roles.into_iter().flatten().map(plain));
+        let sources = run_of(&self.crossings, |crossing| crossing.0, id);
+        let hidden = sources.len().saturating_sub(MOST_SOURCES);
+        let shown: Vec<BlockId> = sources.iter().take(MOST_SOURCES).map(|it| it.1).collect();
+        for run in shown.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
+            let labels: Vec<String> = run.iter().map(|&it| Label(it).to_string()).collect();
+            let (labels, name) = (labels.join(", "), self.name(cfg[run[0]].function));
+            remarks.push(format!("{CROSSING}<= {labels} in {name}{CROSSING:#}"));
+        }
+        remarks.extend((hidden > 0).then(|| format!("{CROSSING}<= {hidden} more{CROSSING:#}")));
+        let label = format!("{}:", Label(id));
+        write!(out, "{GUTTER}{label}{GUTTER:#}")?;
+        let column = self.address_width + 4 + COMMENT_COLUMN;
+        write_remarks(out, column.saturating_sub(label.len()), &remarks)
+    }
+
+    fn write_line(
+        &mut self,
+        out: &mut impl Write,
+        line: &Line,
+        remarks: &[String],
+    ) -> io::Result<()> {
+        let (width, text) = (self.address_width, &line.text);
+        write!(out, "  {DIM}{:#width$x}{DIM:#}  {text}", line.address)?;
+        write_remarks(out, COMMENT_COLUMN.saturating_sub(text.len()), remarks)?;
+        for mark in run_of(&self.marks, |mark| mark.address, line.address) {
+            let diagnostic = &self.diagnostics[mark.diagnostic];
+            let style = severity_style(diagnostic.severity);
+            let (severity, code) = (
+                diagnostic.severity.as_str(),
+                diagnostic.finding.code.as_str(),
+            );
+            let (underline, words) = match mark.is_target {
+                true => ("-", "this is the target"),
+                false if self.introduced.insert(mark.diagnostic) => {
+                    ("^", diagnostic.words.message.as_str())
+                }
+                false => ("^", "here too"),
+            };
+            let underline = underline.repeat(text.len());
+            writeln!(
+                out,
+                "  {:width$}  {style}{underline} {severity}[{code}]: {words}{style:#}",
+                ""
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Where the instruction leads, or which code it names.
+    fn remark(&mut self, block: BlockId, line: &Line, record: &Record) -> Option<String> {
+        let (context, block) = (self.context, &self.cfg[block]);
+        let callee = || match context.calls.callee(&context.program, record) {
+            Callee::Function(id) => Some(context.function(id).display_name()),
+            Callee::Import(name) => Some(names::demangle(name)),
+            Callee::Unknown => None,
+        };
+        match record.flow {
+            Flow::Branch | Flow::Jump => {
+                Some(self.destination(Some(block.function), record.target))
+            }
+            Flow::Call | Flow::CallSlot | Flow::CallIndirect | Flow::JumpSlot => {
+                let name = match record.flow {
+                    Flow::Call => Some(self.location(Some(block.function), record.target)),
+                    _ => callee().map(|name| shortened(&name)),
+                };
+                let is_final = block.exit == Exit::NoReturnCall && line.end == block.end();
+                let parts = name
+                    .into_iter()
+                    .chain(is_final.then(|| "never returns".into()));
+                parts.reduce(|a, b| format!("{a}, {b}")).map(plain)
+            }
+            Flow::JumpIndirect => {
+                let tables = run_of(&self.dispatches, |dispatch| dispatch.0, line.address);
+                let tables = tables.iter().map(|(_, table)| table_heading(table));
+                tables.reduce(|a, b| format!("{a}; {b}")).map(plain)
+            }
+            Flow::Address => Some(plain(self.location(Some(block.function), record.target))),
+            Flow::Constant => {
+                let id = context.program.functions.starting_at(record.target)?;
+                Some(plain(self.name(id)))
+            }
+            Flow::Return | Flow::Trap | Flow::Undecodable | Flow::Data => None,
+        }
+    }
+
+    fn data(&self, address: u64) -> String {
+        match self.table_addresses.binary_search(&address) {
+            Ok(_) => plain(format_args!("jump table at {address:#x}")),
+            Err(_) => format!("{DIM}{address:#x}{DIM:#}"),
+        }
+    }
+
+    fn unwinding(&mut self, member: FunctionId, sites: &[CallSite], call: &Line) -> Option<String> {
+        // The unwinder looks up the byte before the return address.
+        let site = sites[..sites.partition_point(|site| site.start < call.end)].last()?;
+        let pad = site.pad.filter(|_| call.end <= site.end)?;
+        Some(format!(
+            "{} {}",
+            plain("unwinds"),
+            self.destination(Some(member), pad)
+        ))
+    }
+
+    fn write_call_sites(
+        &mut self,
+        out: &mut impl Write,
+        member: FunctionId,
+        sites: &[CallSite],
+    ) -> io::Result<()> {
+        if !sites.is_empty() {
+            writeln!(out, "\n{BOLD}call sites{BOLD:#} of {}", self.name(member))?;
+        }
+        for site in sites {
+            let pad = match site.pad {
+                Some(pad) => {
+                    let role = if site.action == 0 {
+                        "clean-up"
+                    } else {
+                        "handler"
+                    };
+                    format!("{role} at {pad:#x} {}", self.destination(Some(member), pad))
+                }
+                None => "no landing pad".to_owned(),
+            };
+            writeln!(
+                out,
+                "  {DIM}{:#x}..{:#x}{DIM:#}  {pad}",
+                site.start, site.end
+            )?;
+        }
+        Ok(())
+    }
+
+    fn write_table(&mut self, out: &mut impl Write, table: &JumpTable) -> io::Result<()> {
+        let jumps = distinct(
+            table
+                .jumps
+                .iter()
+                .filter_map(|&it| self.cfg.block_containing(it)),
+        );
+        let mut users: Vec<String> = jumps
+            .iter()
+            .take(MOST_SOURCES)
+            .map(|&it| Label(it).to_string())
+            .collect();
+        users.extend(
+            (jumps.len() > users.len()).then(|| format!("{} more", jumps.len() - users.len())),
+        );
+        writeln!(
+            out,
+            "\n{BOLD}{}{BOLD:#}, {} each, used by {}",
+            table_heading(table),
+            counted(table.entry_size.into(), "byte"),
+            users.join(", ")
+        )?;
+        let homes = distinct(jumps.iter().map(|&jump| self.cfg[jump].function));
+        let user = homes.first().copied().filter(|_| homes.len() == 1);
+        let (width, mut first) = (2 * table.targets.len().to_string().len() + 1, 0);
+        for run in table.targets.chunk_by(|a, b| a == b) {
+            let entries = match run.len() {
+                1 => first.to_string(),
+                count => format!("{first}-{}", first + count - 1),
+            };
+            let destination = self.destination(user, run[0]);
+            writeln!(
+                out,
+                "  {DIM}{entries:>width$}{DIM:#}  {:#x} {destination}",
+                run[0]
+            )?;
+            first += run.len();
+        }
+        Ok(())
+    }
+
+    /// `->` within a fragment, and `=>` out of it.
+    fn destination(&mut self, from: Option<FunctionId>, target: u64) -> String {
+        let location = self.location(from, target);
+        if from.is_some_and(|from| self.context.program.functions[from].contains(target)) {
+            plain(format_args!("-> {location}"))
+        } else {
+            format!("{CROSSING}=> {location}{CROSSING:#}")
+        }
+    }
+
+    /// A block's label within the family, and a function's name outside it.
+    fn location(&mut self, from: Option<FunctionId>, target: u64) -> String {
+        let cfg = self.cfg;
+        if let Some(block) = cfg.block_containing(target) {
+            let label = with_offset(Label(block).to_string(), target - cfg[block].address);
+            return match cfg[block].function {
+                member if Some(member) == from => label,
+                member => format!("{label} in {}", self.name(member)),
+            };
+        }
+        let next = self.context.function_containing(target);
+        let next = next.map(|it| with_offset(self.name(it.id()), target - it.address()));
+        match (next, cfg.member_ending_at(target)) {
+            (Some(next), Some(_)) => format!("{next}, just past the end"),
+            (Some(next), None) => next,
+            (None, Some(member)) => format!("the end of {}", self.name(member.id)),
+            (None, None) => "no function".to_owned(),
+        }
+    }
+
+    fn name(&mut self, id: FunctionId) -> String {
+        let shorten = || shortened(&self.context.function(id).display_name());
+        self.names.entry(id).or_insert_with(shorten).clone()
+    }
+}
+
+/// Lists functions that share a name, so that the user can pick one.
+pub(crate) fn write_namesakes(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    namesakes: &[FunctionId],
+) -> io::Result<()> {
+    let count = counted(namesakes.len() as u64, "function");
+    writeln!(
+        out,
+        "{BOLD}{count} have this name{BOLD:#}; give an address to pick one"
+    )?;
+    let last = namesakes
+        .last()
+        .map_or(0, |&id| context.function(id).address());
+    for &id in namesakes {
+        let function = context.function(id);
+        write_row(out, function, format!("{last:#x}").len())?;
+        write!(out, "{}", function.display_name())?;
+        let file = context
+            .program
+            .functions
+            .symbols(id)
+            .first()
+            .and_then(|symbol| symbol.file);
+        let file = file.and_then(|file| context.program.image.symbols.get(file as usize));
+        match file.filter(|file| !file.name.is_empty()) {
+            Some(file) => writeln!(out, "  {DIM}({}){DIM:#}", names::printable(file.name))?,
+            None => writeln!(out)?,
+        }
+    }
+    Ok(())
+}
+
+fn write_row(out: &mut impl Write, function: Function<'_>, width: usize) -> io::Result<()> {
+    let (address, kind) = (function.address(), function.kind().as_str());
+    let size = counted(function.size(), "byte");
+    write!(out, "  {address:#width$x}  {kind:<4} {size:>13}  ")
+}
+
+fn marks(cfg: &Cfg<'_>, diagnostics: &[Diagnostic<'_>]) -> Vec<Mark> {
+    let mut marks = Vec::new();
+    for (position, diagnostic) in diagnostics.iter().enumerate() {
+        let mark = |address, is_target| {
+            Some(Mark {
+                address: cfg.member_containing(address)?.instruction_at(address),
+                diagnostic: position,
+                is_target,
+            })
+        };
+        let (excerpts, sites) = (&diagnostic.excerpts, &diagnostic.finding.sites);
+        let others = sites.iter().skip(excerpts.len()).map(|site| site.from);
+        let faults = excerpts.iter().map(|it| it.address).chain(others);
+        marks.extend(faults.filter_map(|address| mark(address, false)));
+        let targets = sites.iter().filter(|site| site.to != site.from);
+        marks.extend(targets.filter_map(|site| mark(site.to, true)));
+    }
+    distinct(marks)
+}
+
+fn table_heading(table: &JumpTable) -> String {
+    let (count, bound) = (table.targets.len(), table.bound.as_str());
+    let entries = if count == 1 { "entry" } else { "entries" };
+    format!(
+        "jump table at {:#x}: {count} {entries} ({bound})",
+        table.address
+    )
+}
+
+fn with_offset(name: String, offset: u64) -> String {
+    match offset {
+        0 => name,
+        _ => format!("{name}+{offset:#x}"),
+    }
+}
+
+fn plain(remark: impl std::fmt::Display) -> String {
+    format!("{COMMENT}{remark}{COMMENT:#}")
+}
+
+fn write_remarks(out: &mut impl Write, gap: usize, remarks: &[String]) -> io::Result<()> {
+    if remarks.is_empty() {
+        writeln!(out)
+    } else {
+        writeln!(out, "{:gap$} {DIM}#{DIM:#} {}", "", remarks.join("; "))
+    }
+}

@@ -1,0 +1,242 @@
+//! `boltlite show`, and how it finds the function that is meant.
+
+use std::path::Path;
+
+use crate::support::{Compiled, Run, Symbols, boltlite, command, compile, input};
+
+fn show(binary: &Path, query: &str) -> Run {
+    boltlite(&[&"show", &binary, &query])
+}
+
+/// The listing, with each run of spaces as one.
+fn listing(case: &str, query: &str) -> String {
+    let text = show(&input(case), query).success().stdout;
+    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    text.lines().map(|line| squeeze(line) + "\n").collect()
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// A program with one empty function for each symbol.
+fn with_symbols(symbols: &[&str]) -> Compiled {
+    let function = |name: &&str| format!("func {name}\nret\nendfunc {name}\n");
+    let functions: String = symbols.iter().chain(&["main"]).map(function).collect();
+    let source = format!(".include \"macros.s\"\n.globl main\n{functions}");
+    compile(&[("prog.s", &source)], &[])
+}
+
+#[test]
+fn a_family_is_one_listing() {
+    let symbols = Symbols::of(&input("three-way-split"));
+    let (main, warm) = (symbols.start("route"), symbols.start("route.warm"));
+    let text = listing("three-way-split", "route");
+    assert_has(
+        &text,
+        &[
+            "route: 3 parts, 96 bytes, 10 blocks\n",
+            &format!("route.warm (warm, {warm:#x}.."),
+            &format!("parent: route at {main:#x} (the only function of that name)\n"),
+            "# -> B6\n",
+            "# => B2 in route.cold\n",
+            "B2: # <= B7 in route.warm\n",
+            "(%rip), %r8 # jump table at 0x",
+            ": 4 entries (proved), 4 bytes each, used by B1, B4, B8\n",
+            &format!("\n1 {warm:#x} => B7 in route.warm\n"),
+        ],
+    );
+    let inside = format!("{:#x}", warm + 4);
+    for query in [
+        "route.cold",
+        &inside,
+        "route+0x10",
+        "route/1(*2)",
+        "route.warm/prog.s/1",
+    ] {
+        assert_eq!(listing("three-way-split", query), text, "{query}");
+    }
+}
+
+#[test]
+fn calls_show_their_pads() {
+    let text = listing("lpstart-machine-split", "inner");
+    let call = text
+        .lines()
+        .find(|line| line.contains("unwinds => "))
+        .unwrap();
+    assert!(
+        call.contains(" call ") && call.ends_with(" in inner.cold"),
+        "{call}"
+    );
+    let label = call.rsplit(' ').nth(2).unwrap();
+    assert_has(
+        &text,
+        &[
+            &format!("{label}: # landing pad"),
+            "call sites of inner\n",
+            "never returns",
+        ],
+    );
+}
+
+#[test]
+fn findings_stand_at_both_of_their_ends() {
+    let after = |text: &str, instruction: &str| {
+        let mut lines = text.lines().skip_while(|line| !line.contains(instruction));
+        lines.nth(1).unwrap().to_owned()
+    };
+    let source = listing("bad-jump-into-cold", "writer");
+    assert_has(
+        &after(&source, "=> reader.cold+0x2"),
+        &["^^^ warning[unrelated-fragment-reference]: interprocedural reference"],
+    );
+    let target = listing("bad-jump-into-cold", "reader");
+    assert_has(
+        &after(&target, "and $0xff"),
+        &["--- warning[unrelated-fragment-reference]"],
+    );
+    assert_has(&target, &["= help: "]);
+    assert!(!listing("bad-jump-into-cold", "main").contains("warning"));
+}
+
+#[test]
+fn aarch64_data_is_listed_as_bytes() {
+    let symbols = Symbols::of(&input("a64-data-in-code"));
+    let report = crate::support::analyze(&input("a64-data-in-code"));
+    let table = report["jump_tables"][0]["jumps"][0].as_str().unwrap();
+    assert_has(
+        &listing("a64-data-in-code", table),
+        &[" br x", "# data\n", ".byte 0x"],
+    );
+    let branch = format!("#{:#x} # => B2 in other.cold", symbols.start("other.cold"));
+    assert_has(&listing("a64-data-in-code", "other"), &[&branch]);
+}
+
+const CPP: &str = "_ZN3app6Parser5parseEi";
+const TEMPLATE: &str = "_ZN3app4scanIiEEvT_";
+const STD: &str = "_ZNSs6appendEPKc";
+const OPERATOR: &str = "_ZNK3app4TextixEi";
+const RUST: &str = "_ZN4core3fmt5write17h0123456789abcdefE";
+const RUST_TRAIT: &str = "_RNvXCs1234_3appNtB2_5LexerNtB2_4Read4fill";
+
+#[test]
+fn names_may_be_mangled_demangled_or_partial() {
+    let built = with_symbols(&[CPP, TEMPLATE, STD, OPERATOR, RUST, RUST_TRAIT]);
+    for (symbol, queries) in [
+        (
+            CPP,
+            &[
+                "app::Parser::parse(int)",
+                "app::Parser::parse",
+                "Parser::parse",
+                "parse",
+            ][..],
+        ),
+        (TEMPLATE, &["void app::scan<int>(int)", "app::scan"]),
+        (STD, &["std::string::append"]),
+        (
+            OPERATOR,
+            &["app::Text::operator[](int) const", "Text::operator[]"],
+        ),
+        (RUST, &["core::fmt::write", "fmt::write"]),
+        (
+            RUST_TRAIT,
+            &["<app::Lexer as app::Read>::fill", "Lexer::fill"],
+        ),
+    ] {
+        for query in queries.iter().chain([&symbol]) {
+            let text = show(&built.path(), query).success().stdout;
+            assert_has(&text, &[&format!("symbol: {symbol}\n")]);
+        }
+    }
+}
+
+#[test]
+fn a_typo_gets_suggestions() {
+    let built = with_symbols(&[CPP, RUST_TRAIT, "read_header", "write_footer"]);
+    for (query, meant) in [
+        ("app::Parser::prase", "app::Parser::parse(int)"),
+        ("parser::parse", "app::Parser::parse(int)"),
+        ("_ZN3app6Parser5parsEi", "app::Parser::parse(int)"),
+        ("Lexer::fil", "<app::Lexer as app::Read>::fill"),
+        ("raed_header", "read_header"),
+        ("footer", "write_footer"),
+    ] {
+        let run = show(&built.path(), query);
+        assert_eq!((run.status, run.stdout.as_str()), (2, ""), "{query}");
+        assert_has(
+            &run.stderr,
+            &[&format!("named `{query}`\nhelp: did you mean\n  {meant}\n")],
+        );
+    }
+    assert!(!show(&built.path(), "quux").stderr.contains("help"));
+}
+
+#[test]
+fn a_miss_says_what_to_try() {
+    let binary = input("three-way-split");
+    let digits = format!("{:x}", Symbols::of(&binary).start("route"));
+    for (binary, query, words) in [
+        (&binary, "0xffffff", "no function is at 0xffffff"),
+        (&binary, "", "name is empty"),
+        (&binary, &digits, &format!("write 0x{digits}")),
+        (&input("stripped-split"), "quux", "the file is stripped"),
+    ] {
+        let run = show(binary, query);
+        assert_eq!(run.status, 2);
+        assert_has(&run.stderr, &[words]);
+    }
+}
+
+#[test]
+fn namesakes_are_listed_with_their_files() {
+    let unit =
+        |n| format!(".file \"unit{n}.c\"\n.include \"macros.s\"\nfunc twin\nret\nendfunc twin");
+    let units = [0, 1, 2, 3].map(|n| (format!("unit{n}.s"), unit(n)));
+    for (count, listings) in [(2, 2), (4, 0)] {
+        let mut sources = vec![("main.c", "int main(void) { return 0; }")];
+        sources.extend(
+            units[..count]
+                .iter()
+                .map(|(name, text)| (&name[..], &text[..])),
+        );
+        let built = compile(&sources, &[]);
+        let text = show(&built.path(), "twin").success().stdout;
+        assert!(
+            text.starts_with(&format!("{count} functions have this name")),
+            "{text}"
+        );
+        for (n, row) in text.lines().skip(1).take(count).enumerate() {
+            let address = Symbols::of(&built.path()).start(&format!("twin#{n}"));
+            assert_has(row, &[&format!("{address:#x}"), &format!("(unit{n}.c)")]);
+        }
+        assert_eq!(text.matches("B0:").count(), listings);
+    }
+}
+
+#[test]
+fn colour_is_only_added_on_request() {
+    let run = |variables: &[(&str, &str)], flags: &[&str]| {
+        let mut command = command();
+        command
+            .env_remove("NO_COLOR")
+            .envs(variables.iter().copied());
+        command
+            .arg("show")
+            .arg(input("three-way-split"))
+            .arg("route");
+        Run::of(command.args(flags)).success().stdout
+    };
+    let (plain, coloured) = (run(&[], &[]), run(&[], &["--color", "always"]));
+    assert!(coloured.contains('\x1b') && !plain.contains('\x1b'));
+    assert_eq!(anstream::adapter::strip_str(&coloured).to_string(), plain);
+    assert_eq!(run(&[("CLICOLOR_FORCE", "1")], &[]), coloured);
+    assert_eq!(
+        run(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")], &[]),
+        plain
+    );
+}
