@@ -55,7 +55,10 @@ impl<'a> Functions<'a> {
             functions
                 .empty_fragments
                 .extend(here.extract_if(.., is_empty_fragment));
-            let named_size = here.iter().map(|symbol| symbol.size).max().unwrap_or(0);
+            // A size that runs past its section is damaged, and an FDE knows better.
+            let room = image.bytes_from(address).len() as u64;
+            let sizes = here.iter().map(|symbol| symbol.size);
+            let named_size = sizes.filter(|&size| size <= room || fde.is_none()).max().unwrap_or(0);
             let size = match fde {
                 Some(fde) if named_size == 0 && address >= named_until => fde.2.into(),
                 _ => named_size,
@@ -64,9 +67,9 @@ impl<'a> Functions<'a> {
                 functions.labels.extend(&here);
                 continue;
             }
-            // A symbol inside another's range takes over the rest of it.
-            let size = size.max(named_until.saturating_sub(address));
-            let size = size.min(image.bytes_from(address).len() as u64);
+            // A symbol inside another's range takes over the rest of it, unless it has its own FDE.
+            let inherited = named_until.saturating_sub(address);
+            let size = if fde.is_some() { size } else { size.max(inherited) }.min(room);
             if named_size > 0 {
                 named_until = address + size;
             }

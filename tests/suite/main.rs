@@ -1,6 +1,7 @@
 //! Every integration test, linked as one program.
 
 mod cases;
+mod damage;
 mod decoding;
 mod equivalence;
 mod icf;
@@ -9,6 +10,7 @@ mod layout;
 mod loading;
 mod manuals;
 mod show;
+mod process;
 mod stale;
 mod stripped;
 mod support;

@@ -90,6 +90,16 @@ pub fn command() -> Command {
     command
 }
 
+/// The program under test, started by a shell that first runs `limits`.
+pub fn limited(limits: &str) -> Command {
+    let mut command = Command::new("sh");
+    command
+        .arg("-c")
+        .arg(format!("{limits}; exec \"$0\" \"$@\""));
+    command.arg(env!("CARGO_BIN_EXE_boltlite"));
+    command
+}
+
 /// Runs the program on a mix of words and paths: `boltlite(&[&"analyze", &path])`.
 #[track_caller]
 pub fn boltlite(args: &[&dyn AsRef<OsStr>]) -> Run {

@@ -1,0 +1,143 @@
+//! What holds for every command: threads, pipes, output files, logs and help.
+
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::support::{Run, boltlite, command, input, limited};
+
+#[test]
+fn output_is_the_same_for_any_number_of_threads() {
+    // Large enough to be divided among the threads at every stage.
+    let binary = Path::new(env!("CARGO_BIN_EXE_boltlite"));
+    for words in [
+        "analyze --format=json",
+        "graph",
+        "icf --format=json",
+        "hash",
+    ] {
+        let run = |threads| {
+            Run::of(
+                command()
+                    .args(words.split(' '))
+                    .arg(binary)
+                    .args(["-j", threads]),
+            )
+        };
+        let (one, many) = (run("1").success(), run("7").success());
+        assert!(one.stdout == many.stdout, "`{words}` differs");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_every_command_quietly() {
+    for name in ["analyze", "graph", "preflight", "hash", "icf", "layout"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let run = Run::of(
+            command()
+                .arg(name)
+                .arg(input("adjacent-tables"))
+                .stdout(writer),
+        );
+        assert_eq!((run.status, run.stderr.as_str()), (0, ""), "{name}");
+    }
+}
+
+#[test]
+fn a_full_standard_output_is_an_error() {
+    for name in ["analyze", "graph", "preflight", "hash", "icf", "layout"] {
+        let full = fs::File::create("/dev/full").unwrap();
+        let run = Run::of(
+            command()
+                .arg(name)
+                .arg(input("adjacent-tables"))
+                .stdout(full),
+        );
+        assert_eq!(run.status, 2, "{name}");
+        assert!(run.stderr.contains("No space left"), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_failed_or_killed_write_leaves_the_earlier_file() {
+    let folder = TempDir::new().unwrap();
+    let output = folder.path().join("graph.dot");
+    fs::write(&output, "earlier").unwrap();
+    let graph = |limits| {
+        let mut command = limited(limits);
+        command
+            .arg("graph")
+            .arg(input("three-way-split"))
+            .arg("-o")
+            .arg(&output);
+        command
+    };
+    let run = Run::of(&mut graph("trap '' XFSZ; ulimit -f 0"));
+    assert!(
+        run.status == 2 && run.stderr.contains("graph.dot"),
+        "{run:#?}"
+    );
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1, "a draft is left");
+    let killed = graph("ulimit -c 0; ulimit -f 0").output().unwrap();
+    assert_eq!(killed.status.code(), None);
+    assert_eq!(fs::read_to_string(&output).unwrap(), "earlier");
+}
+
+#[test]
+fn an_input_is_never_overwritten() {
+    let folder = TempDir::new().unwrap();
+    let (binary, link) = (folder.path().join("bin"), folder.path().join("link"));
+    fs::copy(input("three-way-split"), &binary).unwrap();
+    std::os::unix::fs::symlink(&binary, &link).unwrap();
+    let run = boltlite(&[&"graph", &binary, &"-o", &link]);
+    assert!(
+        run.status == 2 && run.stderr.contains("it is an input"),
+        "{run:#?}"
+    );
+    assert_eq!(
+        fs::read(binary).unwrap(),
+        fs::read(input("three-way-split")).unwrap()
+    );
+}
+
+#[test]
+fn logs_and_timings_go_to_standard_error() {
+    let binary = input("three-way-split");
+    let quiet = boltlite(&[&"analyze", &binary]).success();
+    assert_eq!(quiet.stderr, "");
+    for (run, word) in [
+        (boltlite(&[&"analyze", &binary, &"-v"]), "functions"),
+        (
+            Run::of(
+                command()
+                    .arg("analyze")
+                    .arg(&binary)
+                    .env("RUST_LOG", "info"),
+            ),
+            "functions",
+        ),
+        (boltlite(&[&"analyze", &binary, &"--timings"]), "scan"),
+    ] {
+        assert_eq!(run.stdout, quiet.stdout);
+        assert!(run.stderr.contains(word), "{run:#?}");
+    }
+}
+
+#[test]
+fn every_help_has_an_example() {
+    let top = boltlite(&[&"--help"]).success().stdout;
+    let listing = top.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let rows = listing
+        .take_while(|line| !line.is_empty())
+        .filter(|line| !line.starts_with("   "));
+    let names: Vec<&str> = rows
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
+    assert!(names.len() > 7 && top.contains("Example"), "{top}");
+    for name in names.into_iter().filter(|&name| name != "help") {
+        let help = boltlite(&[&name, &"--help"]).success().stdout;
+        assert!(help.contains(&format!("\n  boltlite {name}")), "{help}");
+    }
+}
