@@ -61,7 +61,7 @@ pub mod layout;
 mod lookup;
 mod names;
 pub mod preflight;
-mod profile;
+pub mod profile;
 mod report;
 mod scan;
 mod sorted;
