@@ -151,6 +151,7 @@ pub(crate) enum Op {
 
 impl Op {
     /// The register that the operation sets.
+    #[inline]
     pub fn result(&self) -> Option<Reg> {
         match *self {
             Self::Move { to, .. }

@@ -305,6 +305,11 @@ impl Lowering {
         let mnemonic = self.it.mnemonic;
         let only_looks = ["cmn", "tst", "ccmp", "ccmn", "prfm", "prfum"].contains(&mnemonic);
         let mut touches_memory = false;
+        if mnemonic == "svc" {
+            self.out
+                .extend((0..6).map(|argument| Op::Use(Reg(argument))));
+            self.out.push(Op::Clobber(Reg(0)));
+        }
         for position in (0..self.it.operands.len()).filter(|_| !only_looks) {
             if let Type::Mem(memory) = self.it.operands[position].op_type {
                 touches_memory = true;

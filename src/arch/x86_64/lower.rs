@@ -243,6 +243,23 @@ impl Lowering<'_> {
                 OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess
             )
         };
+        if it.mnemonic() == M::Syscall {
+            [5, 4, 1, 10, 8, 9]
+                .into_iter()
+                .for_each(|argument| self.emit(Op::Use(Reg(argument))));
+        }
+        // So large a constant may be an address.
+        if let Some(constant @ 0x1000..=0xffff_ffff) = it
+            .op_count()
+            .checked_sub(1)
+            .and_then(|last| immediate(it, last))
+        {
+            self.emit(Op::Move {
+                to: Reg::TEMP2,
+                from: Source::Const(constant),
+            });
+            self.emit(Op::Use(Reg::TEMP2));
+        }
         INFO.with_borrow_mut(|factory| {
             let info = factory.info(it);
             let operand = (0..it.op_count()).find(|&operand| it.op_kind(operand) == OpKind::Memory);
