@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use super::input::DebugOptions;
 use super::{Session, Status, output, profile};
 use crate::layout::{Layouts, Options};
-use crate::report::{layout_data, layout_text};
+use crate::report::{layout_dot, layout_json, layout_text};
 
 /// Advise on the order of the fields of structs, globals, heap blocks and locals
 #[derive(Args)]
@@ -89,11 +89,9 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
             out.flush()?;
         }
         Format::Json => output::write_to(None, &[], |out| {
-            layout_data::write_json(out, &layouts, arguments.top.unwrap_or(usize::MAX))
+            layout_json::write(out, &layouts, arguments.top.unwrap_or(usize::MAX))
         })?,
-        Format::Dot => {
-            output::write_to(None, &[], |out| layout_data::write_dot(out, &layouts, top))?
-        }
+        Format::Dot => output::write_to(None, &[], |out| layout_dot::write(out, &layouts, top))?,
     }
     Ok(Status::Done)
 }

@@ -1,16 +1,19 @@
 //! The types and variables of a whole program, read in parallel.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::Sections;
 use super::index::UnitIndex;
-use super::records::{Member, Records, Shape};
+use super::records::{Member, RecordId, Records};
 use super::spelling::Speller;
 use super::types::Types;
-use super::units::{DieRef, Units};
-use super::variables::{self, Object, RegisterVariable, StackVariable, UnitReader, Variables};
+use super::units::{DieRef, Unit, Units};
+use super::variables::{
+    self, Object, RegisterVariable, Returned, StackVariable, UnitReader, Variables,
+};
 
 pub(crate) struct DebugInfo<'a> {
     pub records: Records<'a>,
@@ -104,14 +107,47 @@ impl<'a> DebugInfo<'a> {
         &self.variables.globals
     }
 
-    /// `Some` if a function at `address` is described, with what its result points to.
-    pub fn function(&self, address: u64) -> Option<Option<Shape>> {
-        let found = starting_in(
-            &self.variables.functions,
-            &(address..address.saturating_add(1)),
-            |function| function.0,
-        );
-        found.first().map(|function| function.1)
+    /// `Some` if a function at `address` is described. Of several that were folded, the widest counts.
+    pub fn result_of(&self, address: u64) -> Option<Returned> {
+        let at = address..address.saturating_add(1);
+        let found = starting_in(&self.variables.functions, &at, |function| function.0);
+        found
+            .iter()
+            .map(|function| function.1)
+            .max_by_key(|result| result.words)
+    }
+
+    /// The source files that see the record's definition, as the compiler was given them.
+    pub fn sources_of(&self, record: RecordId) -> Vec<Vec<u8>> {
+        let units = &self.types.units;
+        let definitions = &self.types.definitions[record.0 as usize];
+        let mut users: Vec<_> = definitions
+            .iter()
+            .map(|&(unit, _)| units.unit(unit))
+            .collect();
+        // A type unit does not say who uses it.
+        if users.iter().any(|unit| unit.name.is_none()) {
+            users = units
+                .all
+                .iter()
+                .filter(|unit| unit.name.is_some())
+                .collect();
+        }
+        let has_one_folder = users.iter().all(|unit| unit.comp_dir == users[0].comp_dir);
+        let path = |unit: &Unit<'_>| {
+            let name = unit.name?.slice();
+            Some(
+                match unit
+                    .comp_dir
+                    .filter(|_| !has_one_folder && !name.starts_with(b"/"))
+                {
+                    Some(folder) => [folder.slice(), name].join(&b'/'),
+                    None => name.to_vec(),
+                },
+            )
+        };
+        let paths: BTreeSet<_> = users.iter().filter_map(|unit| path(unit)).collect();
+        paths.into_iter().collect()
     }
 
     pub fn name_of(&self, variable: DieRef) -> Option<&'a [u8]> {

@@ -3,6 +3,7 @@
 mod index;
 mod info;
 mod lines;
+mod members;
 mod records;
 mod sections;
 mod spelling;
@@ -12,7 +13,9 @@ mod variables;
 
 pub(crate) use info::DebugInfo;
 pub(crate) use lines::{SourceLine, source_lines};
-pub(crate) use records::{Member, MemberKind, Record, RecordId, RecordKind, Records, Shape};
+pub(crate) use records::{
+    MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records, Shape,
+};
 pub use sections::DwarfError;
 pub(crate) use sections::{Reader, Sections};
 pub(crate) use units::DieRef;

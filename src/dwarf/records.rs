@@ -6,6 +6,8 @@ use super::DieRef;
 
 /// Records nest no deeper than this, even if damaged DWARF makes one contain itself.
 pub(crate) const MAX_NESTING: usize = 16;
+/// Only so many members of a union are compared with each other.
+pub(crate) const MAX_ALTERNATIVES: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct RecordId(pub u32);
@@ -109,8 +111,6 @@ pub(crate) struct Record<'a> {
     pub members: Vec<Member<'a>>,
     /// Where it is declared.
     pub file: Option<Vec<u8>>,
-    /// A source file that uses it.
-    pub source: Option<&'a [u8]>,
 }
 
 impl<'a> Record<'a> {
@@ -134,12 +134,6 @@ impl<'a> Record<'a> {
         self.members
             .last()
             .filter(|last| last.is_open_array() && self.kind != RecordKind::Union)
-    }
-
-    /// Whether the byte at `offset` belongs to a member.
-    pub fn holds(&self, offset: u32) -> bool {
-        matches!(self.kind, RecordKind::Union | RecordKind::Variants)
-            || self.member_at(offset).is_some()
     }
 
     pub fn is_packed(&self) -> bool {
@@ -219,6 +213,7 @@ impl<'a> Records<'a> {
         let members = innermost
             .members
             .iter()
+            .take(MAX_ALTERNATIVES)
             .filter(|member| offset < member.size);
         let mut pointees = members.filter_map(|member| match self.within(member, offset) {
             Some((record, offset)) => self.pointee_within(record, offset, unions_left),

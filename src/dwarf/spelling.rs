@@ -108,6 +108,19 @@ impl<'t, 'a> Speller<'t, 'a> {
                 return Some(self.qualify("volatile", die.type_, declarator));
             }
             dw::DW_TAG_atomic_type => return Some(self.qualify("_Atomic", die.type_, declarator)),
+            dw::DW_TAG_array_type if die.is_vector => {
+                let size = self.types.measure(at).size?;
+                format!("{declarator} __attribute__((vector_size({size})))")
+            }
+            // Neither compiler names a complex type as the language does.
+            dw::DW_TAG_base_type if die.is_complex => {
+                let part = match die.size? {
+                    8 => "float",
+                    16 => "double",
+                    _ => "long double",
+                };
+                return Some(join(&format!("_Complex {part}"), declarator));
+            }
             dw::DW_TAG_array_type => {
                 self.types
                     .dimensions(at)

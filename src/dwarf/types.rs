@@ -1,13 +1,10 @@
 //! Merges the units' copies of each record, and follows type entries to sizes and shapes.
 
 use gimli::constants as dw;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::index::{UnitIndex, is_record};
-use super::records::{
-    MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records, Shape,
-};
+use super::records::{RecordId, Shape};
 use super::units::{Die, DieRef, Units};
 
 /// A longer chain of typedefs, qualifiers and pointers is taken for a cycle.
@@ -24,6 +21,8 @@ pub(super) struct Measure {
     pub alignment: u32,
     /// The number of elements, if it is an array.
     pub count: Option<u32>,
+    /// Whether it is the result of a function that names no type.
+    pub is_void: bool,
 }
 
 pub(super) struct Types<'a> {
@@ -31,13 +30,13 @@ pub(super) struct Types<'a> {
     pub indexes: Vec<UnitIndex<'a>>,
     /// For each unit, the record that each of its record entries stands for.
     ids: Vec<Vec<Option<RecordId>>>,
-    /// The first definition of each record: its unit, and its position in that unit's index.
-    definitions: Vec<(u32, usize)>,
+    /// For each record, its definitions: their units, and their positions in those units' indexes.
+    pub definitions: Vec<Vec<(u32, u32)>>,
 }
 
 impl<'a> Types<'a> {
     pub fn merge(units: Units<'a>, indexes: Vec<UnitIndex<'a>>) -> Self {
-        let mut definitions = Vec::new();
+        let mut definitions: Vec<Vec<_>> = Vec::new();
         let mut by_identity = FxHashMap::default();
         // `None` where different records share a name, so that a declaration is ambiguous.
         let mut by_name: FxHashMap<u64, Option<RecordId>> = FxHashMap::default();
@@ -51,9 +50,9 @@ impl<'a> Types<'a> {
             let define = |site: usize| {
                 let name = name_of(index, site);
                 let entry = by_identity.entry((name, index.records[site].fingerprint?));
-                Some(*entry.or_insert_with(|| {
+                let id = *entry.or_insert_with(|| {
                     let id = RecordId(definitions.len() as u32);
-                    definitions.push((unit, site));
+                    definitions.push(Vec::new());
                     if let Some(name) = name {
                         by_name
                             .entry(name)
@@ -61,7 +60,9 @@ impl<'a> Types<'a> {
                             .or_insert(Some(id));
                     }
                     id
-                }))
+                });
+                definitions[id.0 as usize].push((unit, site as u32));
+                Some(id)
             };
             ids.push((0..index.records.len()).map(define).collect());
         }
@@ -85,7 +86,7 @@ impl<'a> Types<'a> {
     /// Measures a type, or the type of a variable or of a function's result.
     pub fn measure(&self, start: DieRef) -> Measure {
         let mut measure = Measure::default();
-        let (mut next, mut pointers, mut is_vector) = (Some(start), 0, false);
+        let (mut next, mut pointers, mut is_vector, mut is_atomic) = (Some(start), 0, false, false);
         for _ in 0..MAX_CHAIN {
             let Some((at, (tag, mut die))) = next.and_then(|at| Some((at, self.units.get(at)?)))
             else {
@@ -93,6 +94,8 @@ impl<'a> Types<'a> {
             };
             next = die.type_.or(die.origin);
             let is_outermost = pointers == 0;
+            is_atomic |= tag == dw::DW_TAG_atomic_type;
+            measure.is_void = tag == dw::DW_TAG_subprogram && next.is_none();
             let element = match tag {
                 dw::DW_TAG_pointer_type
                 | dw::DW_TAG_reference_type
@@ -142,6 +145,8 @@ impl<'a> Types<'a> {
                     measure.size = bounded(size.checked_mul(measure.count.unwrap_or(1).into()));
                     let natural = if is_vector {
                         measure.size.unwrap_or(1).min(64)
+                    } else if is_atomic && size.is_power_of_two() && size <= 16 {
+                        size as u32
                     } else {
                         alignment.min(16) as u32
                     };
@@ -161,172 +166,21 @@ impl<'a> Types<'a> {
         ranges.iter().map(|(_, range)| range.count).collect()
     }
 
-    pub fn records(&self) -> Records<'a> {
-        let ids = (0..self.definitions.len() as u32).into_par_iter();
-        let mut records: Vec<_> = ids.map(|id| self.record(RecordId(id))).collect();
-        let mut is_done = vec![false; records.len()];
-        for record in 0..records.len() {
-            add_embedded_alignments(&mut records, &mut is_done, record, 4 * MAX_NESTING);
-        }
-        Records(records)
-    }
-
-    fn definition_site(&self, id: RecordId) -> DieRef {
-        let (unit, site) = self.definitions[id.0 as usize];
+    pub fn definition_site(&self, id: RecordId) -> DieRef {
+        let (unit, site) = self.definitions[id.0 as usize][0];
         DieRef {
             unit,
-            offset: self.indexes[unit as usize].records[site].offset,
+            offset: self.indexes[unit as usize].records[site as usize].offset,
         }
     }
 
-    fn definition(&self, id: RecordId) -> Option<(gimli::DwTag, Die<'a>)> {
+    pub fn definition(&self, id: RecordId) -> Option<(gimli::DwTag, Die<'a>)> {
         self.units.get(self.definition_site(id))
-    }
-
-    fn record(&self, id: RecordId) -> Record<'a> {
-        let (unit, site) = self.definitions[id.0 as usize];
-        let index = &self.indexes[unit as usize];
-        let (tag, die) = self
-            .definition(id)
-            .unwrap_or((dw::DW_TAG_structure_type, Die::default()));
-        let size = bounded(die.size).unwrap_or(0);
-        let wanted = |tag| {
-            matches!(
-                tag,
-                dw::DW_TAG_member | dw::DW_TAG_inheritance | dw::DW_TAG_variant_part
-            )
-        };
-        let mut children = self
-            .units
-            .children(self.definition_site(id), wanted)
-            .unwrap_or_default();
-        children.retain(|(_, child)| !child.is_declaration);
-        let kind = match tag {
-            _ if children
-                .iter()
-                .any(|(tag, _)| *tag == dw::DW_TAG_variant_part) =>
-            {
-                RecordKind::Variants
-            }
-            dw::DW_TAG_union_type => RecordKind::Union,
-            dw::DW_TAG_class_type => RecordKind::Class,
-            _ => RecordKind::Struct,
-        };
-        let mut members: Vec<_> = children
-            .iter()
-            .filter_map(|(tag, child)| self.member(unit, *tag, child))
-            .collect();
-        members.retain(|(member, _)| member.end() <= size);
-        members.sort_by_key(|(member, _)| member.offset);
-        // clang leaves out a class that another library defines; its member fills the room it has.
-        let mut end = size;
-        for (member, is_measured) in members.iter_mut().rev() {
-            if !*is_measured {
-                member.size = end - member.offset;
-                member.alignment = 1 << (member.offset | member.size | 8).trailing_zeros();
-            }
-            end = member.offset;
-        }
-        Record {
-            name: index.records[site]
-                .name
-                .map(|name| index.qualified_name(name)),
-            is_named_by_typedef: index.records[site].is_named_by_typedef,
-            kind,
-            is_rust: index.is_rust,
-            size,
-            alignment: bounded(die.alignment).unwrap_or(1),
-            is_aligned_explicitly: die.alignment.is_some(),
-            is_incomplete: members.len() < children.len(),
-            members: members.into_iter().map(|(member, _)| member).collect(),
-            file: die.file.and_then(|file| self.units.file(unit, file)),
-            source: self.units.unit(unit).name.map(|name| name.slice()),
-        }
-    }
-
-    /// The member, and whether its size is known.
-    fn member(&self, unit: u32, tag: gimli::DwTag, die: &Die<'a>) -> Option<(Member<'a>, bool)> {
-        if die.has_computed_offset || tag == dw::DW_TAG_variant_part {
-            return None;
-        }
-        let measure = die
-            .type_
-            .map(|type_| self.measure(type_))
-            .unwrap_or_default();
-        let name = self.units.string(unit, die.name);
-        let (mut offset, mut size) = (bounded(die.offset.or(Some(0)))?, measure.size.unwrap_or(0));
-        let kind = if let Some(width) = bounded(die.bit_size) {
-            let from_top = |top: i64| {
-                let storage_end = 8 * i64::from(offset + bounded(die.size).unwrap_or(size));
-                u64::try_from((storage_end - i64::from(width)).checked_sub(top)?).ok()
-            };
-            let first = die
-                .data_bit_offset
-                .or_else(|| from_top(die.bit_offset?))
-                .unwrap_or(8 * u64::from(offset));
-            offset = bounded(Some(first / 8))?;
-            size = ((first % 8) as u32 + width).div_ceil(8);
-            MemberKind::BitField(width)
-        } else if tag == dw::DW_TAG_inheritance {
-            MemberKind::Base
-        } else if die.is_artificial && name.is_some_and(|name| name.starts_with(b"_vptr")) {
-            MemberKind::VtablePointer
-        } else {
-            measure.count.map_or(MemberKind::Plain, MemberKind::Array)
-        };
-        let alignment = measure.alignment.max(bounded(die.alignment).unwrap_or(1));
-        let is_aligned_explicitly = die.alignment.is_some();
-        let (shape, type_) = (measure.shape, die.type_);
-        Some((
-            Member {
-                name,
-                kind,
-                offset,
-                size,
-                alignment,
-                is_aligned_explicitly,
-                shape,
-                type_,
-            },
-            measure.size.is_some(),
-        ))
     }
 }
 
-fn bounded(bytes: Option<u64>) -> Option<u32> {
+pub(super) fn bounded(bytes: Option<u64>) -> Option<u32> {
     bytes
         .filter(|&bytes| bytes <= MAX_BYTES)
         .map(|bytes| bytes as u32)
-}
-
-/// Raises the alignment of a record and its members to that of the records within them.
-fn add_embedded_alignments(
-    records: &mut [Record<'_>],
-    is_done: &mut [bool],
-    id: usize,
-    depth_left: usize,
-) {
-    if depth_left == 0 || std::mem::replace(&mut is_done[id], true) {
-        return;
-    }
-    let mut natural = 1;
-    for position in 0..records[id].members.len() {
-        if let Some(RecordId(inner)) = records[id].members[position].embedded() {
-            add_embedded_alignments(records, is_done, inner as usize, depth_left - 1);
-            let inner = records[inner as usize].alignment;
-            let member = &mut records[id].members[position];
-            member.alignment = member.alignment.max(inner);
-        }
-        natural = natural.max(records[id].members[position].alignment);
-    }
-    let record = &mut records[id];
-    record.is_aligned_explicitly &= record.alignment > natural;
-    // DWARF does not say that a record is packed; a member or a size out of step does.
-    let whole = record
-        .members
-        .iter()
-        .filter(|member| !matches!(member.kind, MemberKind::BitField(_)));
-    let misplaced = whole.filter(|member| member.offset % member.alignment != 0);
-    let limit = misplaced.fold(record.size | natural, |bits, member| bits | member.offset);
-    record.alignment = record.alignment.max(1 << limit.trailing_zeros());
 }

@@ -11,6 +11,9 @@ use super::Reader;
 pub(super) type Unit<'a> = gimli::Unit<Reader<'a>>;
 pub(super) type Value<'a> = AttributeValue<Reader<'a>>;
 
+/// Entries that nest deeper within a type are taken for damage.
+const MAX_DEPTH: isize = 64;
+
 /// Where an entry is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct DieRef {
@@ -145,8 +148,10 @@ impl<'a> Units<'a> {
                     entries.skip_attributes(abbreviation.attributes()).ok()?;
                 }
             }
-            if entries.next_depth() <= 0 {
-                return Some(children);
+            match entries.next_depth() {
+                ..=0 => return Some(children),
+                MAX_DEPTH.. => return None,
+                _ => {}
             }
         }
     }
@@ -179,7 +184,14 @@ impl<'a> Units<'a> {
         abbreviation: &gimli::Abbreviation,
     ) -> gimli::Result<Die<'a>> {
         let mut die = Die::default();
-        for &specification in abbreviation.attributes() {
+        let specifications = abbreviation.attributes();
+        let mut unread = 0;
+        for (position, &specification) in specifications.iter().enumerate() {
+            if is_ignored(specification.name()) {
+                continue;
+            }
+            entries.skip_attributes(&specifications[unread..position])?;
+            unread = position + 1;
             let attribute = entries.read_attribute_inline(specification)?;
             let raw = attribute.raw_value();
             match specification.name() {
@@ -217,6 +229,7 @@ impl<'a> Units<'a> {
                 _ => {}
             }
         }
+        entries.skip_attributes(&specifications[unread..])?;
         Ok(die)
     }
 
@@ -258,4 +271,21 @@ impl<'a> Units<'a> {
             _ => None,
         }
     }
+}
+
+/// The commonest attributes that nothing here needs. Skipping is faster than reading.
+fn is_ignored(name: gimli::DwAt) -> bool {
+    matches!(
+        name,
+        dw::DW_AT_decl_line
+            | dw::DW_AT_decl_column
+            | dw::DW_AT_sibling
+            | dw::DW_AT_call_file
+            | dw::DW_AT_call_line
+            | dw::DW_AT_call_column
+            | dw::DW_AT_entry_pc
+            | dw::DW_AT_GNU_entry_view
+            | dw::DW_AT_GNU_locviews
+            | dw::DW_AT_linkage_name
+    )
 }

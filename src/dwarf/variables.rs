@@ -47,13 +47,21 @@ pub(crate) struct StackVariable {
     pub is_home: bool,
 }
 
+/// The result of a function.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Returned {
+    pub pointee: Option<Shape>,
+    /// How many registers of it may hold a pointer: at most two.
+    pub words: u8,
+}
+
 #[derive(Default)]
 pub(crate) struct Variables {
     pub in_registers: Vec<RegisterVariable>,
     pub on_stack: Vec<StackVariable>,
     pub globals: Vec<(u64, Object)>,
-    /// The start of each piece of a function, and what its result points to.
-    pub functions: Vec<(u64, Option<Shape>)>,
+    /// The start of each piece of a function, and its result.
+    pub functions: Vec<(u64, Returned)>,
 }
 
 /// The simple locations, which are nearly all.
@@ -86,9 +94,18 @@ impl<'a> UnitReader<'_, 'a> {
         for function in &index.functions {
             self.ranges(function.extent, &mut ranges);
             ranges.retain(|range| range.start != 0 && is_code(range.start));
-            let result = function
-                .described_by
-                .and_then(|at| measure(at).shape?.pointee());
+            let result = function.described_by.map(&mut measure);
+            // Line tables alone name no types, and then every function looks as if it returned nothing.
+            let is_void = result.is_none_or(|result| result.is_void) && !index.variables.is_empty();
+            let size = if is_void {
+                Some(0)
+            } else {
+                result.and_then(|result| result.size)
+            };
+            let result = Returned {
+                pointee: result.and_then(|result| result.shape?.pointee()),
+                words: size.map_or(2, |size| (size / 8).min(2) as u8),
+            };
             self.found
                 .functions
                 .extend(ranges.iter().map(|range| (range.start, result)));

@@ -1,284 +1,115 @@
-//! Counts the accesses of each bin, tries a few orders, and keeps the cheapest if it is worth a change.
-//!
-//! The cost of a layout is the number of cache lines touched. A pass through a loop, or through
-//! the rest of a function, touches a line as often as it makes its most frequent access to it.
+//! Tries a few orders, and keeps the cheapest if it is worth a change.
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::bins::gaps;
+use super::demands::Demands;
 use super::graph::AccessGraph;
-use super::place::{Freedom, LINE, Packing, Piece, Placement, place};
-use super::usage::{Touch, Usage};
-use super::{Allocation, Bin, Edge, Pin, Verdict};
+use super::place::{Freedom, Packing, Piece, place};
+use super::{Allocation, Bin, Pin, Verdict};
 
 /// A new order must save one part in this many of the cost.
 const MIN_SAVING: u64 = 10;
-/// A hot bin weighs at least one part in this many of the heaviest.
-const HOT_RATIO: u64 = 8;
 
-/// Some bytes of a bin that one region of code accesses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Demand {
-    region: (u32, u32),
-    bin: u32,
-    /// The first and the last byte, from the start of the bin.
-    bytes: [u32; 2],
-    weight: u64,
-}
-
-/// What the code asks of an allocation's bins.
-pub(super) struct Demands {
-    /// In order.
-    demands: Vec<Demand>,
-    is_accessed: Vec<bool>,
-}
-
-impl Demands {
-    /// Fills in the counts of the allocation's bins, its graph and its present cost.
-    pub fn tally(allocation: &mut Allocation, usages: &[&Usage], is_profiled: bool) -> Self {
-        let bins = &mut allocation.bins;
-        let (mut demands, mut is_accessed) = (Vec::new(), vec![false; bins.len()]);
-        let mut heaviest = vec![0; bins.len()];
-        let mut edges: FxHashMap<[u32; 2], u64> = FxHashMap::default();
-        let mut link = |a: usize, b: usize, weight: u64| {
-            if a != b && weight > 0 {
-                let total = edges.entry([a.min(b) as u32, a.max(b) as u32]).or_default();
-                *total = total.saturating_add(weight);
-            }
-        };
-        let mut covered = Vec::new();
-        for (usage, family) in usages.iter().zip(0..) {
-            covered.clear();
-            for touch in &usage.touches {
-                let reached = overlapping(bins, touch);
-                is_accessed[reached.clone()].fill(true);
-                covered.push(meant(bins, reached, touch));
-            }
-            for (touch, covered) in usage.touches.iter().zip(&covered) {
-                for position in covered.clone() {
-                    let bin = &mut bins[position];
-                    let count = if touch.is_write {
-                        &mut bin.writes
-                    } else {
-                        &mut bin.reads
-                    };
-                    *count = count.saturating_add(if is_profiled { touch.weight } else { 1 });
-                    bin.weight = bin.weight.saturating_add(touch.weight);
-                    let within = |offset: u32| {
-                        offset
-                            .saturating_sub(bin.offset)
-                            .min(bin.size.saturating_sub(1))
-                    };
-                    let bytes = [
-                        within(touch.offset),
-                        within(touch.offset + u32::from(touch.size) - 1),
-                    ];
-                    if touch.weight > heaviest[position] {
-                        (heaviest[position], bin.hot_bytes) =
-                            (touch.weight, bytes[0]..bytes[1] + 1);
-                    }
-                    let demand = Demand {
-                        region: (family, touch.region),
-                        bin: position as u32,
-                        bytes,
-                        weight: touch.weight,
-                    };
-                    demands.extend((touch.weight > 0).then_some(demand));
-                    link(
-                        covered.start,
-                        position,
-                        touch.weight.saturating_mul(Usage::WINDOW.into()),
-                    );
-                }
-            }
-            for near in &usage.links {
-                let [a, b] = near.ends.map(|touch| &covered[touch as usize]);
-                if !a.is_empty() && !b.is_empty() {
-                    link(a.start, b.start, near.weight);
-                }
-            }
-        }
-        let top = bins.iter().map(|bin| bin.weight).max().unwrap_or(0);
-        for bin in bins.iter_mut() {
-            bin.is_hot = bin.weight > 0 && bin.weight >= top.div_ceil(HOT_RATIO);
-            bin.new_offset = Some(bin.offset);
-        }
-        allocation.edges = edges
-            .into_iter()
-            .map(|(bins, weight)| Edge { bins, weight })
-            .collect();
-        allocation.edges.sort_unstable_by_key(|edge| edge.bins);
-        demands.sort_unstable_by(|a, b| b.cmp(a));
-        demands.dedup_by_key(|demand| (demand.region, demand.bin, demand.bytes));
-        let tally = Self {
-            demands,
-            is_accessed,
-        };
-        allocation.cost = tally.cost(|bin| Some(allocation.bins[bin].offset));
-        allocation.new_cost = allocation.cost;
-        tally
+/// Gives the allocation new offsets if some order is worth the change. `alignment` is its type's.
+pub(super) fn advise(allocation: &mut Allocation, demands: &Demands, alignment: Option<u32>) {
+    let (size, is_typed) = (allocation.size as u32, alignment.is_some());
+    let is_shrinkable = !allocation.escapes && (!is_typed || demands.is_accessed.contains(&false));
+    let is_scattered = allocation.hot_lines()[0].len() > 1;
+    if !is_scattered && !is_shrinkable {
+        return;
     }
-
-    /// Gives the allocation new offsets if some order is worth the change. `alignment` is its type's.
-    pub fn advise(&self, allocation: &mut Allocation, alignment: Option<u32>) {
-        let size = allocation.size as u32;
-        let pieces = self.pieces(allocation, alignment.is_some());
-        let is_shrinkable =
-            !allocation.escapes && (alignment.is_none() || self.is_accessed.contains(&false));
-        if size <= LINE && !is_shrinkable {
-            return;
-        }
-        let widest = || {
-            allocation
-                .bins
-                .iter()
-                .map(|bin| bin.alignment)
-                .max()
-                .unwrap_or(1)
-        };
-        let rounding = alignment.unwrap_or_else(|| widest().min(1 << size.trailing_zeros()));
-        let heat =
-            (0..pieces.len()).map(|piece| allocation.bins.get(piece).map_or(0, |bin| bin.weight));
-        let graph = AccessGraph::new(
-            heat,
-            allocation
-                .edges
-                .iter()
-                .map(|edge| (edge.bins[0], edge.bins[1], edge.weight)),
-        );
-        let has_prefix = pieces
-            .first()
-            .is_some_and(|piece| piece.freedom == Freedom::Fixed);
-        let mut best: Option<(u64, Placement)> = None;
-        // The empty order keeps the old one, which may be all that a shrinking allocation needs.
-        for order in [Vec::new(), graph.walk(&pieces), graph.by_heat(&pieces)] {
-            for (starts_on_new_line, is_compact) in
-                [(false, false), (false, true), (true, false), (true, true)]
-            {
-                if order.is_empty() && !is_shrinkable || starts_on_new_line && !has_prefix {
-                    continue;
-                }
-                let packing = Packing {
-                    starts_on_new_line,
-                    is_compact,
-                };
-                let Some(placement) = place(&pieces, &order, rounding, packing, size) else {
-                    continue;
-                };
-                let cost = self.cost(|bin| placement.offsets[bin]);
-                if best
-                    .as_ref()
-                    .is_none_or(|(least, best)| (cost, placement.size) < (*least, best.size))
-                {
-                    best = Some((cost, placement));
-                }
-            }
-        }
-        let Some((cost, placement)) = best.filter(|(cost, _)| *cost <= allocation.cost) else {
-            return;
-        };
-        let saves_lines = allocation.cost - cost >= allocation.cost.div_ceil(MIN_SAVING).max(1);
-        if saves_lines || is_shrinkable && placement.size < size {
-            allocation
-                .bins
-                .iter_mut()
-                .zip(placement.offsets)
-                .for_each(|(bin, offset)| bin.new_offset = offset);
-            // Unseen code may count on the size of an untyped allocation.
-            allocation.new_size = if alignment.is_none() && allocation.escapes {
-                size
-            } else {
-                placement.size
-            }
-            .into();
-            (allocation.new_cost, allocation.verdict) = (cost, Verdict::Reorder);
-        }
-    }
-
-    /// The bins, then the ranges between them that unseen code may use.
-    fn pieces(&self, allocation: &Allocation, is_typed: bool) -> Vec<Piece> {
-        let of_bin = |(bin, &is_accessed): (&Bin, &bool)| {
-            let freedom = match bin.pin {
-                Some(Pin::FlexibleArray) => Freedom::Last,
-                Some(_) => Freedom::Fixed,
-                None if is_accessed || allocation.escapes => Freedom::Movable,
-                None => Freedom::Dropped,
-            };
-            Piece {
-                offset: bin.offset,
-                size: bin.size,
-                alignment: bin.alignment,
-                freedom,
-                is_hot: bin.is_hot,
-            }
-        };
-        let of_gap = |gap: Range<u32>| {
-            let alignment = 1 << (gap.start | gap.end | 8).trailing_zeros();
-            Piece {
-                offset: gap.start,
-                size: gap.end - gap.start,
-                alignment,
-                freedom: Freedom::Movable,
-                is_hot: false,
-            }
-        };
-        let mut pieces: Vec<_> = allocation
+    let pieces = pieces(allocation, demands, is_typed);
+    let widest = allocation
+        .bins
+        .iter()
+        .map(|bin| bin.alignment)
+        .max()
+        .unwrap_or(1);
+    let rounding = alignment.unwrap_or(widest.min(1 << size.trailing_zeros()));
+    let heat =
+        (0..pieces.len()).map(|piece| allocation.bins.get(piece).map_or(0, |bin| bin.weight));
+    let edges = allocation
+        .edges
+        .iter()
+        .map(|edge| (edge.bins[0], edge.bins[1], edge.weight));
+    let graph = AccessGraph::new(heat, edges);
+    // The empty order keeps the old one, which may be all that a shrinking allocation needs.
+    let orders = [Vec::new(), graph.walk(&pieces), graph.by_heat(&pieces)];
+    let has_prefix = pieces
+        .first()
+        .is_some_and(|piece| piece.freedom == Freedom::Fixed);
+    let packings = [(false, false), (false, true), (true, false), (true, true)].map(
+        |(starts_on_new_line, is_compact)| Packing {
+            starts_on_new_line,
+            is_compact,
+        },
+    );
+    let packings = packings
+        .iter()
+        .filter(|packing| has_prefix || !packing.starts_on_new_line);
+    let best = orders
+        .iter()
+        .filter(|order| is_shrinkable || !order.is_empty())
+        .flat_map(|order| packings.clone().map(move |&packing| (order, packing)))
+        .filter_map(|(order, packing)| place(&pieces, order, rounding, packing, size))
+        .map(|placement| (demands.cost(|bin| placement.offsets[bin]), placement))
+        .min_by_key(|(cost, placement)| (*cost, placement.size));
+    let Some((cost, placement)) = best.filter(|(cost, _)| *cost <= allocation.cost) else {
+        return;
+    };
+    let saves_lines =
+        is_scattered && allocation.cost - cost >= allocation.cost.div_ceil(MIN_SAVING);
+    let saves_room = is_shrinkable && placement.size < size;
+    if saves_lines || saves_room {
+        allocation
             .bins
-            .iter()
-            .zip(&self.is_accessed)
-            .map(of_bin)
-            .collect();
-        if !is_typed && allocation.escapes {
-            pieces.extend(gaps(&allocation.bins, allocation.size as u32).map(of_gap));
+            .iter_mut()
+            .zip(placement.offsets)
+            .for_each(|(bin, offset)| bin.new_offset = offset);
+        // Unseen code may count on the size of an untyped allocation.
+        if is_typed || !allocation.escapes {
+            allocation.new_size = placement.size.into();
         }
-        pieces
-    }
-
-    fn cost(&self, offset_of: impl Fn(usize) -> Option<u32>) -> u64 {
-        let (mut cost, mut lines) = (0u64, Vec::new());
-        for region in self.demands.chunk_by(|a, b| a.region == b.region) {
-            lines.clear();
-            for demand in region {
-                let Some(offset) = offset_of(demand.bin as usize) else {
-                    continue;
-                };
-                let [first, last] = demand.bytes.map(|byte| (offset + byte) / LINE);
-                lines.extend((first..=last).map(|line| (line, demand.weight)));
-            }
-            lines.sort_unstable();
-            let peaks = lines
-                .chunk_by(|a, b| a.0 == b.0)
-                .map(|line| line[line.len() - 1].1);
-            cost = peaks.fold(cost, u64::saturating_add);
-        }
-        cost
+        (allocation.new_cost, allocation.verdict) = (cost, Verdict::Reorder);
     }
 }
 
-/// The positions of the bins that a touch reaches. A flexible array has no end.
-fn overlapping(bins: &[Bin], touch: &Touch) -> Range<usize> {
-    let is_before =
-        |bin: &Bin| bin.offset + bin.size <= touch.offset && bin.pin != Some(Pin::FlexibleArray);
-    let first = bins.partition_point(is_before);
-    first
-        ..first
-            + bins[first..]
-                .iter()
-                .take_while(|bin| bin.offset < touch.offset + u32::from(touch.size))
-                .count()
-}
-
-/// Bit-fields are accessed by whole words, which may take in parts of their neighbours.
-fn meant(bins: &[Bin], mut reached: Range<usize>, touch: &Touch) -> Range<usize> {
-    if bins[reached.clone()].iter().any(|bin| bin.is_bit_fields) {
-        let end = touch.offset + u32::from(touch.size);
-        let is_grazed = |bin: &Bin| {
-            !bin.is_bit_fields && (bin.offset < touch.offset || bin.offset + bin.size > end)
+/// The bins, then the ranges between them that unseen code may use.
+fn pieces(allocation: &Allocation, demands: &Demands, is_typed: bool) -> Vec<Piece> {
+    let of_bin = |(bin, &is_accessed): (&Bin, &bool)| {
+        let freedom = match bin.pin {
+            Some(Pin::FlexibleArray) => Freedom::Last,
+            Some(_) => Freedom::Fixed,
+            None if is_accessed || allocation.escapes => Freedom::Movable,
+            None => Freedom::Dropped,
         };
-        reached.start += usize::from(is_grazed(&bins[reached.start]));
-        reached.end -= usize::from(is_grazed(&bins[reached.end - 1]));
+        Piece {
+            offset: bin.offset,
+            size: bin.size,
+            alignment: bin.alignment,
+            freedom,
+            is_hot: bin.is_hot,
+        }
+    };
+    let of_gap = |gap: Range<u32>| {
+        let alignment = 1 << (gap.start | gap.end | 8).trailing_zeros();
+        Piece {
+            offset: gap.start,
+            size: gap.end - gap.start,
+            alignment,
+            freedom: Freedom::Movable,
+            is_hot: false,
+        }
+    };
+    let mut pieces: Vec<_> = allocation
+        .bins
+        .iter()
+        .zip(&demands.is_accessed)
+        .map(of_bin)
+        .collect();
+    if !is_typed && allocation.escapes {
+        pieces.extend(gaps(&allocation.bins, allocation.size as u32).map(of_gap));
     }
-    reached
+    pieces
 }

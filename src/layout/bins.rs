@@ -5,12 +5,11 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::usage::Touch;
-use super::{Bin, Pin, Refusal};
-use crate::dwarf::{Member, MemberKind, Record, RecordId, RecordKind, Records};
+use super::{Bin, Pin};
+use crate::dwarf::{
+    MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records,
+};
 use crate::names::printable;
-
-/// Only so many members of a union are compared, pair by pair.
-const MAX_ALTERNATIVES: usize = 256;
 
 /// The bins of a type, each with the positions of its members.
 pub(super) fn of_record(
@@ -110,7 +109,7 @@ fn ends_open(records: &Records<'_>, record: &Record<'_>) -> bool {
         Some(&records[last.embedded()?])
     };
     std::iter::successors(Some(record), last_within)
-        .take(16)
+        .take(MAX_NESTING)
         .any(|record| record.open_tail().is_some())
 }
 
@@ -148,45 +147,6 @@ pub(super) fn shared_prefixes(
         }
     }
     prefixes
-}
-
-/// Why the members of a type must stay as they are.
-pub(super) fn refusal(record: &Record<'_>) -> Option<Refusal> {
-    let name = record.name.as_deref().unwrap_or_default();
-    let is_foreign = if record.is_rust {
-        let is_built_in = !name
-            .first()
-            .is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_');
-        let is_closure = name
-            .rsplit(|&byte| byte == b':')
-            .next()
-            .is_some_and(|last| last.starts_with(b"{"));
-        is_built_in
-            || is_closure
-            || ["core::", "alloc::", "std::"]
-                .iter()
-                .any(|root| name.starts_with(root.as_bytes()))
-    } else {
-        let in_system_folder = |file: &[u8]| {
-            file.starts_with(b"/usr/")
-                && file
-                    .split(|&byte| byte == b'/')
-                    .any(|part| part == b"include")
-                && !file.starts_with(b"/usr/src/")
-                && !file.starts_with(b"/usr/local/src/")
-        };
-        name.starts_with(b"std::")
-            || name.starts_with(b"__va_list")
-            || record.file.as_deref().is_some_and(in_system_folder)
-    };
-    match record.kind {
-        _ if record.size == 0 => Some(Refusal::ZeroSize),
-        RecordKind::Union | RecordKind::Variants => Some(Refusal::Union),
-        _ if is_foreign => Some(Refusal::Foreign),
-        _ if record.is_incomplete => Some(Refusal::UnplacedMembers),
-        _ if record.is_packed() => Some(Refusal::Packed),
-        _ => None,
-    }
 }
 
 /// The bins of an untyped allocation of `size` bytes. Overlapping accesses share one.

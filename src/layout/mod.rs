@@ -1,39 +1,29 @@
 //! Advice on the order of fields, from how the code uses them.
 //!
-//! Each family is lowered (`lowering`, `body`) and its pointers are followed (`pointers`,
-//! `machine`, `value`), with types from DWARF (`hints`, `frame`). What they access (`observer`)
-//! is gathered by allocation (`allocations`) and split into `bins`. The field access `graph`
-//! orders the bins, `place` gives them offsets, and `advice` judges the result.
+//! Pointers are followed through each family (`follow`). Their `usage` is gathered into
+//! `allocations` and split into `bins`, on which the code makes `demands`. The field access `graph`
+//! orders the bins, `place` gives them offsets, `advice` judges the result, and `source` writes it.
 
 mod advice;
 mod allocations;
 mod bins;
-mod body;
-mod frame;
-mod globals;
+mod demands;
+mod follow;
 mod graph;
-mod hints;
-mod lowering;
-mod machine;
 mod model;
-mod observer;
+mod naming;
 mod place;
-mod pointers;
-mod program;
+mod refusals;
 mod source;
 mod usage;
-mod value;
 
 pub use model::{Allocation, AllocationKind, Bin, Coverage, Edge, Layouts, Pin, Refusal, Verdict};
-pub use place::LINE;
+pub(crate) use place::LINE;
 
-use rayon::prelude::*;
-
-use crate::cfg::Cfg;
 use crate::context::BinaryContext;
 use crate::dwarf::{DebugInfo, DwarfError, Sections};
 use crate::profile::Profile;
-use program::Program;
+use follow::Program;
 
 /// What to analyse, and by which weights.
 #[derive(Default, Clone, Copy)]
@@ -46,6 +36,19 @@ pub struct Options<'o> {
 
 impl Layouts {
     /// Follows the pointers of every family, on the current rayon thread pool.
+    ///
+    /// ```
+    /// use boltlite::layout::{Layouts, Options, Verdict};
+    ///
+    /// let binary = boltlite::Binary::open("inputs/three-way-split/bin")?;
+    /// let context = boltlite::BinaryContext::analyze(&binary)?;
+    /// for allocation in Layouts::analyze(&context, Options::default())?.allocations {
+    ///     if allocation.verdict == Verdict::Reorder {
+    ///         println!("{} saves {}", allocation.display_name, allocation.gain());
+    ///     }
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn analyze(context: &BinaryContext<'_>, options: Options<'_>) -> Result<Self, DwarfError> {
         let (image, abi) = (&context.program.image, context.program.decoder().abi());
         let sections = Sections::of(image)?;
@@ -54,29 +57,8 @@ impl Layouts {
             [abi.stack_pointer.0, abi.frame_pointer.0],
             |address| image.is_code(address),
         );
-        let program = Program::new(context, debug);
-        let follow = |cfg: &mut Cfg<'_>, leader| {
-            let counts = options.profile.map(|profile| {
-                let counts = profile.counts(context.function(leader));
-                counts.map_or(&[][..], |counts| &counts.blocks)
-            });
-            let body = lowering::lower(context, cfg, counts);
-            pointers::follow(
-                &program,
-                &body,
-                context
-                    .function(context.relations.main_of(leader))
-                    .address(),
-            )
-        };
-        let families: Vec<_> = context
-            .family_leaders()
-            .into_par_iter()
-            .map_init(Cfg::default, |cfg, leader| {
-                context.rebuild_cfg(cfg, leader);
-                follow(cfg, leader)
-            })
-            .collect();
+        let mut program = Program::new(context, debug);
+        let families = follow::observe(&mut program, options.profile);
         let is_profiled = options.profile.is_some();
         Ok(Self {
             allocations: allocations::gather(&program, &families, is_profiled, options.name),

@@ -115,7 +115,7 @@ impl Allocation {
         self.cost.saturating_sub(self.new_cost)
     }
 
-    /// The cache lines that the hot accesses touch, now and if the advice is followed.
+    /// The 64-byte cache lines that the hot accesses touch, now and if the advice is followed.
     pub fn hot_lines(&self) -> [Vec<u32>; 2] {
         let lines = |offset_of: fn(&Bin) -> Option<u32>| {
             let hot = self.bins.iter().filter(|bin| bin.is_hot);
@@ -206,6 +206,8 @@ pub enum Refusal {
     UnknownOffset,
     /// The address of a local is passed on, and there is no DWARF to bound it.
     UnboundedLocals,
+    /// It is an array, and other code may index it.
+    EscapingArray,
     /// It is a union or a Rust enum.
     Union,
     /// It is packed, and so probably describes outside data.
@@ -226,6 +228,7 @@ impl fmt::Display for Refusal {
             Self::TooLarge => "larger than 1 GiB",
             Self::UnknownOffset => "an access at an unknown offset",
             Self::UnboundedLocals => "a local of unknown size has its address taken",
+            Self::EscapingArray => "an array that other code may index",
             Self::Union => "its members overlap",
             Self::Packed => "it is packed",
             Self::UnplacedMembers => "it has a virtual base, or members without a fixed place",

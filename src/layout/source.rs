@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use super::Bin;
-use crate::dwarf::{DebugInfo, Member, MemberKind, Record, RecordKind};
+use crate::dwarf::{DebugInfo, Member, MemberKind, Record};
 use crate::names::printable;
 
 /// A type with its members in their new order.
@@ -81,6 +81,12 @@ impl<'r, 'a> Reordered<'r, 'a> {
                 format!("}}{attribute};"),
             )
         };
+        if self.is_partial() {
+            text.insert_str(
+                0,
+                "// For this object alone: others of its type may need every member.\n",
+            );
+        }
         let lines: Vec<_> = self
             .members
             .iter()
@@ -94,7 +100,7 @@ impl<'r, 'a> Reordered<'r, 'a> {
             .unwrap_or(0);
         for (line, (_, bin)) in lines.iter().zip(&self.members) {
             let _ = match (bin.new_offset, bin.pin) {
-                (None, _) => writeln!(text, "    // unused: {line}"),
+                (None, _) => writeln!(text, "    // never accessed: {line}"),
                 (Some(offset), Some(pin)) => writeln!(
                     text,
                     "    {line:width$} // {offset:>4}{}, stays: {pin}",
@@ -108,10 +114,16 @@ impl<'r, 'a> Reordered<'r, 'a> {
         text + &end
     }
 
+    /// Whether some member is left out, which only one object can afford and not its type.
+    fn is_partial(&self) -> bool {
+        self.members.iter().any(|(_, bin)| bin.new_offset.is_none())
+    }
+
     /// The tool finds a record by its tag and fields by their names, so all must have one.
-    pub fn command(&self) -> Option<String> {
+    /// It rewrites initialisers only in the `sources` that it is given.
+    pub fn command(&self, sources: &[Vec<u8>]) -> Option<String> {
         let record = self.record;
-        if record.is_rust || record.is_named_by_typedef || record.kind == RecordKind::Union {
+        if record.is_rust || record.is_named_by_typedef || self.is_partial() || sources.is_empty() {
             return None;
         }
         let name = printable(
@@ -125,17 +137,16 @@ impl<'r, 'a> Reordered<'r, 'a> {
             .iter()
             .map(|(member, _)| member.name.map(printable));
         let fields = fields.collect::<Option<Vec<_>>>()?.join(",");
-        let source = printable(record.source?);
-        let source = if source.starts_with('-') {
-            format!("./{source}")
-        } else {
-            source.into_owned()
+        let operand = |source: &Vec<u8>| {
+            let guard = if source.starts_with(b"-") { "./" } else { "" };
+            quoted(&format!("{guard}{}", printable(source)))
         };
+        let sources: Vec<_> = sources.iter().map(operand).collect();
         Some(format!(
             "clang-reorder-fields -record-name={} -fields-order={} -i {} --",
             quoted(&name),
             quoted(&fields),
-            quoted(&source)
+            sources.join(" ")
         ))
     }
 }

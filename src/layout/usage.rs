@@ -15,6 +15,13 @@ pub(super) enum Target {
     Frame,
 }
 
+impl Target {
+    /// Whether all families mean the same by it.
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::Type(_) | Self::Global(_))
+    }
+}
+
 /// One instruction's access to one offset.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Touch {
@@ -24,6 +31,12 @@ pub(super) struct Touch {
     /// The loop that it is in.
     pub region: u32,
     pub weight: u64,
+}
+
+impl Touch {
+    pub fn end(&self) -> u32 {
+        self.offset + u32::from(self.size)
+    }
 }
 
 /// Two touches, by position, that run close together.
@@ -57,6 +70,11 @@ pub(super) struct Site {
 impl Usage {
     /// Touches this many accesses apart are not linked; each access nearer adds one to a link.
     pub const WINDOW: u32 = 16;
+
+    /// A frame without bounds is no one object, and a graph of it would mean nothing.
+    pub fn needs_links(&self) -> bool {
+        self.target != Target::Frame || !self.escapes
+    }
 
     pub fn of(target: Target) -> Self {
         let (touches, links, site) = Default::default();

@@ -165,6 +165,12 @@ fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Re
             }),
         ));
     }
+    if allocation.escapes && allocation.kind != AllocationKind::Type {
+        writeln!(
+            out,
+            "   its address escapes, so there may be more accesses than these"
+        )?;
+    }
     writeln!(
         out,
         "   {:.1}% of the accesses in the functions that use it are attributed\n",

@@ -4,7 +4,7 @@ use std::fs;
 
 use goblin::elf::Elf;
 
-use super::{PARTICLES, bin, find, number};
+use super::{PARTICLES, bin, find, layout, number, untyped};
 use crate::support::{Compiled, boltlite, compile};
 
 fn particles() -> Compiled {
@@ -101,23 +101,40 @@ fn a_profile_decides_which_fields_are_hot() {
 }
 
 #[test]
-fn damaged_dwarf_costs_only_names() {
-    let built = particles();
-    let bytes = fs::read(built.path()).unwrap();
+fn a_damaged_unit_is_reported_and_costs_only_types() {
+    let built = compile(&[("main.c", untyped::PROGRAM)], &["-O2", "-g"]);
+    let mut bytes = fs::read(built.path()).unwrap();
     let elf = Elf::parse(&bytes).unwrap();
     let info = elf
         .section_headers
         .iter()
         .find(|section| &elf.shdr_strtab[section.sh_name] == ".debug_info");
-    let info = info.and_then(|section| section.file_range()).unwrap();
-    let mut warnings = 0;
-    for start in info.clone().step_by(info.len() / 40) {
-        let mut damaged = bytes.clone();
-        damaged[start..info.end.min(start + 5)].fill(0xfe);
-        fs::write(built.path(), damaged).unwrap();
-        let run = boltlite(&[&"layout", &built.path(), &"--format", &"json"]).success();
-        assert!(run.json()["allocations"].is_array());
-        warnings += usize::from(run.stderr.contains("damaged DWARF"));
-    }
-    assert!(warnings > 0);
+    let version = info.unwrap().sh_offset as usize + 4;
+    bytes[version] = 99;
+    fs::write(built.path(), bytes).unwrap();
+    let run = boltlite(&[&"layout", &built.path(), &"--format", &"json"]).success();
+    assert!(
+        run.stderr.contains("1 damaged DWARF unit"),
+        "{}",
+        run.stderr
+    );
+    assert_eq!(find(&run.json(), "heap", "kept")["new_size"], 24);
+}
+
+#[test]
+fn the_command_names_every_file_that_may_initialise_the_type() {
+    let with_type = |code: &str| format!("struct s {{ long a; char p[120]; long b; }}; {code}");
+    let sources = [
+        (
+            "main.c",
+            &with_type("long f(struct s *p) { return p->a + p->b; }")[..],
+        ),
+        ("my data.c", &with_type("struct s one = { 1, {0}, 2 };")),
+        ("other.c", "int main(void) { return 0; }"),
+    ];
+    let report = layout(&compile(&sources, &["-O1", "-g"]).path());
+    assert_eq!(
+        find(&report, "type", "s")["command"],
+        "clang-reorder-fields -record-name=s -fields-order=a,b,p -i main.c 'my data.c' --"
+    );
 }

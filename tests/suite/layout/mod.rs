@@ -1,6 +1,8 @@
 //! `boltlite layout`, on small programs whose right layout is plain from the source.
 
 mod command;
+mod escapes;
+mod random;
 mod toolchains;
 mod typed;
 mod untyped;

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use super::{
-    HOT_FIELDS, PARTICLES, assert_gathered, assert_left_alone, bin, find, layout, typed, untyped,
+    HOT_FIELDS, PARTICLES, assert_gathered, assert_left_alone, bin, escapes, find, layout, typed,
+    untyped,
 };
 use crate::support::{Run, compile_with, items, repository};
 
@@ -30,6 +31,25 @@ fn clang_and_aarch64_give_the_same_advice() {
             typed::check(&report(&typed::program(), dwarf));
             untyped::check(&report(untyped::PROGRAM, "-g0"));
         }
+    }
+}
+
+#[test]
+#[ignore = "needs clang and the AArch64 toolchain"]
+fn clang_and_aarch64_hide_no_member() {
+    for (driver, target, flags) in [
+        ("clang-22", &[][..], &["-O0", "-g"][..]),
+        ("clang-22", &[], &["-O2", "-g", "-fno-pie", "-no-pie"]),
+        ("clang-22", &CLANG_AARCH64, &["-O0"]),
+        ("clang-22", &CLANG_AARCH64, &["-Oz", "-g"]),
+        ("clang-22", &CLANG_AARCH64, &["-O3"]),
+        ("aarch64-linux-gnu-gcc", &[], &["-O2", "-g"]),
+    ] {
+        println!("{driver} {target:?} {flags:?}");
+        let flags = [target, flags].concat();
+        escapes::check(|source| {
+            layout(&compile_with(driver, &[("main.c", source)], &flags).path())
+        });
     }
 }
 

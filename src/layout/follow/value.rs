@@ -14,7 +14,7 @@ pub(super) struct Offsets {
     /// The lowest. When unknown, the value with every index at zero, which still tells the member.
     pub first: i64,
     /// Distances from `first`, ascending and padded with zeros.
-    others: [u32; MAX_OFFSETS - 1],
+    others: [u16; MAX_OFFSETS - 1],
     pub is_unknown: bool,
 }
 
@@ -55,6 +55,29 @@ impl Offsets {
         }
     }
 
+    /// The part of `weight` that falls to each.
+    pub fn share_of(self, weight: u64) -> u64 {
+        match self.others[0] {
+            0 => weight,
+            _ => weight.div_ceil(self.iter().count() as u64),
+        }
+    }
+
+    /// Widens the low `bits` of each.
+    pub fn extended(self, bits: u8, signed: bool) -> Self {
+        let spare = 64 - u32::from(bits.clamp(1, 64));
+        let extend = |value: i64| match signed {
+            true => value << spare >> spare,
+            false => ((value as u64) << spare >> spare) as i64,
+        };
+        match self.single() {
+            Some(value) => Self::exactly(extend(value)),
+            None if self.iter().all(|value| extend(value) == value) => self,
+            None => Self::unknown_from(0),
+        }
+    }
+
+    #[inline]
     fn plus(self, other: Self) -> Self {
         match (self.single(), other.single()) {
             (_, Some(by)) => self.shifted(by),
@@ -62,10 +85,15 @@ impl Offsets {
             _ if self.is_unknown || other.is_unknown => {
                 Self::unknown_from(self.first.wrapping_add(other.first))
             }
-            _ => other.iter().fold(self.shifted(other.first), |sum, by| {
-                sum.join(self.shifted(by))
-            }),
+            _ => self.all_sums(other),
         }
+    }
+
+    #[cold]
+    fn all_sums(self, other: Self) -> Self {
+        other.iter().fold(self.shifted(other.first), |sum, by| {
+            sum.join(self.shifted(by))
+        })
     }
 
     pub fn times(self, factor: i64) -> Self {
@@ -101,7 +129,7 @@ impl Offsets {
         {
             match (
                 joined.others.get_mut(position),
-                u32::try_from(pair[1].abs_diff(all[0])),
+                u16::try_from(pair[1].abs_diff(all[0])),
             ) {
                 (Some(slot), Ok(distance)) => *slot = distance,
                 _ => return unknown,
@@ -207,7 +235,18 @@ impl Value {
         }
     }
 
+    /// A pointer moved by a constant.
+    #[inline]
+    pub fn shifted(mut self, by: i64) -> Self {
+        if let View::Into(_, offsets) = &mut self.view {
+            *offsets = offsets.shifted(by);
+        }
+        self.offsets = self.offsets.shifted(by);
+        self
+    }
+
     /// The value moved by a number.
+    #[inline]
     pub fn plus(mut self, by: Offsets) -> Self {
         if let View::Into(_, offsets) = &mut self.view {
             *offsets = offsets.plus(by);

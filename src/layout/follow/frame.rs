@@ -6,10 +6,13 @@ use super::body::Body;
 use crate::arch::{Abi, Memory, Op, Reg, Source};
 use crate::dwarf::{DebugInfo, FrameBase, Object};
 
+/// Only so many of the variables that share a part of the frame are told apart.
+const MAX_SHARERS: usize = 64;
+
 pub(super) struct Local {
     pub offset: i64,
     pub object: Object,
-    /// Whether it lives here throughout, and nothing else does.
+    /// Whether it lives here throughout, nothing else does, and it is not the caller's argument.
     pub is_alone: bool,
     /// In order.
     code: Vec<Range<u64>>,
@@ -59,7 +62,9 @@ impl Locals {
             locals.push(Local {
                 offset,
                 object,
-                is_alone: before <= offset && same.iter().all(|(_, variable)| variable.is_home),
+                is_alone: offset < 0
+                    && before <= offset
+                    && same.iter().all(|(_, variable)| variable.is_home),
                 code: same
                     .iter()
                     .map(|(_, variable)| variable.code.clone())
@@ -77,8 +82,18 @@ impl Locals {
             .iter()
             .enumerate()
             .rev()
+            .take(MAX_SHARERS)
             .take_while(move |(_, local)| local.reach > offset);
         near.filter(move |(_, local)| local.end() > offset)
+    }
+
+    /// The positions of the locals that an access at `offset` runs into.
+    pub fn starting_within(&self, offset: i64, size: u8) -> impl Iterator<Item = usize> {
+        let first = self.0.partition_point(|local| local.offset <= offset);
+        let end = offset.saturating_add(size.into());
+        (first..self.0.len())
+            .take_while(move |&position| self.0[position].offset < end)
+            .take(MAX_SHARERS)
     }
 
     /// The local that the instruction at `address` finds at `offset`.
@@ -160,7 +175,7 @@ fn settled_pointers(body: &Body, abi: &Abi) -> (i64, Option<i64>) {
             }
             known[to.index()] = value;
         }
-        for &next in &block.successors {
+        for &next in body.successors(block) {
             at_entry[next as usize] = at_entry[next as usize].or(known[stack]);
         }
     }

@@ -1,10 +1,9 @@
-//! Layout advice as JSON, and the field access graphs as DOT.
+//! Layout advice as JSON.
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::dot::{quoted, shortened};
 use super::json::{SCHEMA, Streamed, write_line};
 use crate::layout::{Allocation, Bin, Coverage, LINE, Layouts, Verdict};
 
@@ -69,7 +68,7 @@ struct EdgeEntry {
     weight: u64,
 }
 
-pub(crate) fn write_json(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::Result<()> {
+pub(crate) fn write(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::Result<()> {
     let Coverage {
         attributed,
         unattributed,
@@ -147,66 +146,4 @@ fn bin_entry(bin: &Bin) -> BinEntry<'_> {
         pinned: bin.pin.map(|pin| pin.to_string()),
         new_offset: bin.new_offset,
     }
-}
-
-/// One cluster for each allocation. Hot bins are filled, and heavier edges are thicker.
-pub(crate) fn write_dot(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::Result<()> {
-    writeln!(
-        out,
-        "graph fields {{\n  node [shape=box, style=filled, fillcolor=white, fontname=monospace];"
-    )?;
-    for (cluster, allocation) in layouts.allocations.iter().take(top).enumerate() {
-        let title = format!(
-            "{} {}",
-            allocation.kind.as_str(),
-            shortened(&allocation.display_name)
-        );
-        writeln!(
-            out,
-            "  subgraph cluster_{cluster} {{\n    label={};",
-            quoted(&title)
-        )?;
-        for (position, bin) in allocation.bins.iter().enumerate() {
-            let moved = match bin.new_offset {
-                None => ", unused".to_owned(),
-                Some(offset) if offset != bin.offset => format!(", to {offset}"),
-                Some(_) => String::new(),
-            };
-            let name = bin
-                .name
-                .as_deref()
-                .map(|name| shortened(name) + "\n")
-                .unwrap_or_default();
-            let label = format!(
-                "{name}{} bytes at {}{moved}\nreads {}, writes {}",
-                bin.size, bin.offset, bin.reads, bin.writes
-            );
-            let fill = if bin.is_hot {
-                ", fillcolor=\"#f4a582\""
-            } else {
-                ""
-            };
-            writeln!(
-                out,
-                "    a{cluster}_{position} [label={}{fill}];",
-                quoted(&label)
-            )?;
-        }
-        let heaviest = allocation
-            .edges
-            .iter()
-            .map(|edge| edge.weight)
-            .max()
-            .unwrap_or(1);
-        for edge in &allocation.edges {
-            let ([a, b], width) = (edge.bins, 0.3 + 5.0 * edge.weight as f64 / heaviest as f64);
-            writeln!(
-                out,
-                "    a{cluster}_{a} -- a{cluster}_{b} [penwidth={width:.1}, tooltip=\"{}\"];",
-                edge.weight
-            )?;
-        }
-        writeln!(out, "  }}")?;
-    }
-    writeln!(out, "}}")
 }
