@@ -118,6 +118,89 @@
 	next_door near_next_door_1, 4
 	next_door near_next_door_2, 5
 
+/* The same, after a call that returns. */
+	.macro after_call name, result
+	func \name
+	call one
+	endfunc \name
+	func \name\()_next
+	lea \result(%rdi), %eax
+	ret
+	endfunc \name\()_next
+	.endm
+	after_call near_after_call_1, 6
+	after_call near_after_call_2, 7
+
+/* The same, into code that has neither a name nor an unwind entry. */
+	.macro past_end name, result
+	func \name
+	test %esi, %esi
+	js 1f
+	ret
+	endfunc \name
+1:	lea \result(%rdi), %eax
+	ret
+	.endm
+	past_end near_past_end_1, 8
+	past_end near_past_end_2, 9
+
+/* The same, over padding. */
+	.macro slide name, result
+	.p2align 4
+	func \name
+	test %edx, %edx
+	js 1f
+	ret
+	endfunc \name
+1:	.p2align 4
+	func \name\()_next
+	lea \result(%rdi), %eax
+	ret
+	endfunc \name\()_next
+	.endm
+	slide near_slide_1, 10
+	slide near_slide_2, 11
+
+/* With a frame built, a branch to the end is a case that cannot happen. */
+	.macro impossible name, result
+	func \name
+	push %rbx
+	.cfi_def_cfa_offset 16
+	test %edi, %edi
+	js 1f
+	pop %rbx
+	.cfi_def_cfa_offset 8
+	ret
+	endfunc \name
+1:	func \name\()_next
+	lea \result(%rdi), %eax
+	ret
+	endfunc \name\()_next
+	.endm
+	impossible same_impossible_1, 12
+	impossible same_impossible_2, 13
+
+/* Nothing bounds the index, and the last entry is a tail call. */
+	.macro unbounded name, last
+	func \name
+	lea 9f(%rip), %rdx
+	movslq (%rdx,%rdi,4), %rax
+	add %rdx, %rax
+	jmp *%rax
+1:	dec %esi
+2:	mov %esi, %eax
+	ret
+	endfunc \name
+	.pushsection .rodata
+	.p2align 2
+9:	.long 1b - 9b, 2b - 9b, \last - 9b
+	.popsection
+	.endm
+	unbounded same_unbounded_1, 1b
+	unbounded same_unbounded_2, 1b
+	unbounded near_unbounded_1, one
+	unbounded near_unbounded_2, two
+
 	.macro inline name, value
 	func \name
 	mov 1f(%rip), %rax
@@ -127,7 +210,7 @@
 	.byte 0x90, 0x90, 0x90
 	endfunc \name
 	.endm
-	/* As code, both constants would be a call to the same place. */
+/* As code, both constants would be a call to the same place. */
 	inline near_inline_1, 8f
 	inline near_inline_2, 8f
 	func inline_target

@@ -33,12 +33,16 @@ impl Candidates {
             let family = context.relations.family(leader);
             !family.iter().any(|id| is_opaque[id.index()]) && has_clear_flow(context, leader)
         };
+        let shape = |writer: &mut Writer<'_>, &leader: &FunctionId| {
+            let main = positions.locate(leader).0;
+            let shape = is_clear(leader).then(|| writer.shape(leader)).flatten();
+            if shape.is_none() {
+                log::debug!("not compared: {}", context.function(main).display_name());
+            }
+            Some((main, shape?))
+        };
         let shapes: Vec<(FunctionId, Shape)> = (leaders.par_iter().with_min_len(16))
-            .filter(|&&leader| is_clear(leader))
-            .map_init(
-                || Writer::new(context, &positions),
-                |writer, &leader| Some((positions.locate(leader).0, writer.shape(leader)?)),
-            )
+            .map_init(|| Writer::new(context, &positions), shape)
             .flatten_iter()
             .collect();
         Self {

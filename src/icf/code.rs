@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::pages::{self, PageUse};
 use super::places::{self, Places, Positions};
 use super::registers::Body;
+use super::run_on::Ends;
 use super::shape::{Draft, Referent, Shape, Use};
 use super::{anchors, exceptions};
 use crate::arch::{Flow, Instruction, PageRole, Record, page_roles, undo_relaxation};
@@ -12,9 +13,6 @@ use crate::cfg::{BlockId, Cfg, Exit};
 use crate::context::BinaryContext;
 use crate::elf::Architecture;
 use crate::functions::FunctionId;
-
-/// Alignment puts no more than this between two functions.
-const MOST_PADDING: u64 = 64;
 
 /// The buffers that one thread reuses from family to family.
 pub(super) struct Writer<'c> {
@@ -47,6 +45,7 @@ impl<'c> Writer<'c> {
             draft: &mut self.draft,
             instructions: &mut self.instructions,
             pages: pages::uses(context.facts(), &self.cfg).unwrap_or_default(),
+            ends: Ends::new(context.facts()),
             reads_itself: false,
             anchor_sites: FxHashSet::default(),
         };
@@ -70,6 +69,7 @@ struct Family<'w, 'c> {
     draft: &'w mut Draft,
     instructions: &'w mut Vec<Instruction>,
     pages: FxHashMap<u64, PageUse>,
+    ends: Ends<'c>,
     /// Whether it loads constants from among its own code.
     reads_itself: bool,
     /// The instructions that name one of its own labels or tables.
@@ -107,7 +107,7 @@ impl<'c> Family<'_, 'c> {
                 self.instruction(instruction, record.map(|it| it.1))?;
             }
         }
-        let next = self.runs_on_to(last?, &mut instructions);
+        let next = self.ends.after_block(cfg, last?);
         let next = next.map_or(Referent::Nothing, |next| self.places.destination(next));
         self.draft.referent(next);
         *self.instructions = instructions;
@@ -167,7 +167,18 @@ impl<'c> Family<'_, 'c> {
         let places = self.places;
         let fixed = Referent::Fixed(address);
         Some(match it.flow {
-            Some(Flow::Branch) => places.branch_target(address),
+            Some(Flow::Branch) if places.is_empty_fragment(address) => Referent::EmptyFragment,
+            Some(Flow::Branch | Flow::Jump)
+                if places.end_of_member(address).is_some()
+                    && record.is_some_and(|it| it.target == address) =>
+            {
+                let from = places.cfg.member_containing(it.address)?.id;
+                match self.ends.beyond(from, it.address, address) {
+                    Some(next) => places.destination(next),
+                    None => places.end_of_member(address)?,
+                }
+            }
+            Some(Flow::Branch) => places.destination(address),
             // A call to a label is a way to learn its address, and to reach data from there.
             Some(Flow::Call) if places.site(address).is_some_and(|site| site.1 > 0) => return None,
             // The scan has looked through any thunk.
@@ -216,46 +227,6 @@ impl<'c> Family<'_, 'c> {
             (is_code || matches!(referent, Referent::Table(_))).then_some(())?;
         }
         Some(referent)
-    }
-
-    /// Where control goes from the last block of a member, if it runs over the end.
-    fn runs_on_to(&self, last: BlockId, scratch: &mut Vec<Instruction>) -> Option<u64> {
-        let (program, cfg) = (&self.places.context.program, self.places.cfg);
-        let block = &cfg[last];
-        if !block.is_reachable || !matches!(block.exit, Exit::FallThrough | Exit::Branch) {
-            return None;
-        }
-        let last_record = cfg.records(last).next_back();
-        let ends_in_call = last_record.is_some_and(|(_, it)| {
-            let after = program.functions[block.function].address + u64::from(it.end());
-            let rest = program.image.bytes(after, block.end() - after);
-            it.flow.is_call() && program.decoder().padding(rest) == rest.len()
-        });
-        self.describe(block.end(), MOST_PADDING, scratch);
-        let starting_at = |address| program.functions.starting_at(address);
-        let next = (scratch.iter()).find(|it| !it.is_nop || starting_at(it.address).is_some());
-        let next = match next {
-            Some(it) if starting_at(it.address).is_some() => it.address,
-            // Filler that traps.
-            Some(it)
-                if program
-                    .decoder()
-                    .padding(program.image.bytes(it.address, 4))
-                    > 0 =>
-            {
-                return None;
-            }
-            Some(it) => it.address,
-            None => return scratch.last().map(|it| it.address),
-        };
-        // With a frame still built, this is a call that never returns or a case that cannot happen.
-        let unwind = &program.unwind;
-        let is_in_frame = (program.fde(block.function))
-            .is_some_and(|fde| unwind.frame_changes(fde, block.end() - 1).len() % 2 == 1);
-        let next_fde = starting_at(next).and_then(|id| program.fde(id));
-        let is_dead_end = is_in_frame
-            && (ends_in_call || next_fde.is_some_and(|fde| !unwind.starts_in_frame(fde)));
-        (!is_dead_end).then_some(next)
     }
 
     fn tables(&mut self) {

@@ -21,6 +21,7 @@ mod pages;
 mod places;
 mod refine;
 mod registers;
+mod run_on;
 mod shape;
 mod shared;
 mod taken;

@@ -4,7 +4,7 @@ use goblin::elf::section_header::SHF_WRITE;
 use rustc_hash::FxHashMap;
 
 use super::shape::{Referent, Use};
-use crate::cfg::{Cfg, JumpTable};
+use crate::cfg::{Cfg, JumpTable, TableBound};
 use crate::context::BinaryContext;
 use crate::elf::Pointer;
 use crate::functions::FunctionId;
@@ -86,27 +86,34 @@ impl<'p, 'c> Places<'p, 'c> {
         (self.entry(address, Use::Transfer))
             .or_else(|| self.own(address))
             .or_else(|| Some(self.function(id?, address, Use::Transfer)))
-            .or_else(|| self.end_of_member(address))
             .unwrap_or(Referent::Fixed(address))
     }
 
-    /// Where a conditional branch goes. One to the function next door may be a tail call.
-    pub fn branch_target(&self, address: u64) -> Referent {
+    /// Whether `address` is that of the family's own fragment of no size.
+    pub fn is_empty_fragment(&self, address: u64) -> bool {
         let targets = Targets {
             facts: self.context.facts(),
             cfg: self.cfg,
         };
-        if self.site(address).is_none() && targets.is_own_empty_fragment(address) {
-            return Referent::EmptyFragment;
-        }
-        self.destination(address)
+        self.site(address).is_none() && targets.is_own_empty_fragment(address)
     }
 
-    /// Where a table entry or a landing pad leads. Neither is ever a tail call.
+    /// Where a table entry or a landing pad leads. One next door is no tail call.
     pub fn label(&self, address: u64) -> Referent {
+        let program = &self.context.program;
+        let is_stray_code = || {
+            let code = program.image.bytes(address, 16);
+            program.functions.starting_at(address).is_none()
+                && !code.is_empty()
+                && program.decoder().padding(code) == 0
+        };
         (self.own(address))
-            .or_else(|| self.end_of_member(address))
-            .unwrap_or_else(|| self.branch_target(address))
+            .or_else(|| self.end_of_member(address).filter(|_| !is_stray_code()))
+            .or_else(|| {
+                self.is_empty_fragment(address)
+                    .then_some(Referent::EmptyFragment)
+            })
+            .unwrap_or_else(|| self.destination(address))
     }
 
     /// An address that is computed as a value.
@@ -151,7 +158,7 @@ impl<'p, 'c> Places<'p, 'c> {
     }
 
     /// Compilers send the cases that cannot happen there.
-    fn end_of_member(&self, address: u64) -> Option<Referent> {
+    pub fn end_of_member(&self, address: u64) -> Option<Referent> {
         let member = self.cfg.member_ending_at(address)?;
         Some(Referent::Own {
             member: self.positions.locate(member.id).1,
@@ -160,19 +167,29 @@ impl<'p, 'c> Places<'p, 'c> {
     }
 }
 
-/// Whether a table is constant, and no part of a larger object.
+/// Whether a table is constant, known to its end, and no part of a larger object.
 fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
     const MOST_PADDING: u64 = 64;
-    let Some(section) = program.image.section_at(table.address) else {
+    let (image, start) = (&program.image, table.address);
+    let Some(section) = image.section_at(start) else {
         return false;
     };
-    if !section.name.starts_with(b".data.rel.ro") {
-        return !section.has(SHF_WRITE);
-    }
-    // An array of labels from the source, which may be one field of a structure.
     let size = table.targets.len() as u64 * u64::from(table.entry_size);
-    let room = program.marks.room_after(table.address, size + MOST_PADDING);
-    let is_zero =
-        |offset| program.image.pointer(table.address + offset) == Some(Pointer::Address(0));
-    room < size + MOST_PADDING && (size..room).step_by(8).all(is_zero)
+    let room = program.marks.room_after(start, size + MOST_PADDING);
+    if section.name.starts_with(b".data.rel.ro") {
+        // An array of labels from the source, which may be one field of a structure.
+        let is_zero = |offset| image.pointer(start + offset) == Some(Pointer::Address(0));
+        return room < size + MOST_PADDING && (size..room).step_by(8).all(is_zero);
+    }
+    // A guess stops at the first entry that leaves the family, though the jump may take it.
+    let next_target = match image.integer(start + size, table.entry_size) {
+        Some(entry @ 1..) if table.entry_size == 4 => {
+            Some(start.wrapping_add_signed((entry as i32).into()))
+        }
+        entry => entry.filter(|_| table.entry_size == 8),
+    };
+    let may_go_on = table.bound == TableBound::Guessed
+        && room > size
+        && next_target.is_some_and(|target| program.functions.containing(target).is_some());
+    !section.has(SHF_WRITE) && !may_go_on
 }

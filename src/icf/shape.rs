@@ -16,7 +16,7 @@ pub(super) enum Use {
 }
 
 /// What an operand, a table entry or a landing pad refers to.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Referent {
     Nothing,
     /// Equal only to itself: data, an import, or a number.
@@ -126,20 +126,36 @@ mod tests {
 
     use super::*;
 
-    type Parts = Vec<(Vec<u8>, u64)>;
+    type Parts = Vec<(Vec<u8>, Referent)>;
 
     /// Few values and many zeros, so that ties and common prefixes are frequent.
     fn parts() -> impl Strategy<Value = Parts> {
-        let address = prop::sample::select(vec![0, 0x80]);
-        prop::collection::vec((prop::collection::vec(0..2u8, 0..3), address), 0..3)
+        let own = |member, offset| Referent::Own { member, offset };
+        let function = |usage| Referent::Function {
+            main: FunctionId::new(0),
+            member: 0,
+            offset: 0,
+            usage,
+        };
+        let referent = prop::sample::select(vec![
+            Referent::Nothing,
+            Referent::Fixed(0),
+            Referent::Fixed(0x80),
+            Referent::Table(0),
+            own(0, 1),
+            own(1, 0),
+            function(Use::Transfer),
+            function(Use::Address),
+        ]);
+        prop::collection::vec((prop::collection::vec(0..2u8, 0..3), referent), 0..3)
     }
 
     /// With a mask of 0 all hashes collide.
     fn shape(parts: &Parts, hash_mask: u64) -> Shape {
         let mut draft = Draft::default();
-        for (bytes, address) in parts {
+        for (bytes, referent) in parts {
             draft.bytes(bytes);
-            draft.referent(Referent::Fixed(*address));
+            draft.referent(*referent);
         }
         let mut shape = draft.finish();
         shape.hash &= hash_mask;

@@ -4,7 +4,7 @@ use crate::context::BinaryContext;
 use crate::sorted::distinct;
 
 /// Functions that have several names. A binary does not say whether the linker folded them, the
-/// compiler merged them or the source declared an alias, so this is an upper bound on folding.
+/// compiler merged them or the source declared an alias, so all three count.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct SharedCode {

@@ -48,14 +48,18 @@ pub(crate) fn write_text(
         0 if context.program.image.symbols.is_empty() => "unknown without symbols".to_owned(),
         0 => "none".to_owned(),
         _ => format!(
-            "{}, going by shared addresses",
-            saving(shared.functions, shared.bytes)
+            "{}, {} (names that share an address; aliases count too)",
+            counted(shared.functions, "function"),
+            bytes(shared.bytes)
         ),
     };
     row("already folded", already)?;
     if folding.not_understood > 0 {
         let functions = counted(folding.not_understood, "function");
-        row("not compared", format!("{functions}, not fully understood"))?;
+        row(
+            "not compared",
+            format!("{functions}, not fully understood (-vv names them)"),
+        )?;
     }
     for group in groups.iter().take(top) {
         write_group(out, context, group)?;

@@ -60,24 +60,38 @@ fn chunks(program: &Program<'_>, wanted: fn(&Section<'_>) -> bool) -> Vec<u64> {
 /// The entries that an image of fixed address holds. Any byte may start one.
 pub(super) fn absolute(program: &Program<'_>, wanted: &Entries) -> Vec<u64> {
     let search = |start: u64| {
-        let bytes = program.image.bytes(start, CHUNK_BYTES as u64 + 7);
-        let (mut found, mut value) = (Vec::new(), 0u64);
-        for (offset, &byte) in bytes.iter().enumerate().rev() {
-            value = value << 8 | u64::from(byte);
-            let low = u64::from(value as u32);
-            if offset >= CHUNK_BYTES {
-                continue;
-            } else if wanted.contains(value) {
-                found.push(value);
-            } else if wanted.contains(low) && is_short_pointer(program, start + offset as u64, low)
-            {
-                found.push(low);
+        let windows = program
+            .image
+            .bytes(start, CHUNK_BYTES as u64 + 3)
+            .windows(4);
+        let mut found = Vec::new();
+        for (offset, window) in windows.enumerate() {
+            let low = u32::from_le_bytes(window.try_into().expect("four bytes"));
+            if wanted.may_end_in(low) {
+                found.extend(pointer_at(
+                    program,
+                    wanted,
+                    start + offset as u64,
+                    low.into(),
+                ));
             }
         }
         found
     };
     let chunks = chunks(program, |_| true);
     chunks.into_par_iter().flat_map_iter(search).collect()
+}
+
+/// The entry that the 64 bits at `address` hold, or else their `low` half.
+#[cold]
+fn pointer_at(program: &Program<'_>, wanted: &Entries, address: u64, low: u64) -> Option<u64> {
+    let whole = program
+        .image
+        .integer(address, 8)
+        .filter(|&it| wanted.contains(it));
+    whole.or_else(|| {
+        (wanted.contains(low) && is_short_pointer(program, address, low)).then_some(low)
+    })
 }
 
 /// Whether the 32 bits at `address` are an aligned word of data, or an immediate.

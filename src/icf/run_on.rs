@@ -1,0 +1,90 @@
+//! Code that runs or jumps past its end does what its neighbour does, so the neighbour counts.
+//!
+//! Compilers also leave a function that way where control never comes: after a call that does not
+//! return, and for a case that cannot happen. A frame that is still built tells the two apart.
+
+use rustc_hash::FxHashMap;
+
+use crate::arch::{Flow, Instruction};
+use crate::cfg::{BlockId, Cfg, Exit, Facts};
+use crate::functions::FunctionId;
+
+/// Alignment puts no more than this between two functions.
+const MOST_PADDING: u64 = 64;
+
+/// Each method gives the code that is reached, or `None` for a dead end.
+pub(super) struct Ends<'c> {
+    facts: Facts<'c>,
+    /// By member: where it builds and drops its frame, by turns.
+    frames: FxHashMap<FunctionId, Vec<u64>>,
+    scratch: Vec<Instruction>,
+}
+
+impl<'c> Ends<'c> {
+    pub fn new(facts: Facts<'c>) -> Self {
+        Self {
+            facts,
+            frames: FxHashMap::default(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// For the `last` block of a member.
+    pub fn after_block(&mut self, cfg: &Cfg<'_>, last: BlockId) -> Option<u64> {
+        let (program, block) = (self.facts.program, &cfg[last]);
+        let final_call = cfg.records(last).next_back().filter(|(address, record)| {
+            let after = address + u64::from(record.size);
+            let rest = program
+                .image
+                .bytes(after, block.end().saturating_sub(after));
+            record.flow.is_call() && program.decoder().padding(rest) == rest.len()
+        });
+        let can_leave = match block.exit {
+            Exit::FallThrough | Exit::Branch => true,
+            // The graph takes any call at the very end for one that never returns.
+            Exit::NoReturnCall => final_call.is_some_and(|(_, call)| {
+                let callee = program.functions.starting_at(call.target);
+                call.flow == Flow::Call && callee.is_some_and(|id| self.facts.calls.returns(id))
+            }),
+            _ => false,
+        };
+        let site = block.end() - 1;
+        if !block.is_reachable
+            || !can_leave
+            || final_call.is_some() && self.is_in_frame(block.function, site)
+        {
+            return None;
+        }
+        self.beyond(block.function, site, block.end())
+    }
+
+    /// For a transfer from `site`, which is in the member `from`, to the `end` of a member.
+    pub fn beyond(&mut self, from: FunctionId, site: u64, end: u64) -> Option<u64> {
+        let program = self.facts.program;
+        let (image, decoder) = (&program.image, program.decoder());
+        let starting_at = |address| program.functions.starting_at(address);
+        self.scratch.clear();
+        let code = image.bytes(end, MOST_PADDING);
+        decoder.describe(code, end, &program.scanner.ranges, &mut self.scratch);
+        let next = (self.scratch.iter()).find(|it| !it.is_nop || starting_at(it.address).is_some());
+        let next = *next.or(self.scratch.last())?;
+        let is_dead_end = match starting_at(next.address) {
+            Some(neighbour) => {
+                (program.fde(neighbour)).is_some_and(|fde| !program.unwind.starts_in_frame(fde))
+                    && self.is_in_frame(from, site)
+            }
+            // Filler that traps.
+            None => !next.is_nop && decoder.padding(image.bytes(next.address, 4)) > 0,
+        };
+        (!is_dead_end).then_some(next.address)
+    }
+
+    fn is_in_frame(&mut self, member: FunctionId, site: u64) -> bool {
+        let program = self.facts.program;
+        let changes = self.frames.entry(member).or_insert_with(|| {
+            let fde = program.fde(member);
+            fde.map_or_else(Vec::new, |fde| program.unwind.frame_changes(fde, u64::MAX))
+        });
+        changes.partition_point(|&change| change <= site) % 2 == 1
+    }
+}
