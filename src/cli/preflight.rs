@@ -42,10 +42,10 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = Binary::open_with(&arguments.binary, &DebugFile::Ignore)?;
     let context = session.analyze(&binary)?;
     let preflight = session.time("preflight", || Preflight::of(&context));
-    let skip_list = session.time("skip list", || preflight.skip_list(&context));
     if let Some(path) = &arguments.skip_funcs {
         output::write_to(Some(path), &input::files_of(&binary), |out| {
-            skip_list
+            preflight
+                .skip_list
                 .iter()
                 .try_for_each(|line| writeln!(out, "{line}"))
         })?;
@@ -53,7 +53,6 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let report = Report {
         context: &context,
         preflight: &preflight,
-        skip_list: &skip_list,
         skip_file: arguments.skip_funcs.as_deref(),
     };
     let written = match arguments.format {

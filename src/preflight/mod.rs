@@ -9,12 +9,11 @@ mod rules;
 mod skip_list;
 mod unoptimised;
 
-pub(crate) use bolt::Renames;
+pub(crate) use bolt::SymbolEdits;
 pub(crate) use problem::{Outcome, Problem, Remedy};
 pub(crate) use unoptimised::Unoptimised;
 
 use crate::context::BinaryContext;
-use crate::functions::FunctionId;
 use crate::sorted::distinct;
 use bolt::Bolt;
 
@@ -22,10 +21,9 @@ use bolt::Bolt;
 pub(crate) struct Preflight<'c> {
     /// By rule, then by address.
     pub problems: Vec<Problem>,
-    /// The symbols that must get other names before llvm-bolt accepts the file.
-    pub renames: Renames<'c>,
-    /// The functions that llvm-bolt must leave alone, in address order.
-    pub skipped: Vec<FunctionId>,
+    pub edits: SymbolEdits<'c>,
+    /// The lines of the file that `--skip-funcs-file` takes, for the binary as edited.
+    pub skip_list: Vec<String>,
     pub unoptimised: Vec<Unoptimised>,
 }
 
@@ -46,7 +44,7 @@ impl<'c> Preflight<'c> {
                 problem
                     .function
                     .into_iter()
-                    .chain(problem.accomplices.clone())
+                    .chain(problem.also_skipped.clone())
             })
             .map(|id| context.relations.leader(id));
         let members = distinct(leaders)
@@ -55,9 +53,9 @@ impl<'c> Preflight<'c> {
         let skipped = distinct(members.filter(|&id| bolt.knows(id)));
         Self {
             unoptimised: unoptimised::tally(&bolt, &skipped),
-            renames: bolt.families.renames,
+            skip_list: skip_list::lines(&bolt, &skipped),
+            edits: bolt.families.edits,
             problems,
-            skipped,
         }
     }
 
@@ -68,10 +66,5 @@ impl<'c> Preflight<'c> {
 
     pub fn needs(&self, remedy: Remedy) -> bool {
         self.problems.iter().any(|it| it.remedy == remedy)
-    }
-
-    /// The lines of the file that `--skip-funcs-file` takes, with the renames applied.
-    pub fn skip_list(&self, context: &BinaryContext<'_>) -> Vec<String> {
-        skip_list::lines(context, &self.skipped, &self.renames)
     }
 }

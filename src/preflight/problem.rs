@@ -29,7 +29,7 @@ impl Outcome {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Remedy {
     AllowStripped,
-    Rename,
+    Objcopy,
     Skip,
     /// Nothing helps but another input file.
     Rebuild,
@@ -39,7 +39,7 @@ impl Remedy {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::AllowStripped => "allow-stripped",
-            Self::Rename => "rename",
+            Self::Objcopy => "objcopy",
             Self::Skip => "skip",
             Self::Rebuild => "rebuild",
         }
@@ -60,7 +60,7 @@ pub(crate) struct Problem {
     pub remedy: Remedy,
     pub function: Option<FunctionId>,
     /// Functions of other families that must be skipped too.
-    pub accomplices: Vec<FunctionId>,
+    pub also_skipped: Vec<FunctionId>,
     /// What is particular to this case. Safe to print.
     pub detail: Option<String>,
 }
@@ -71,7 +71,7 @@ impl Rule {
             rule: self,
             remedy,
             function: None,
-            accomplices: Vec::new(),
+            also_skipped: Vec::new(),
             detail: None,
         }
     }

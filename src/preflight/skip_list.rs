@@ -1,32 +1,32 @@
 //! The lines of a skip list. llvm-bolt reads each as a POSIX extended regex for a whole name.
 
-use super::Renames;
-use crate::context::BinaryContext;
+use super::bolt::Bolt;
 use crate::functions::FunctionId;
 use crate::profile::names::BoltNames;
 
-pub(super) fn lines(
-    context: &BinaryContext<'_>,
-    skipped: &[FunctionId],
-    renames: &Renames<'_>,
-) -> Vec<String> {
+pub(super) fn lines(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<String> {
     if skipped.is_empty() {
         return Vec::new();
     }
-    let (names, program) = (BoltNames::new(context), &context.program);
+    let (names, edits) = (BoltNames::new(bolt.context), &bolt.families.edits);
     let spell = |&id: &FunctionId| {
-        // llvm-bolt takes no names from `.dynsym`.
-        let symbol = program.functions.symbols(id).first();
-        let Some(symbol) = symbol.filter(|_| !program.image.symbols.is_empty()) else {
-            return names.by_address(id);
-        };
-        let name = names.name(id);
-        match (renames.get(symbol.name), name.strip_prefix(symbol.name)) {
-            (Some(new), Some(number)) => [new, number].concat(),
-            _ => name,
+        if !bolt.knows_name(id) {
+            return regex_for(&names.by_address(id));
         }
+        let symbol = bolt.program.functions.symbols(id)[0];
+        let mut name = names.name(id);
+        if let Some(new) = edits.renames.get(symbol.name)
+            && let Some(number) = name.strip_prefix(symbol.name)
+        {
+            name = [new, number].concat();
+        }
+        if edits.localised.contains(symbol.name) {
+            name.truncate(memchr::memchr(b'/', &name).unwrap_or(name.len()));
+            return regex_for(&name) + "/[0-9]+";
+        }
+        regex_for(&name)
     };
-    skipped.iter().map(|id| regex_for(&spell(id))).collect()
+    skipped.iter().map(spell).collect()
 }
 
 /// One line of printable ASCII. The syntax cannot spell other bytes, so a class stands for each.

@@ -8,7 +8,7 @@ use crate::functions::FunctionId;
 
 pub(crate) struct Unoptimised {
     pub code: &'static str,
-    pub cause: &'static str,
+    pub headline: &'static str,
     pub help: &'static str,
     pub functions: u64,
     pub bytes: u64,
@@ -17,10 +17,10 @@ pub(crate) struct Unoptimised {
 pub(super) fn tally(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<Unoptimised> {
     let functions = &bolt.program.functions;
     let mut is_counted = vec![false; functions.len()];
-    let mut count = |code, cause, help, applies: &dyn Fn(FunctionId) -> bool| {
+    let mut count = |code, headline, help, applies: &dyn Fn(FunctionId) -> bool| {
         let mut tally = Unoptimised {
             code,
-            cause,
+            headline,
             help,
             functions: 0,
             bytes: 0,
@@ -40,25 +40,25 @@ pub(super) fn tally(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<Unoptimised>
     let mut tallies = vec![
         count(
             "skipped",
-            "they are on the skip list",
+            "the functions on the skip list will stay as they are",
             "remove the causes above",
             &|id| skipped.binary_search(&id).is_ok(),
         ),
         count(
             "no-relocations",
-            "without relocations, llvm-bolt moves no function, and leaves those that are split or entered in the middle as they are",
+            "without relocations no function moves, and those that are split or entered in the middle stay as they are",
             "link with `-Wl,--emit-relocs`",
             &|id| !bolt.has_relocations && bolt.knows(id) && bolt.is_pinned(id),
         ),
         count(
             "table-across-fragments",
-            "llvm-bolt does not reorder the blocks of a family whose jump table spans its fragments",
+            "a family whose jump table spans its fragments keeps the order of its blocks",
             "compile with `-fno-reorder-blocks-and-partition` (GCC) or without `-fsplit-machine-functions` (clang)",
             &|id| !crossing.is_empty() && crossing.contains(&bolt.family_of(id)),
         ),
         count(
             "aarch64-table",
-            "on AArch64, llvm-bolt does not reorder the blocks of a function that has a jump table",
+            "an AArch64 function that has a jump table keeps the order of its blocks",
             "compile with `-fno-jump-tables`, if that costs less than it gains",
             &|id| bolt.architecture() == Architecture::AArch64 && bolt.has_table_jump(id),
         ),

@@ -5,18 +5,18 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::json::{self, Hex, Name, SCHEMA};
+use super::json::{self, Hex, SCHEMA};
 use super::text::{self, BOLD, GUTTER, counted, severity_style};
 use crate::checks::Severity;
 use crate::context::BinaryContext;
-use crate::preflight::{Outcome, Preflight, Problem, Remedy};
+use crate::names::printable;
+use crate::preflight::{Outcome, Preflight, Problem, Remedy, SymbolEdits};
 
 const MOST_CASES_SHOWN: usize = 5;
 
 pub(crate) struct Report<'r> {
     pub context: &'r BinaryContext<'r>,
     pub preflight: &'r Preflight<'r>,
-    pub skip_list: &'r [String],
     /// Where the skip list was written.
     pub skip_file: Option<&'r Path>,
 }
@@ -36,13 +36,13 @@ impl Report<'_> {
             write_cases(out, cases)?;
         }
         for it in &self.preflight.unoptimised {
-            let headline = format!(
-                "{} ({}) will be left unoptimised",
-                counted(it.functions, "function"),
-                text::bytes(it.bytes)
-            );
-            write_headline(out, Severity::Note, it.code, &headline)?;
-            write_advice(out, it.cause, it.help)?;
+            write_headline(out, Severity::Note, it.code, it.headline)?;
+            let (count, size) = (counted(it.functions, "function"), text::bytes(it.bytes));
+            writeln!(
+                out,
+                " {GUTTER}-->{GUTTER:#} left unoptimised: {count}, {size}"
+            )?;
+            write_remark(out, "help", it.help)?;
         }
         let commands = self.commands();
         if !commands.is_empty() {
@@ -65,25 +65,26 @@ impl Report<'_> {
                 "outcome": problem.rule.outcome.as_str(),
                 "message": problem.rule.headline,
                 "detail": problem.detail,
-                "function": function.and_then(|it| it.name()).map(Name),
+                "function": function.and_then(|it| it.name()).map(|name| printable(&name).into_owned()),
                 "address": function.map(|it| Hex(it.address())),
                 "remedy": problem.remedy.as_str(),
                 "help": problem.rule.help,
             })
         });
         let unoptimised = preflight.unoptimised.iter().map(|it| {
-            json!({"code": it.code, "functions": it.functions, "bytes": it.bytes, "message": it.cause, "help": it.help})
+            json!({"code": it.code, "functions": it.functions, "bytes": it.bytes, "message": it.headline, "help": it.help})
         });
-        let renames = (preflight.renames.iter())
-            .map(|(old, new)| json!({"from": Name(old), "to": Name(new)}));
+        let renames = (preflight.edits.renames.iter())
+            .map(|(old, new)| json!({"from": printable(old), "to": printable(new)}));
         let document = json!({
             "schema": SCHEMA,
-            "file": self.context.binary.path().to_string_lossy(),
+            "file": text::path(self.context.binary.path()),
             "outcome": preflight.outcome().map_or("works", Outcome::as_str),
             "problems": Vec::from_iter(problems),
             "unoptimised": Vec::from_iter(unoptimised),
             "renames": Vec::from_iter(renames),
-            "skip_funcs": self.skip_list,
+            "localised": Vec::from_iter(preflight.edits.localised.iter().map(|name| printable(name))),
+            "skip_funcs": preflight.skip_list,
             "commands": self.commands(),
         });
         json::write_line(out, &document)
@@ -96,36 +97,38 @@ impl Report<'_> {
             return Vec::new();
         }
         let binary = self.context.binary.path();
-        let mut commands = Vec::new();
-        let mut bolt = format!("-o {}", file_word(binary, ".bolt"));
+        // New files go to the current folder, since the binary's may be read-only.
+        let new_file = |suffix| file_word(binary.file_name().unwrap_or_default().as_ref(), suffix);
+        let (mut commands, mut input) = (Vec::new(), file_word(binary, ""));
+        let mut options = format!("-o {}", new_file(".bolt"));
         if preflight.needs(Remedy::AllowStripped) {
-            bolt += " --allow-stripped";
+            options += " --allow-stripped";
         }
-        let mut input = file_word(binary, "");
         if preflight.needs(Remedy::Skip) {
-            let list = self
-                .skip_file
-                .map_or_else(|| file_word(binary, ".skip"), |path| file_word(path, ""));
+            let list = (self.skip_file).map_or_else(|| new_file(".skip"), |it| file_word(it, ""));
             if self.skip_file.is_none() {
                 commands.push(format!("boltlite preflight {input} --skip-funcs {list}"));
             }
-            bolt += &format!(" --skip-funcs-file={list}");
+            options += &format!(" --skip-funcs-file={list}");
         }
-        if preflight.needs(Remedy::Rename) {
-            let options = preflight
-                .renames
-                .iter()
-                .map(|(old, new)| shell_word(&[b"--redefine-sym=", *old, b"=", new].concat()));
-            let renamed = file_word(binary, ".renamed");
+        if preflight.needs(Remedy::Objcopy) {
+            let edited = new_file(".edited");
             commands.push(format!(
-                "llvm-objcopy {} {input} {renamed}",
-                Vec::from_iter(options).join(" ")
+                "llvm-objcopy {} {input} {edited}",
+                objcopy_options(&preflight.edits)
             ));
-            input = renamed;
+            input = edited;
         }
-        commands.push(format!("llvm-bolt {input} {bolt}"));
+        commands.push(format!("llvm-bolt {input} {options}"));
         commands
     }
+}
+
+fn objcopy_options(edits: &SymbolEdits<'_>) -> String {
+    let localised = (edits.localised.iter()).map(|name| [b"--localize-symbol=", *name].concat());
+    let renamed =
+        (edits.renames.iter()).map(|(old, new)| [b"--redefine-sym=", *old, b"=", new].concat());
+    Vec::from_iter(localised.chain(renamed).map(|option| shell_word(&option))).join(" ")
 }
 
 /// The problems of one rule.
@@ -146,7 +149,8 @@ fn write_cases(out: &mut impl Write, cases: &[Problem]) -> io::Result<()> {
             " {GUTTER}-->{GUTTER:#} and {more} more, which `--format json` lists"
         )?;
     }
-    write_advice(out, rule.cause, rule.help)
+    write_remark(out, "note", rule.cause)?;
+    write_remark(out, "help", rule.help)
 }
 
 fn write_headline(
@@ -162,9 +166,8 @@ fn write_headline(
     )
 }
 
-fn write_advice(out: &mut impl Write, cause: &str, help: &str) -> io::Result<()> {
-    writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}note{BOLD:#}: {cause}")?;
-    writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}help{BOLD:#}: {help}")
+fn write_remark(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}")
 }
 
 /// A path with a suffix, as a word that no tool takes for an option or a response file.

@@ -9,6 +9,7 @@ mod jump_tables;
 mod layout;
 mod loading;
 mod manuals;
+mod preflight;
 mod show;
 mod process;
 mod stale;

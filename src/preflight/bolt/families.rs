@@ -1,19 +1,14 @@
 //! How llvm-bolt pairs fragments with parents: by name and FILE symbol alone. A function is a
 //! fragment if `.cold` or `.warm` stands anywhere in its name, and a failed look-up is fatal.
 
-use std::collections::BTreeMap;
-
-use memchr::memmem;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::SymbolEdits;
 use crate::elf::{Symbol, SymbolKind};
 use crate::fragments::EquivalenceClasses;
 use crate::scan::Program;
 use crate::sorted::run_of;
-
-/// The new name for each old one.
-pub(crate) type Renames<'c> = BTreeMap<&'c [u8], Vec<u8>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::preflight) enum Failure {
@@ -32,9 +27,8 @@ pub(in crate::preflight) struct Fragment<'c> {
 pub(in crate::preflight) struct Families<'c> {
     /// In address order.
     pub fragments: Vec<Fragment<'c>>,
-    /// Makes an ordinary function of each fragment whose look-up fails.
-    pub renames: Renames<'c>,
-    /// The start addresses of related functions, after the renames.
+    pub edits: SymbolEdits<'c>,
+    /// The start addresses of related functions, after the edits.
     classes: EquivalenceClasses<u64>,
 }
 
@@ -47,21 +41,21 @@ struct Namesakes<'c> {
 }
 
 impl<'c> Families<'c> {
-    pub fn find(program: &'c Program<'c>) -> Self {
-        let fragments = look_up(program);
-        let renames = renames(&program.image.symbols, &fragments);
+    pub fn find(program: &'c Program<'c>, labels: &[u64]) -> Self {
+        let fragments = look_up(program, labels);
+        let edits = SymbolEdits::plan(&program.image.symbols, &fragments);
         let mut classes = EquivalenceClasses::new();
         for fragment in &fragments {
             if let Ok(parent) = fragment.parent
                 && parent != fragment.symbol.address
-                && !renames.contains_key(fragment.symbol.name)
+                && !edits.renames.contains_key(fragment.symbol.name)
             {
                 classes.union(fragment.symbol.address, parent);
             }
         }
         Self {
             fragments,
-            renames,
+            edits,
             classes,
         }
     }
@@ -76,7 +70,7 @@ impl<'c> Families<'c> {
 }
 
 /// The position of each `.cold` and `.warm` in a name.
-fn markers(name: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
+pub(super) fn markers(name: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
     memchr::memchr_iter(b'.', name)
         .filter(|&dot| matches!(name.get(dot + 1..dot + 5), Some(b"cold" | b"warm")))
 }
@@ -89,11 +83,14 @@ fn parent_name(name: &[u8]) -> Option<&[u8]> {
 }
 
 /// The symbols that llvm-bolt makes fragments of, in address order, with their parents' names.
-fn fragment_symbols<'c>(program: &'c Program<'c>) -> Vec<(&'c Symbol<'c>, &'c [u8])> {
+fn fragment_symbols<'c>(
+    program: &'c Program<'c>,
+    labels: &[u64],
+) -> Vec<(&'c Symbol<'c>, &'c [u8])> {
     let functions = &program.functions;
     let mut found: Vec<_> = (program.image.symbols.par_iter())
         .filter_map(|symbol| Some((symbol, parent_name(symbol.name)?)))
-        .filter(|(symbol, _)| starts_function(program, symbol))
+        .filter(|(symbol, _)| starts_function(program, labels, symbol))
         .collect();
     found.sort_by_key(|(symbol, _)| symbol.address);
     let is_typed = |symbol: &Symbol<'_>| symbol.kind == SymbolKind::Function;
@@ -112,15 +109,16 @@ fn fragment_symbols<'c>(program: &'c Program<'c>) -> Vec<(&'c Symbol<'c>, &'c [u
     kept
 }
 
-fn starts_function(program: &Program<'_>, symbol: &Symbol<'_>) -> bool {
+fn starts_function(program: &Program<'_>, labels: &[u64], symbol: &Symbol<'_>) -> bool {
     let around = program.functions.containing(symbol.address);
     !matches!(symbol.kind, SymbolKind::File | SymbolKind::ThreadLocal)
         && program.image.is_code(symbol.address)
+        && labels.binary_search(&symbol.address).is_err()
         && around.is_none_or(|id| program.functions[id].address == symbol.address)
 }
 
-fn look_up<'c>(program: &'c Program<'c>) -> Vec<Fragment<'c>> {
-    let (symbols, fragments) = (&program.image.symbols, fragment_symbols(program));
+fn look_up<'c>(program: &'c Program<'c>, labels: &[u64]) -> Vec<Fragment<'c>> {
+    let (symbols, fragments) = (&program.image.symbols, fragment_symbols(program, labels));
     if fragments.is_empty() {
         return Vec::new();
     }
@@ -148,7 +146,7 @@ fn look_up<'c>(program: &'c Program<'c>) -> Vec<Fragment<'c>> {
             last_file.map(|at| at as u32)
         };
         let parent = by_name[parent_name].pick(symbol, file).and_then(|parent| {
-            let is_function = starts_function(program, parent);
+            let is_function = starts_function(program, labels, parent);
             is_function
                 .then_some(parent.address)
                 .ok_or(Failure::NoParent)
@@ -175,33 +173,4 @@ impl<'c> Namesakes<'c> {
             }
         }
     }
-}
-
-fn renames<'c>(symbols: &'c [Symbol<'c>], fragments: &[Fragment<'c>]) -> Renames<'c> {
-    let mut renames = Renames::new();
-    if fragments.iter().all(|it| it.parent.is_ok()) {
-        return renames;
-    }
-    let finders = [b"_cold", b"_warm"].map(memmem::Finder::new);
-    let mut taken: FxHashSet<Vec<u8>> = (symbols.par_iter())
-        .filter(|symbol| finders.iter().any(|it| it.find(symbol.name).is_some()))
-        .map(|symbol| symbol.name.to_vec())
-        .collect();
-    // Parents first: renaming `f.cold` makes an orphan of `f.cold.cold`.
-    let mut fragments: Vec<_> = fragments.iter().collect();
-    fragments.sort_by_key(|it| it.symbol.name.len());
-    for fragment in fragments {
-        if fragment.parent.is_err() || renames.contains_key(fragment.parent_name) {
-            let old = fragment.symbol.name;
-            renames.entry(old).or_insert_with(|| {
-                let mut new = old.to_vec();
-                markers(old).for_each(|dot| new[dot] = b'_');
-                while !taken.insert(new.clone()) {
-                    new.push(b'_');
-                }
-                new
-            });
-        }
-    }
-    renames
 }

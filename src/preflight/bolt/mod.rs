@@ -1,13 +1,15 @@
 //! A model of how llvm-bolt 22 sees a file when it processes every function.
 
+mod edits;
 mod exceptions;
 mod families;
+mod labels;
 mod listing;
 mod tables;
 
+pub(crate) use edits::SymbolEdits;
 pub(super) use exceptions::Reading;
 pub(super) use families::Failure;
-pub(crate) use families::Renames;
 pub(super) use listing::Listing;
 pub(super) use tables::Table;
 
@@ -35,27 +37,29 @@ pub(super) struct Bolt<'c> {
     pub dispatches: Vec<(u64, &'c JumpTable)>,
     /// The x86-64 tables that are not plainly one function's own, in address order.
     pub tables: Vec<Table<'c>>,
+    /// The addresses whose symbols llvm-bolt takes for mere labels, in order.
+    labels: Vec<u64>,
     /// The functions that own a table which spans fragments, in address order.
     split_table_owners: Vec<FunctionId>,
     /// The functions that are entered past their start, in address order.
     multi_entry: Vec<FunctionId>,
-    /// By function id.
+    /// These two are by function id, and worked out on demand.
+    gets_graph: Vec<OnceLock<bool>>,
     is_understood: Vec<OnceLock<bool>>,
 }
 
 impl<'c> Bolt<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let program = &context.program;
-        let has_relocations = [".rela.text", ".crel.text"]
-            .iter()
-            .any(|name| program.image.section(name).is_some());
+        let has_relocations = program.image.section(".rela.text").is_some();
         let mut dispatches: Vec<_> = (context.flows.details())
             .flat_map(|(_, details)| &details.hints.tables)
             .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
             .collect();
         dispatches.sort_by_key(|dispatch| dispatch.0);
+        let labels = labels::mistaken(program);
         let (families, multi_entry) = rayon::join(
-            || Families::find(program),
+            || Families::find(program, &labels),
             || {
                 if has_relocations {
                     Vec::new()
@@ -71,8 +75,10 @@ impl<'c> Bolt<'c> {
             families,
             dispatches,
             tables: Vec::new(),
+            labels,
             split_table_owners: Vec::new(),
             multi_entry,
+            gets_graph: vec![OnceLock::new(); program.functions.len()],
             is_understood: vec![OnceLock::new(); program.functions.len()],
         };
         bolt.tables = tables::read(&bolt);
@@ -97,8 +103,15 @@ impl<'c> Bolt<'c> {
     /// Whether a symbol or an FDE declares the function; llvm-bolt looks no further.
     pub fn knows(&self, id: FunctionId) -> bool {
         let extent = &self.program.functions[id];
-        extent.declared_kind != FunctionKind::Plt
-            && (extent.fde.is_some() || extent.is_named() && !self.program.image.symbols.is_empty())
+        extent.declared_kind != FunctionKind::Plt && (extent.fde.is_some() || self.knows_name(id))
+    }
+
+    /// Whether llvm-bolt has a symbol for the function. It takes none from `.dynsym`.
+    pub fn knows_name(&self, id: FunctionId) -> bool {
+        let extent = &self.program.functions[id];
+        extent.is_named()
+            && !self.program.image.symbols.is_empty()
+            && self.labels.binary_search(&extent.address).is_err()
     }
 
     /// An address that stands for the functions which llvm-bolt relates to this one.
@@ -126,10 +139,12 @@ impl<'c> Bolt<'c> {
 
     /// Whether llvm-bolt builds the function's graph. With relocations, it then moves it.
     pub fn gets_graph(&self, id: FunctionId) -> bool {
-        let records = self.program.scan_of(id).records;
-        self.knows(id)
-            && (self.has_relocations || !self.is_pinned(id))
-            && records.iter().all(|it| it.flow != Flow::Undecodable)
+        *self.gets_graph[id.index()].get_or_init(|| {
+            let records = self.program.scan_of(id).records;
+            self.knows(id)
+                && (self.has_relocations || !self.is_pinned(id))
+                && records.iter().all(|it| it.flow != Flow::Undecodable)
+        })
     }
 
     /// Whether llvm-bolt takes itself to know all paths through the function, and so reorders

@@ -2,12 +2,16 @@
 
 mod already_rewritten;
 mod dropped_exception_table;
+mod duplicate_global;
+mod fall_through;
 mod foreign_landing_pad;
+mod jump_over_prefix;
 mod no_eh_frame_hdr;
 mod no_text_section;
 mod overlong_exception_table;
 mod overwritten_target;
 mod parent_not_found;
+mod relocation_outside_functions;
 mod sanitizer;
 mod stripped;
 mod table_in_code;
@@ -35,7 +39,9 @@ pub(super) fn rejection(context: &BinaryContext<'_>) -> Option<Problem> {
 pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
     let rules = [
         stripped::find,
+        duplicate_global::find,
         parent_not_found::find,
+        relocation_outside_functions::find,
         overlong_exception_table::find,
         unrelaxable_adr::find,
         foreign_landing_pad::find,
@@ -43,6 +49,8 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
         truncated_jump_table::find,
         overwritten_target::find,
         table_in_code::find,
+        fall_through::find,
+        jump_over_prefix::find,
         no_eh_frame_hdr::find,
     ];
     let mut problems: Vec<Problem> = Vec::new();
@@ -54,7 +62,7 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
             *positions.entry(key).or_insert(problems.len())
         });
         match problems.get_mut(first) {
-            Some(first) => first.accomplices.extend(problem.accomplices),
+            Some(first) => first.also_skipped.extend(problem.also_skipped),
             None => problems.push(problem),
         }
     }

@@ -12,9 +12,6 @@ static RULE: Rule = Rule {
 };
 
 pub(super) fn find(image: &Image<'_>) -> Option<Problem> {
-    // Sections that were made up from segments include no table of section names.
-    let has_both = [".text", ".shstrtab"]
-        .iter()
-        .all(|name| image.section(name).is_some());
-    (!has_both).then(|| RULE.of_file(Remedy::Rebuild))
+    let is_missing = image.section(".text").is_none();
+    is_missing.then(|| RULE.of_file(Remedy::Rebuild))
 }

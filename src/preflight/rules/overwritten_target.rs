@@ -46,7 +46,7 @@ fn check(
     let target = bolt.context.describe_address(targets.first()?.0);
     let name = bolt.context.function(source).display_name();
     Some(Problem {
-        accomplices: targets.iter().map(|target| target.1).collect(),
+        also_skipped: targets.iter().map(|target| target.1).collect(),
         ..RULE.of_function(source, format!("{what} of `{name}` is at `{target}`"))
     })
 }

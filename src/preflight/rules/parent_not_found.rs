@@ -42,7 +42,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let remedy = if symbol.name.contains(&b'=') {
             Remedy::Rebuild
         } else {
-            Remedy::Rename
+            Remedy::Objcopy
         };
         let detail = format!(
             "`{}` at {:#x}, taken for a part of `{}`",

@@ -13,7 +13,7 @@ static RULE: Rule = Rule {
     outcome: Outcome::Aborts,
     headline: "cannot relax ADR in non-simple function",
     cause: "the instruction must grow when its function moves, and llvm-bolt must keep that function's layout",
-    help: "skip the family, or build without `-mcmodel=tiny` and `--fix-cortex-a53-843419`",
+    help: "skip the family, or use `adrp` and `add`, as compilers do without `-mcmodel=tiny`",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
@@ -63,5 +63,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
 
 fn is_short_range(instruction: &Instruction) -> bool {
     let is_literal_load = instruction.mnemonic == "ldr" && instruction.encoding[3] & 0x3f == 0x18;
-    instruction.mnemonic == "adr" || is_literal_load
+    // An `adr` of a page is a linker's fix for an erratum, and becomes `adrp` again in place.
+    let is_page = instruction.reference.is_some_and(|it| it % 4096 == 0);
+    instruction.mnemonic == "adr" && !is_page || is_literal_load
 }

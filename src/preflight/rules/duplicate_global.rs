@@ -1,0 +1,21 @@
+//! gold and lld write the versions `f@V1` and `f@@V2` of a symbol to `.symtab` as two globals `f`.
+
+use crate::names::demangle;
+use crate::preflight::bolt::Bolt;
+use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+
+static RULE: Rule = Rule {
+    code: "duplicate-global",
+    outcome: Outcome::Refuses,
+    headline: "bad input binary, a global symbol is not unique",
+    cause: "gold and lld give all versions of a symbol one name in `.symtab`",
+    help: "make the symbol local in `.symtab`, which the loader does not read",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    let problem = |name: &&[u8]| Problem {
+        detail: Some(format!("`{}`", demangle(name))),
+        ..RULE.of_file(Remedy::Objcopy)
+    };
+    bolt.families.edits.localised.iter().map(problem).collect()
+}

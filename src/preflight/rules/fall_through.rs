@@ -1,0 +1,63 @@
+//! A hand-written function may set an argument and run on into the next. llvm-bolt moves each
+//! function by itself, and adds no jump.
+
+use crate::arch::{Flow, Instruction};
+use crate::preflight::bolt::{Bolt, Listing};
+use crate::preflight::problem::{Outcome, Problem, Rule};
+
+static RULE: Rule = Rule {
+    code: "fall-through",
+    outcome: Outcome::Breaks,
+    headline: "a function that runs on into the next may be moved away from it",
+    cause: "given a profile, llvm-bolt places each function by itself",
+    help: "skip both functions, or end the first with a jump",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    if !bolt.has_relocations {
+        return Vec::new();
+    }
+    let (program, functions) = (bolt.program, &bolt.program.functions);
+    bolt.find_in_functions(|id| {
+        // Compiled code runs off its end too, on a path that cannot happen. So only a function
+        // with no other end counts.
+        let goes_on = |flow| matches!(flow, Flow::Branch | Flow::Address | Flow::Constant);
+        if !program
+            .scan_of(id)
+            .records
+            .iter()
+            .all(|it| goes_on(it.flow))
+            || bolt.context.relations.family(id).len() > 1
+            || !bolt.gets_graph(id)
+        {
+            return None;
+        }
+        let end = functions[id].end();
+        let next_start = functions.next_start(end - 1)?;
+        let (next, gap) = (functions.starting_at(next_start)?, next_start - end);
+        let listing = Listing::of(program, id);
+        let runs_on = program.decoder().padding(program.image.bytes(end, gap)) as u64 == gap
+            && !listing.instructions.iter().any(is_frame_or_exit)
+            && listing.instructions.iter().any(|it| !is_marker(it));
+        runs_on.then(|| {
+            let [first, second] = [id, next].map(|id| bolt.context.function(id).display_name());
+            Problem {
+                also_skipped: vec![next],
+                ..RULE.of_function(id, format!("`{first}` runs on into `{second}`"))
+            }
+        })
+    })
+}
+
+/// The prologue of a function that is unreachable as a whole, or a system call that ends one.
+fn is_frame_or_exit(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.mnemonic,
+        "push" | "sub" | "stp" | "syscall" | "svc"
+    )
+}
+
+/// All that a compiler may leave of an empty function.
+fn is_marker(instruction: &Instruction) -> bool {
+    instruction.is_nop || matches!(instruction.mnemonic, "endbr64" | "bti" | "hint" | "paciasp")
+}

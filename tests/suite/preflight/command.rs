@@ -1,0 +1,100 @@
+//! The command line: files, exit status, and names that must stay text.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::programs::{ODD_NAME, oddly_named};
+use super::{preflight, skipped};
+use crate::support::{Run, boltlite, command, input};
+
+#[test]
+fn the_text_names_the_cause_and_the_commands() {
+    let folder = TempDir::new().unwrap();
+    fs::copy(input("numbered-suffixes"), folder.path().join("-my app")).unwrap();
+    let run = Run::of(
+        command()
+            .current_dir(&folder)
+            .args(["preflight", "--", "-my app"]),
+    );
+    assert_eq!(run.status, 1);
+    assert!(
+        run.stdout
+            .starts_with("-my app: llvm-bolt 22 will refuse this file\n\nerror[not-a-fragment]")
+    );
+    assert!(run.stdout.ends_with(
+        "  llvm-objcopy --redefine-sym=cache.warmup=cache_warmup './-my app' './-my app.edited'\n  \
+         llvm-bolt './-my app.edited' -o './-my app.bolt'\n"
+    ), "{}", run.stdout);
+}
+
+#[test]
+fn the_skip_list_replaces_an_earlier_one_even_when_empty() {
+    let folder = TempDir::new().unwrap();
+    let list = folder.path().join("skip");
+    for (name, status, lines) in [
+        ("bad-table-entry", 1, "bystander\ndispatch\n"),
+        ("three-way-split", 0, ""),
+    ] {
+        assert_eq!(
+            boltlite(&[&"preflight", &input(name), &"--skip-funcs", &list]).status,
+            status
+        );
+        assert_eq!(fs::read_to_string(&list).unwrap(), lines);
+    }
+}
+
+#[test]
+fn a_failed_job_exits_with_2_and_loses_nothing() {
+    let folder = TempDir::new().unwrap();
+    let (binary, list) = (folder.path().join("bin"), folder.path().join("skip"));
+    fs::copy(input("bad-table-entry"), &binary).unwrap();
+    fs::write(&list, "kept\n").unwrap();
+    for (source, target, cause) in [
+        (&binary, &binary, "it is an input"),
+        (&list, &binary, "not an ELF file"),
+    ] {
+        let run = boltlite(&[&"preflight", source, &"--skip-funcs", target]);
+        assert_eq!((run.status, &run.stdout[..]), (2, ""));
+        assert!(run.stderr.contains(cause), "{}", run.stderr);
+        assert_eq!(
+            fs::read(&binary).unwrap(),
+            fs::read(input("bad-table-entry")).unwrap()
+        );
+    }
+}
+
+#[test]
+fn an_odd_name_stays_text() {
+    let binary = oddly_named(true);
+    for format in ["text", "json"] {
+        let run = boltlite(&[&"preflight", &binary.path(), &"--format", &format]);
+        assert!(
+            !run.stdout.contains(|c: char| c.is_control() && c != '\n'),
+            "{run:?}"
+        );
+    }
+    let report = preflight(&binary.path());
+    let stem = r#"a'"\\ \$\(touch x\)`\|\*\[\{[^ -~]\[31m[^ -~][^ -~][^ -~][^ -~]<"#;
+    assert_eq!(
+        skipped(&report),
+        [format!("{stem}-script>_cold/1"), format!("{stem}/script>")]
+    );
+
+    // The shell must hand the name to objcopy byte for byte.
+    let objcopy = report["commands"][1].as_str().unwrap();
+    let script = format!("llvm-objcopy() {{ printf %s \"$1\"; }}; {objcopy}");
+    let printed = Command::new("bash")
+        .args(["-c", &script])
+        .output()
+        .unwrap()
+        .stdout;
+    let old = [
+        b"--redefine-sym=",
+        ODD_NAME.strip_suffix(b"/script>").unwrap(),
+        b"-script>.cold=",
+    ]
+    .concat();
+    assert!(printed.starts_with(&old), "{}", printed.escape_ascii());
+}
