@@ -8,7 +8,7 @@ packages=(
     g++ make
     g++-aarch64-linux-gnu qemu-user
     libgo21-arm64-cross libc6-dbg
-    chromium graphviz
+    chromium graphviz python3-jsonschema python3-rfc3987
     hyperfine linux-perf time valgrind
     dpkg-dev tcl
     git python3 python3-venv

@@ -64,10 +64,13 @@ pub(crate) fn split_fragment(name: &[u8]) -> Option<(&[u8], FunctionKind)> {
     (!parent.is_empty()).then_some((parent, kind))
 }
 
+/// Whether a terminal acts on the character: a control, a line break or a change of direction.
+pub(crate) fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// `bytes` as text on one line, with nothing in it that a terminal would act on.
 pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let text = String::from_utf8_lossy(bytes);
     if !text.contains(is_active) {
         return text;

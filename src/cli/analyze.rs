@@ -1,7 +1,8 @@
 //! `boltlite analyze`
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::mem;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
@@ -11,8 +12,9 @@ use super::input::DebugOptions;
 use super::{Session, Status, output};
 use crate::checks::{Code, Severity};
 use crate::context::BinaryContext;
+use crate::report::diagnostic::diagnostics;
 use crate::report::levels::Levels;
-use crate::report::{self, text};
+use crate::report::{analysis_json, analysis_text, sarif, text};
 
 const WARNINGS: &str = "warnings";
 
@@ -43,9 +45,12 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
+    /// A summary, then the findings
     Text,
-    /// One document per line for each binary
+    /// The whole analysis, on one line for each binary
     Json,
+    /// The findings of all the binaries, as one SARIF 2.1.0 log
+    Sarif,
 }
 
 fn codes() -> PossibleValuesParser {
@@ -87,8 +92,9 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     } else {
         indicatif::ProgressBar::hidden()
     };
+    let mut printer = Printer::new(arguments, &levels, session);
     let mut status = Status::Done;
-    for (position, path) in arguments.binaries.iter().enumerate() {
+    for path in &arguments.binaries {
         progress.set_message(text::path(path));
         let binary = arguments.debug.open(path);
         let analyzed = match &binary {
@@ -97,56 +103,99 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         };
         match analyzed {
             Ok(context) => {
-                if levels
-                    .apply(&context)
-                    .any(|(_, severity)| severity == Severity::Error)
-                {
+                if levels.at_least(&context, Severity::Error).next().is_some() {
                     status = status.max(Status::Findings);
                 }
-                match progress.suspend(|| {
-                    session.time("report", || {
-                        print(arguments, session, &context, &levels, position)
-                    })
-                }) {
-                    // A gate such as `--deny warnings | head` must still fail.
-                    Err(error) if output::is_closed_pipe(&error) => return Ok(status),
-                    other => other?,
-                }
+                progress.suspend(|| session.time("report", || printer.add(&context)))?;
             }
             Err(error) => {
-                progress.suspend(|| session.report_error(&error));
+                progress.suspend(|| printer.add_failure(path, &error));
                 status = Status::Failed;
             }
         }
         progress.inc(1);
     }
+    progress.finish_and_clear();
+    printer.finish()?;
     Ok(status)
 }
 
-fn print(
-    arguments: &Arguments,
-    session: &Session,
-    context: &BinaryContext<'_>,
-    levels: &Levels,
-    position: usize,
-) -> anyhow::Result<()> {
-    match arguments.format {
-        Format::Json => output::write_to(None, &[], |out| {
-            report::analysis_json::write(out, context, levels)
-        }),
-        Format::Text => {
-            let least = if arguments.notes {
+/// Writes the reports of one file after another.
+struct Printer<'p> {
+    format: Format,
+    least: Severity,
+    levels: &'p Levels,
+    session: &'p Session,
+    is_first: bool,
+    sarif: sarif::Log,
+}
+
+impl<'p> Printer<'p> {
+    fn new(arguments: &Arguments, levels: &'p Levels, session: &'p Session) -> Self {
+        Self {
+            format: arguments.format,
+            least: if arguments.notes {
                 Severity::Note
             } else {
                 Severity::Warning
-            };
-            let mut out = session.styled_stdout();
-            let separator = if position > 0 { "\n" } else { "" };
-            let written = write!(out, "{separator}")
-                .and_then(|()| report::analysis_text::write(&mut out, context, levels, least));
-            written
-                .and_then(|()| out.flush())
-                .context("cannot write the output")
+            },
+            levels,
+            session,
+            is_first: true,
+            sarif: sarif::Log::new(std::env::current_dir().unwrap_or_default()),
         }
     }
+
+    fn add(&mut self, context: &BinaryContext<'_>) -> anyhow::Result<()> {
+        let (levels, least) = (self.levels, self.least);
+        unless_closed(match self.format {
+            Format::Text => {
+                let mut out = self.session.styled_stdout();
+                let separator = if mem::take(&mut self.is_first) {
+                    ""
+                } else {
+                    "\n"
+                };
+                write!(out, "{separator}")
+                    .and_then(|()| analysis_text::write(&mut out, context, levels, least))
+                    .and_then(|()| out.flush())
+                    .context("cannot write the output")
+            }
+            Format::Json => {
+                output::write_to(None, &[], |out| analysis_json::write(out, context, levels))
+            }
+            Format::Sarif => {
+                self.sarif.add(
+                    context,
+                    &diagnostics(context, levels.at_least(context, least)),
+                );
+                Ok(())
+            }
+        })
+    }
+
+    fn add_failure(&mut self, path: &Path, error: &anyhow::Error) {
+        self.session.report_error(error);
+        self.sarif.add_failure(path, &format!("{error:#}"));
+    }
+
+    fn finish(self) -> anyhow::Result<()> {
+        match self.format {
+            Format::Sarif => {
+                unless_closed(output::write_to(None, &[], |out| self.sarif.write(out)))
+            }
+            Format::Text | Format::Json => Ok(()),
+        }
+    }
+}
+
+/// A gate such as `--deny warnings a b | head` must still judge every file.
+fn unless_closed(written: anyhow::Result<()>) -> anyhow::Result<()> {
+    written.or_else(|error| {
+        if output::is_closed_pipe(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }

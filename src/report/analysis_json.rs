@@ -26,7 +26,7 @@ struct Document<'d, F, T, P, D> {
 pub(super) struct FunctionEntry<'c> {
     name: Option<Name<Cow<'c, [u8]>>>,
     aliases: Vec<Name<&'c [u8]>>,
-    address: Hex,
+    pub address: Hex,
     size: u64,
     kind: &'static str,
     parents: Vec<Hex>,

@@ -35,14 +35,13 @@ pub(crate) fn write(
         counted(warnings, "warning"),
         counted(notes, "note")
     )?;
-    let listed = levels
-        .apply(context)
-        .filter(|&(_, severity)| severity >= least);
+    let listed = levels.at_least(context, least);
     write_diagnostics(out, context, &diagnostics(context, listed))
 }
 
-fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Result<()> {
-    let (summary, image) = (context.summary(), &context.program.image);
+/// `x86-64, with symbols, rewritten by BOLT`
+pub(super) fn provenance(context: &BinaryContext<'_>) -> String {
+    let image = &context.program.image;
     let symbols = match context.binary.debug_path() {
         Some(path) => format!("symbols from {}", text::path(path)),
         None if image.symbols.is_empty() => "stripped".to_owned(),
@@ -53,12 +52,12 @@ fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Resul
     } else {
         ""
     };
-    writeln!(
-        out,
-        "{BOLD}{}{BOLD:#}: {}, {symbols}{rewritten}",
-        text::path(context.binary.path()),
-        context.architecture()
-    )?;
+    format!("{}, {symbols}{rewritten}", context.architecture())
+}
+
+fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Result<()> {
+    let (summary, file) = (context.summary(), text::path(context.binary.path()));
+    writeln!(out, "{BOLD}{file}{BOLD:#}: {}", provenance(context))?;
     let mut row = |label: &str, total: u64, parts: &[(u64, &str)]| {
         let parts: Vec<_> = parts
             .iter()

@@ -1,15 +1,38 @@
 //! What the DOT formats share.
 
+use std::io::{self, Write};
+
 use crate::names::FunctionKind;
+
+pub(crate) const DEFAULTS: &str =
+    "  node [shape=box, style=\"filled,rounded\", fontname=monospace];
+  edge [fontname=monospace, fontsize=10];";
+pub(crate) const TABLE: &str = "color=blue";
+pub(crate) const UNRELATED: &str = "color=red, fontcolor=red, penwidth=3";
 
 /// `text` as a quoted string that Graphviz shows as it is. Line ends become line breaks.
 pub(crate) fn quoted(text: &str) -> String {
+    quoted_with_breaks(text, "\\n")
+}
+
+pub(crate) fn quoted_flush_left(text: &str) -> String {
+    quoted_with_breaks(text, "\\l")
+}
+
+fn quoted_with_breaks(text: &str, line_break: &str) -> String {
     let escaped = text
         .replace('\\', "\\\\")
         .replace('"', "\\\"")
         .replace('&', "&amp;")
-        .replace('\n', "\\n");
+        .replace('\n', line_break);
     format!("\"{escaped}\"")
+}
+
+/// The caller closes the brace.
+pub(crate) fn open_cluster(out: &mut impl Write, address: u64, name: &str) -> io::Result<()> {
+    let label = quoted(&shortened(name));
+    writeln!(out, "  subgraph cluster_{address:x} {{")?;
+    writeln!(out, "    label={label}; color=gray; fontname=monospace;")
 }
 
 /// `text`, cut to a width that fits in a node.

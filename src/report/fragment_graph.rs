@@ -6,7 +6,7 @@ use petgraph::visit::EdgeRef;
 use serde::Serialize;
 
 use super::analysis_json::function_entry;
-use super::dot::{fill_colour, quoted, shortened};
+use super::dot::{self, fill_colour, quoted, shortened};
 use super::json::{self, Hex, SCHEMA, Streamed};
 use crate::context::BinaryContext;
 use crate::graph::{Connection, FragmentGraph};
@@ -17,20 +17,11 @@ pub(crate) fn write_dot(
     context: &BinaryContext<'_>,
     graph: &FragmentGraph,
 ) -> io::Result<()> {
-    writeln!(out, "digraph fragments {{")?;
-    writeln!(
-        out,
-        "  node [shape=box, style=\"filled,rounded\", fontname=monospace];\n  edge [fontname=monospace, fontsize=10];"
-    )?;
+    writeln!(out, "digraph fragments {{\n{}", dot::DEFAULTS)?;
     let address = |node| context.function(graph[node]).address();
     for leader in distinct(graph.node_weights().map(|&id| context.relations.leader(id))) {
         let main = context.function(context.relations.main_of(leader));
-        writeln!(out, "  subgraph cluster_{:x} {{", main.leader().address())?;
-        writeln!(
-            out,
-            "    label={}; color=gray; fontname=monospace;",
-            quoted(&shortened(&main.display_name()))
-        )?;
+        dot::open_cluster(out, main.leader().address(), &main.display_name())?;
         for member in main.family() {
             let (address, kind) = (member.address(), member.kind());
             let label = format!(
@@ -51,10 +42,10 @@ pub(crate) fn write_dot(
     for edge in graph.edge_references() {
         let arrow = edge.weight();
         let style = match arrow.connection {
-            _ if arrow.is_unrelated => "color=red, fontcolor=red, penwidth=3",
-            Connection::Parent => "style=dashed, color=gray40, constraint=false",
+            _ if arrow.is_unrelated => dot::UNRELATED,
+            Connection::Parent(_) => "style=dashed, color=gray40, constraint=false",
             Connection::Branch => "color=black",
-            Connection::Table => "color=blue",
+            Connection::Table => dot::TABLE,
             Connection::Pad => "color=darkgreen",
         };
         let prefix = if arrow.is_unrelated { "unrelated " } else { "" };

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
+use crate::names;
+
 pub(crate) const SCHEMA: u32 = 1;
 
 /// An address or hash, as a `"0x..."` string: JSON numbers lose bits.
@@ -12,7 +14,14 @@ pub(crate) struct Hex(pub u64);
 
 impl Serialize for Hex {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:#x}", self.0))
+        // A report has hundreds of thousands, and `format!` would take most of its time.
+        let digits = self.0.checked_ilog2().unwrap_or(0) as usize / 4 + 1;
+        let mut text = *b"0x0000000000000000";
+        let text = &mut text[..2 + digits];
+        for (place, digit) in text[2..].iter_mut().rev().enumerate() {
+            *digit = b"0123456789abcdef"[(self.0 >> (4 * place)) as usize % 16];
+        }
+        serializer.serialize_str(str::from_utf8(text).expect("digits are ASCII"))
     }
 }
 
@@ -21,7 +30,12 @@ pub(crate) struct Name<T>(pub T);
 
 impl<T: AsRef<[u8]>> Serialize for Name<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&String::from_utf8_lossy(self.0.as_ref()))
+        let bytes = self.0.as_ref();
+        // The strict check reads a word at a time, and the lossy one a byte.
+        match str::from_utf8(bytes) {
+            Ok(text) => serializer.serialize_str(text),
+            Err(_) => serializer.serialize_str(&String::from_utf8_lossy(bytes)),
+        }
     }
 }
 
@@ -36,6 +50,52 @@ impl<F: Fn() -> I, I: IntoIterator<Item: Serialize>> Serialize for Streamed<F> {
 
 /// Writes one document on one line.
 pub(crate) fn write_line(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, document)?;
+    document.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut *out, Inert,
+    ))?;
     out.write_all(b"\n")
+}
+
+/// Writes a document that can stand inside an HTML `script` element.
+pub(crate) fn write_embedded(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
+    let text = serde_json::to_string(document)?;
+    out.write_all(text.replace('<', "\\u003c").as_bytes())
+}
+
+/// Also escapes the characters that JSON allows, but that a terminal would act on.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    #[inline]
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().fold(0, u8::max) <= b'~' {
+            return out.write_all(text.as_bytes());
+        }
+        text.chars()
+            .try_for_each(|character| match names::is_active(character) {
+                true => write!(out, "\\u{:04x}", u32::from(character)),
+                false => write!(out, "{character}"),
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hex_agrees_with_the_formatter() {
+        for value in
+            (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, 0xfedc_ba98_7654_3210 >> bit])
+        {
+            assert_eq!(
+                serde_json::to_value(Hex(value)).unwrap(),
+                format!("{value:#x}")
+            );
+        }
+    }
 }

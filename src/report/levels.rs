@@ -21,6 +21,16 @@ impl Levels {
         }
     }
 
+    /// Those of `apply` that are not below `least`.
+    pub fn at_least<'c>(
+        &self,
+        context: &'c BinaryContext<'_>,
+        least: Severity,
+    ) -> impl Iterator<Item = (&'c Finding, Severity)> {
+        self.apply(context)
+            .filter(move |&(_, severity)| severity >= least)
+    }
+
     /// The findings to report, each with its severity.
     pub fn apply<'c>(
         &self,

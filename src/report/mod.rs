@@ -2,12 +2,14 @@
 
 pub(crate) mod analysis_json;
 pub(crate) mod analysis_text;
+pub(crate) mod block_graph;
 pub(crate) mod carried;
 pub(crate) mod diagnostic;
 pub(crate) mod disassembly;
 pub(crate) mod dot;
 pub(crate) mod fragment_graph;
 pub(crate) mod hashes;
+pub(crate) mod html;
 pub(crate) mod icf;
 pub(crate) mod json;
 pub(crate) mod layout_dot;
@@ -17,4 +19,5 @@ pub(crate) mod levels;
 pub(crate) mod listing;
 pub(crate) mod manual;
 pub(crate) mod preflight;
+pub(crate) mod sarif;
 pub(crate) mod text;

@@ -12,6 +12,7 @@ mod manuals;
 mod preflight;
 mod show;
 mod process;
+mod reports;
 mod stale;
 mod stripped;
 mod support;

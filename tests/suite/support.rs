@@ -114,6 +114,14 @@ pub fn analyze(binary: &Path) -> Value {
     run.json()
 }
 
+/// Fails the test unless `text` holds each of `parts`.
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
 /// The number in a `"0x..."` string.
 #[track_caller]
 pub fn address(value: &Value) -> u64 {

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crate::support::{Compiled, Run, Symbols, boltlite, command, compile, input};
+use crate::support::{
+    Compiled, Run, Symbols, analyze, assert_has, boltlite, command, compile, input,
+};
 
 fn show(binary: &Path, query: &str) -> Run {
     boltlite(&[&"show", &binary, &query])
@@ -13,13 +15,6 @@ fn listing(case: &str, query: &str) -> String {
     let text = show(&input(case), query).success().stdout;
     let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     text.lines().map(|line| squeeze(line) + "\n").collect()
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "no {part:?} in:\n{text}");
-    }
 }
 
 /// A program with one empty function for each symbol.
@@ -106,7 +101,7 @@ fn findings_stand_at_both_of_their_ends() {
 #[test]
 fn aarch64_data_is_listed_as_bytes() {
     let symbols = Symbols::of(&input("a64-data-in-code"));
-    let report = crate::support::analyze(&input("a64-data-in-code"));
+    let report = analyze(&input("a64-data-in-code"));
     let table = report["jump_tables"][0]["jumps"][0].as_str().unwrap();
     assert_has(
         &listing("a64-data-in-code", table),

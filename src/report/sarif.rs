@@ -1,0 +1,178 @@
+//! Findings as a SARIF 2.1.0 log.
+
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::diagnostic::Diagnostic;
+use super::{json, manual};
+use crate::checks::{Code, Finding};
+use crate::context::BinaryContext;
+use crate::dwarf::SourceLine;
+use crate::names;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const ESCAPED_IN_URIS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.');
+
+/// One run over any number of files. Code-scanning services take one run for each tool.
+pub(crate) struct Log {
+    /// Paths below it are written as relative ones.
+    root: PathBuf,
+    results: Vec<Value>,
+    failures: Vec<Value>,
+}
+
+impl Log {
+    pub fn new(root: PathBuf) -> Self {
+        Self {
+            root,
+            results: Vec::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, context: &BinaryContext<'_>, diagnostics: &[Diagnostic<'_>]) {
+        for diagnostic in diagnostics {
+            self.results.push(self.result(context, diagnostic));
+        }
+    }
+
+    pub fn add_failure(&mut self, path: &Path, cause: &str) {
+        self.failures.push(json!({
+            "level": "error",
+            "message": message(&names::printable(cause.as_bytes())),
+            "locations": [{"physicalLocation": {"artifactLocation": self.artifact(path)}}],
+        }));
+    }
+
+    pub fn write(self, out: &mut impl Write) -> io::Result<()> {
+        let rules: Vec<Value> = Code::ALL.iter().map(|&code| rule(code)).collect();
+        let mut log = json!({
+            "$schema": SCHEMA,
+            "version": "2.1.0",
+            "runs": [{
+                "tool": {"driver": {"name": "boltlite", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+                "invocations": [{
+                    "executionSuccessful": self.failures.is_empty(),
+                    "toolExecutionNotifications": self.failures,
+                }],
+            }],
+        });
+        log["runs"][0]["results"] = Value::Array(self.results);
+        json::write_line(out, &log)
+    }
+
+    fn result(&self, context: &BinaryContext<'_>, diagnostic: &Diagnostic<'_>) -> Value {
+        let Diagnostic { finding, words, .. } = diagnostic;
+        let in_binary = |address: u64| {
+            json!({
+                "artifactLocation": self.artifact(context.binary.path()),
+                "address": {"absoluteAddress": address},
+            })
+        };
+        let physical = diagnostic.source().map_or_else(
+            || in_binary(diagnostic.address()),
+            |line| self.in_source(line),
+        );
+        let mut location = json!({"physicalLocation": physical});
+        if let Some(function) = context.function_containing(diagnostic.address()) {
+            location["logicalLocations"] =
+                json!([{"kind": "function", "fullyQualifiedName": function.display_name()}]);
+        }
+        let mut related = Vec::new();
+        for excerpt in &diagnostic.excerpts {
+            let text = format!("`{}`: {}", excerpt.instruction, excerpt.label);
+            let target = excerpt
+                .target_source
+                .as_ref()
+                .map(|line| (self.in_source(line), "the target"));
+            for (physical, text) in [(in_binary(excerpt.address), &text[..])]
+                .into_iter()
+                .chain(target)
+            {
+                related.push(json!({"id": related.len(), "physicalLocation": physical, "message": message(text)}));
+            }
+        }
+        let notes: String = words
+            .notes
+            .iter()
+            .map(|note| format!("note: {note}\n"))
+            .collect();
+        json!({
+            "ruleId": finding.code.as_str(),
+            "ruleIndex": Code::ALL.iter().position(|&code| code == finding.code),
+            "level": diagnostic.severity.as_str(),
+            "message": message(&format!("{}\n{notes}help: {}", words.message, words.help)),
+            "analysisTarget": self.artifact(context.binary.path()),
+            "locations": [location],
+            "relatedLocations": related,
+            "partialFingerprints": {"symbols/v1": fingerprint(context, finding)},
+        })
+    }
+
+    fn in_source(&self, source: &SourceLine) -> Value {
+        let mut region = json!({"startLine": source.line});
+        if let Some(column) = source.column {
+            region["startColumn"] = column.into();
+        }
+        json!({"artifactLocation": self.artifact(Path::new(&source.file)), "region": region})
+    }
+
+    fn artifact(&self, path: &Path) -> Value {
+        // A build folder beside the sources gives `build/../src/a.c`, which no service would match.
+        let mut whole = PathBuf::new();
+        for component in self.root.join(path).components() {
+            if component != Component::ParentDir || !whole.pop() {
+                whole.push(component);
+            }
+        }
+        let path = whole.strip_prefix(&self.root).unwrap_or(&whole);
+        let scheme = if path.is_absolute() { "file://" } else { "" };
+        let encoded = percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED_IN_URIS);
+        json!({"uri": format!("{scheme}{encoded}")})
+    }
+}
+
+fn rule(code: Code) -> Value {
+    let section = manual::section(code);
+    json!({
+        "id": code.as_str(),
+        "shortDescription": {"text": manual::synopsis(code)},
+        "fullDescription": {"text": manual::synopsis(code)},
+        "help": {"text": section, "markdown": section},
+        "defaultConfiguration": {"level": code.severity().as_str()},
+    })
+}
+
+/// Even plain text in SARIF has `{0}` for arguments and `[text](target)` for links.
+fn message(text: &str) -> Value {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '{' | '}' => escaped.push(character),
+            '[' | ']' | '\\' => escaped.push('\\'),
+            _ => {}
+        }
+        escaped.push(character);
+    }
+    json!({"text": escaped})
+}
+
+/// Names outlast addresses, so that a service can follow a finding from build to build.
+fn fingerprint(context: &BinaryContext<'_>, finding: &Finding) -> String {
+    let mut hash = Xxh3::new();
+    hash.update(finding.code.as_str().as_bytes());
+    for &id in finding.function.iter().chain(&finding.other) {
+        hash.update(b"\0");
+        hash.update(context.function(id).display_name().as_bytes());
+    }
+    format!("{:016x}", hash.digest())
+}
