@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::features::{self, Kind};
-use super::held::held_callees;
+use super::indirect::{held_callees, methods};
 use super::model::{Block, Body, Call, Edge, End, Function, FunctionIndex, SKETCH_SIZE};
 use crate::arch::Flow;
 use crate::cfg::{BlockId, EdgeKind, Exit};
@@ -92,11 +92,19 @@ impl<'c> Describer<'c> {
             let string = features::string(&self.context.program.image, instruction, meaning);
             features::add_features(instruction, meaning, string, &mut features);
             function.strings.extend(string);
+            let table = instruction
+                .constant_reference
+                .or(instruction.reference)
+                .filter(|_| meaning.names == 0 && instruction.flow.is_none());
+            let referenced = meaning.function.into_iter().chain(
+                table
+                    .into_iter()
+                    .flat_map(|table| methods(&self.context.program, table)),
+            );
             function.references.extend(
-                meaning
-                    .function
+                referenced
                     .filter(|&id| id != main && seen.insert(id))
-                    .and_then(|id| self.index_of(id)),
+                    .filter_map(|id| self.index_of(id)),
             );
             function.instructions += 1;
             for feature in features.drain(..) {

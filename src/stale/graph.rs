@@ -98,6 +98,33 @@ impl<'a> Graph<'a> {
         0..self.nodes.len() as u32
     }
 
+    /// The nodes that the entries lead to, each before its successors but for loops.
+    pub fn reverse_postorder(&self) -> Vec<u32> {
+        let mut seen = vec![false; self.nodes.len()];
+        let mut order = Vec::new();
+        for root in self
+            .ids()
+            .filter(|&node| self.nodes[node as usize].entered.is_some())
+        {
+            if std::mem::replace(&mut seen[root as usize], true) {
+                continue;
+            }
+            let first = order.len();
+            let mut stack = vec![(root, self.successors(root))];
+            while let Some((node, successors)) = stack.last_mut() {
+                match successors.find(|&next| !std::mem::replace(&mut seen[next as usize], true)) {
+                    Some(next) => stack.push((next, self.successors(next))),
+                    None => {
+                        order.push(*node);
+                        stack.pop();
+                    }
+                }
+            }
+            order[first..].reverse();
+        }
+        order
+    }
+
     pub fn end(&self, node: u32) -> End {
         self.nodes[node as usize]
             .block

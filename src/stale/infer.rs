@@ -4,7 +4,7 @@
 //! estimate: what flows in from their neighbours, divided as a lookalike or the predictor says.
 //! A minimum-cost flow then settles the disagreements.
 
-use super::blocks::Counterpart;
+use super::blocks::{Counterpart, Matching};
 use super::graph::Graph;
 use super::predict::Predictor;
 use crate::profile::flow::{Estimate, Problem, Solution};
@@ -13,6 +13,9 @@ use crate::profile::flow::{Estimate, Problem, Solution};
 const SURE: f32 = 100.0;
 /// How sure the odds are that a lookalike lends.
 const LOOKALIKE_CONFIDENCE: f32 = 0.02;
+/// How sure an estimate from leftover features can be, and the share of that which it needs.
+const LEFTOVER_CONFIDENCE: f32 = 0.8;
+const LEAST_LEFTOVER: f32 = 0.1;
 /// The cost of changing how often the function, or a landing pad, is entered.
 pub const ENTRY_WEIGHT: u32 = 100_000;
 /// How often estimates pass over the graph, which is also the most trips a guessed loop makes.
@@ -21,7 +24,7 @@ const SWEEPS: usize = 12;
 /// Counts for `new`. Without an old graph they are all guessed, for `entries` calls.
 pub fn infer(
     new: &Graph,
-    known: Option<(&Graph, &[Option<Counterpart>])>,
+    known: Option<(&Graph, &Matching)>,
     entries: f64,
     predictor: &Predictor,
 ) -> Solution {
@@ -45,8 +48,18 @@ pub fn infer(
         entries: Vec::new(),
     };
     let mut entered = vec![0.0; new.nodes.len()];
-    if let Some((old, counterparts)) = known {
-        for (node, counterpart) in new.ids().zip(counterparts) {
+    if let Some((old, matching)) = known {
+        for (block, leftover) in problem.blocks.iter_mut().zip(&matching.leftovers) {
+            if let Some((count, confidence)) =
+                leftover.filter(|leftover| leftover.1 >= LEAST_LEFTOVER)
+            {
+                *block = Estimate {
+                    count,
+                    weight: weight(LEFTOVER_CONFIDENCE * confidence),
+                };
+            }
+        }
+        for (node, counterpart) in new.ids().zip(&matching.counterparts) {
             let Some(counterpart) = counterpart else {
                 continue;
             };
@@ -90,7 +103,7 @@ pub fn infer(
         })
         .collect();
 
-    let order = reverse_postorder(new, problem.entries.iter().map(|entry| entry.0));
+    let order = new.reverse_postorder();
     for _ in 0..SWEEPS {
         for &node in &order {
             let block = &mut problem.blocks[node as usize];
@@ -161,24 +174,4 @@ fn adopt(
             None => odds[edge] / unclaimed_odds * (1.0 - claimed / total).max(0.0),
         };
     }
-}
-
-fn reverse_postorder(graph: &Graph, roots: impl Iterator<Item = u32>) -> Vec<u32> {
-    let mut seen = vec![false; graph.nodes.len()];
-    let mut order = Vec::new();
-    for root in roots {
-        let mut stack = vec![(root, graph.successors(root))];
-        seen[root as usize] = true;
-        while let Some((node, successors)) = stack.last_mut() {
-            match successors.find(|&next| !std::mem::replace(&mut seen[next as usize], true)) {
-                Some(next) => stack.push((next, graph.successors(next))),
-                None => {
-                    order.push(*node);
-                    stack.pop();
-                }
-            }
-        }
-    }
-    order.reverse();
-    order
 }

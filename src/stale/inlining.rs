@@ -4,18 +4,27 @@
 //! grafted into the old `f`, with the share of its counts that this call accounts for. If only the
 //! new `f` calls `h`, then `h` was probably cut out of it, and is grafted into the new `f`. A callee
 //! that was renamed, or paired with the wrong namesake, is grafted on both sides and so matched too.
+//!
+//! A call may also come or go with the source. Then the callee's code is not found on the other
+//! side, and the graft is undone.
 
 use rustc_hash::FxHashSet;
 
 use super::Builds;
+use super::blocks::{Matching, match_blocks};
+use super::graph::Graph;
 use super::model::{Body, End, FunctionIndex};
 
 /// How many calls deep grafts may nest.
 const ROUNDS: usize = 6;
 /// How many blocks a side may grow by, beyond twice the other side's size.
 const SPARE_BLOCKS: usize = 300;
+/// How much of a graft must be found. A function that is in both builds has counts of its own to lose.
+const FOUND_OF_PAIRED: f32 = 0.22;
+const FOUND_OF_UNPAIRED: f32 = 0.1;
 
 /// One copy of a function in an expanded graph. The first is the function being matched.
+#[derive(Clone, Copy)]
 pub struct Instance<'a> {
     pub function: FunctionIndex,
     pub body: &'a Body,
@@ -25,12 +34,53 @@ pub struct Instance<'a> {
     pub share: f64,
 }
 
-/// The instances of the old and of the new side.
-pub fn expand<'a>(
+/// The graphs of two paired functions, with the callees that belong in them, and their matching.
+pub fn match_inlined<'a>(
     builds: &'a Builds,
     old: Instance<'a>,
     new: Instance<'a>,
-) -> [Vec<Instance<'a>>; 2] {
+) -> ([Graph<'a>; 2], Matching) {
+    let matched = |instances: [Vec<Instance<'a>>; 2]| {
+        let [old, new] = instances.map(Graph::new);
+        let matching = match_blocks(builds, &old, &new);
+        ([old, new], matching)
+    };
+    let (graphs, matching) = matched(expand(builds, old, new));
+    let kept = [0, 1].map(|side| {
+        let least = |function| match builds.pairing.pair_of(side, function) {
+            Some(_) => FOUND_OF_PAIRED,
+            None => FOUND_OF_UNPAIRED,
+        };
+        let instances = graphs[side].instances.iter().zip(&matching.found[side]);
+        prune(instances.map(|(instance, &found)| (*instance, found >= least(instance.function))))
+    });
+    if kept
+        .iter()
+        .zip(&graphs)
+        .all(|(kept, graph)| kept.len() == graph.instances.len())
+    {
+        (graphs, matching)
+    } else {
+        matched(kept)
+    }
+}
+
+/// The first instance, and the others that are marked and whose callers stay.
+fn prune<'a>(instances: impl Iterator<Item = (Instance<'a>, bool)>) -> Vec<Instance<'a>> {
+    let (mut kept, mut positions) = (Vec::new(), Vec::<Option<usize>>::new());
+    for (instance, is_marked) in instances {
+        let site = instance
+            .site
+            .and_then(|(parent, call)| Some((positions[parent]?, call)));
+        let stays = kept.is_empty() || is_marked && site.is_some();
+        positions.push(stays.then_some(kept.len()));
+        kept.extend(stays.then_some(Instance { site, ..instance }));
+    }
+    kept
+}
+
+/// The instances of the old and of the new side.
+fn expand<'a>(builds: &'a Builds, old: Instance<'a>, new: Instance<'a>) -> [Vec<Instance<'a>>; 2] {
     let (mut old, mut new) = (Tree::new(old), Tree::new(new));
     let successor = |function| builds.pairing.successor(function);
     let predecessor = |function: FunctionIndex| builds.pairing.old_of[function as usize];
@@ -47,7 +97,9 @@ pub fn expand<'a>(
             !predecessor(site.callee).is_some_and(|f| old_callees.contains(&f))
                 && builds
                     .new_body(site.callee)
-                    .is_some_and(|body| body.blocks.iter().any(|b| b.end == End::Return))
+                    .blocks
+                    .iter()
+                    .any(|block| block.end == End::Return)
         });
         // A function that one build lacks may hold the very calls that the other side misses.
         let mut vanished = gone.clone();
@@ -59,7 +111,7 @@ pub fn expand<'a>(
         let mut graft = |gone: &[Site], come: &[Site]| {
             let before = old.blocks + new.blocks;
             old.graft(gone, new.blocks, |callee| builds.counted_body(callee));
-            new.graft(come, old.blocks, |callee| builds.new_body(callee));
+            new.graft(come, old.blocks, |callee| Some(builds.new_body(callee)));
             old.blocks + new.blocks > before
         };
         if !graft(&vanished, &appeared) && !graft(&gone, &come) {
@@ -116,8 +168,18 @@ impl<'a> Tree<'a> {
         self.instances.push(instance);
     }
 
+    /// Those of calls through pointers too, which another build may make directly.
     fn callees(&self) -> FxHashSet<FunctionIndex> {
-        self.open.iter().map(|site| site.callee).collect()
+        let calls = self
+            .instances
+            .iter()
+            .flat_map(|instance| &instance.body.calls);
+        let targets = calls.flat_map(|call| &call.targets).map(|target| target.0);
+        self.open
+            .iter()
+            .map(|site| site.callee)
+            .chain(targets)
+            .collect()
     }
 
     fn sites(&self, wanted: impl Fn(&Site) -> bool) -> Vec<Site> {

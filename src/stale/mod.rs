@@ -21,7 +21,7 @@ mod describe;
 mod emit;
 mod features;
 mod graph;
-mod held;
+mod indirect;
 mod infer;
 mod inlining;
 mod model;
@@ -150,8 +150,8 @@ impl Builds<'_> {
             .filter(|body| !body.is_opaque())
     }
 
-    fn new_body(&self, function: FunctionIndex) -> Option<&Body> {
-        Some(&self.described(function).0)
+    fn new_body(&self, function: FunctionIndex) -> &Body {
+        &self.described(function).0
     }
 
     fn described(&self, function: FunctionIndex) -> &(Body, Addresses) {

@@ -67,9 +67,7 @@ pub fn carry(
             let Some(flow) = flow.as_mut().filter(|_| !is_exact) else {
                 return;
             };
-            let body = builds
-                .new_body(function as FunctionIndex)
-                .expect("only a body is given counts");
+            let body = builds.new_body(function as FunctionIndex);
             if body.edges.is_empty() || flow.edges.iter().any(|&count| count > 0.0) {
                 flow.balance(body);
             }
@@ -94,9 +92,9 @@ fn add(
             .chain(&flow.edges)
             .chain(&flow.calls)
             .any(|&count| count > 0.0);
-    if let Some(body) = builds.new_body(function).filter(|_| runs) {
+    if runs {
         flows[function as usize]
-            .get_or_insert_with(|| Flow::empty(body))
+            .get_or_insert_with(|| Flow::empty(builds.new_body(function)))
             .add(flow, share);
     }
     runs
@@ -139,18 +137,7 @@ fn call_new_functions(
     for _ in 0..NEW_CALL_DEPTH {
         let mut calls: BTreeMap<FunctionIndex, f64> = BTreeMap::new();
         for (caller, flow) in &callers {
-            let sites = builds
-                .new_body(*caller)
-                .into_iter()
-                .flat_map(|body| &body.calls);
-            let direct = sites
-                .zip(&flow.calls)
-                .filter_map(|(call, &count)| Some((call.callee?, count)));
-            for (callee, count) in direct.chain(
-                flow.targets
-                    .iter()
-                    .map(|&(_, callee, count)| (callee, count)),
-            ) {
+            for (callee, count) in flow.callees(builds.new_body(*caller)) {
                 if count > 0.0
                     && callee != *caller
                     && !has_own[callee as usize]
@@ -162,11 +149,11 @@ fn call_new_functions(
         }
         callers = calls
             .into_par_iter()
-            .filter_map(|(callee, count)| {
-                Some((
+            .map(|(callee, count)| {
+                (
                     callee,
-                    guess(predictor, callee, builds.new_body(callee)?, count),
-                ))
+                    guess(predictor, callee, builds.new_body(callee), count),
+                )
             })
             .collect();
         for (function, flow) in &callers {

@@ -1,10 +1,10 @@
 //! Carries the counts of one old function to the new one that it is paired with.
 
 use super::Builds;
-use super::blocks::{Counterpart, Level, match_blocks};
+use super::blocks::{Counterpart, Level};
 use super::graph::Graph;
 use super::infer::{ENTRY_WEIGHT, infer};
-use super::inlining::{Instance, expand};
+use super::inlining::{Instance, match_inlined};
 use super::model::{Body, Call, FunctionIndex};
 use super::predict::Predictor;
 use crate::profile::flow::{Estimate, Problem, Solution};
@@ -41,7 +41,7 @@ pub fn transfer(
 ) -> Option<Transfer> {
     let (old_body, new_body) = (
         builds.old[old as usize].body.as_ref()?,
-        builds.new_body(new)?,
+        builds.new_body(new),
     );
     if is_unchanged(builds, old_body, new_body) {
         return Some(copy(builds, (old, old_body), (new, new_body)));
@@ -63,14 +63,8 @@ pub fn transfer(
         site: None,
         share: 1.0,
     };
-    let [old, new] = expand(builds, root(old, old_body), root(new, new_body)).map(Graph::new);
-    let matching = match_blocks(builds, &old, &new);
-    let solution = infer(
-        &new,
-        Some((&old, &matching.counterparts)),
-        old_body.entries(),
-        predictor,
-    );
+    let ([old, new], matching) = match_inlined(builds, root(old, old_body), root(new, new_body));
+    let solution = infer(&new, Some((&old, &matching)), old_body.entries(), predictor);
     let mut flows = split(&new, &solution);
     carry_targets(builds, &old, &new, &matching.counterparts, &mut flows);
 
@@ -275,6 +269,20 @@ impl Flow {
                 .iter()
                 .map(|&(call, callee, count)| (call, callee, count * scale)),
         );
+    }
+
+    /// Each call's callee, with its count.
+    pub fn callees(&self, body: &Body) -> impl Iterator<Item = (FunctionIndex, f64)> {
+        let direct = body
+            .calls
+            .iter()
+            .zip(&self.calls)
+            .filter_map(|(call, &count)| Some((call.callee?, count)));
+        direct.chain(
+            self.targets
+                .iter()
+                .map(|&(_, callee, count)| (callee, count)),
+        )
     }
 
     /// Makes the counts whole numbers that are conserved.

@@ -2,8 +2,12 @@
 //!
 //! The entries are always a pair. Then, level by level, blocks pair up when a hash singles them out
 //! on both sides, alone or with the hashes of their neighbours, and each such pair spreads along
-//! its edges to neighbours with equal hashes. The rest is left to [`similar`].
+//! its edges to neighbours with equal hashes. The rest is left to [`similar`], and the blocks that
+//! stay unpaired to [`leftovers`].
 
+mod dominators;
+mod leftovers;
+mod score;
 mod similar;
 mod view;
 
@@ -28,6 +32,12 @@ const SWITCH_CONFIDENCE: f32 = 0.5;
 const SAME_TEST_LEAD: f32 = 1.0;
 const ORIENTED_LEAD: f32 = 0.3;
 const ORDER_LEAD: f32 = 0.1;
+/// This weight of features counts as found, since a short callee may leave no trace when inlined.
+const DOUBT_MASS: f32 = 5.0;
+
+/// How sure a branch's odds are if its test changed, and if its kind did too.
+const OTHER_TEST_CONFIDENCE: f32 = 0.6;
+const OTHER_BRANCH_CONFIDENCE: f32 = 0.2;
 
 /// The most that two paired blocks have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -92,6 +102,10 @@ pub struct Matching {
     pub counterparts: Vec<Option<Counterpart>>,
     /// For each old node, the level at which its count was carried.
     pub levels: Vec<Option<Level>>,
+    /// For each unpaired new node, the count that its features suggest, and how sure that is.
+    pub leftovers: Vec<Option<(f64, f32)>>,
+    /// For each instance of the old and of the new graph, how much of it was found, from 0 to 1.
+    pub found: [Vec<f32>; 2],
 }
 
 pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
@@ -126,10 +140,39 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
             .zip(new.nodes[matcher.new_of[solid as usize]? as usize].block);
         Some(blocks.map_or(Level::Similar, |(old, new)| Level::between(old, new)))
     };
+    let counterparts: Vec<_> = new.ids().map(counterpart).collect();
+    let confidence = |new: u32| {
+        counterparts[new as usize]
+            .as_ref()
+            .map_or(0.0, |it| it.confidence)
+    };
+    let found = [
+        found(&views.old, |node| {
+            let ran = old.nodes[node as usize].count > 0.0;
+            ran.then(|| matcher.new_of[node as usize].map_or(0.0, confidence))
+        }),
+        found(&views.new, |node| Some(confidence(node))),
+    ];
     Matching {
-        counterparts: new.ids().map(counterpart).collect(),
         levels: old.ids().map(level).collect(),
+        leftovers: leftovers::estimates(&matcher),
+        counterparts,
+        found,
     }
+}
+
+/// For each instance, the mean confidence of the nodes that matter, by the weight of their features.
+fn found(view: &View, confidence: impl Fn(u32) -> Option<f32>) -> Vec<f32> {
+    let mut sums = vec![(DOUBT_MASS, DOUBT_MASS); view.graph.instances.len()];
+    for (node, confidence) in view
+        .solid()
+        .filter_map(|node| Some((node as usize, confidence(node)?)))
+    {
+        let (found, all) = &mut sums[view.graph.nodes[node].instance];
+        *found += view.mass[node] * confidence.sqrt();
+        *all += view.mass[node];
+    }
+    sums.into_iter().map(|(found, all)| found / all).collect()
 }
 
 struct Matcher<'a> {
@@ -170,14 +213,23 @@ impl Matcher<'_> {
                 view.neighbours().map(|lists| loose(lists.of(node))),
             ))
         };
+        // Between copies of the same code, equal registers are chance.
         let mut seeds = singled_out(
             old.solid().map(|n| (n, in_context(old, n))),
             new.solid().map(|n| (n, in_context(new, n))),
         );
-        seeds.extend(singled_out(
+        seeds.retain(|&(a, b)| {
+            !old.has_twin_in_context[a as usize] && !new.has_twin_in_context[b as usize]
+        });
+        let alone = singled_out(
             old.solid().map(|n| (n, hash(old, n))),
             new.solid().map(|n| (n, hash(new, n))),
-        ));
+        );
+        seeds.extend(
+            alone
+                .into_iter()
+                .filter(|&(a, b)| !old.has_twin[a as usize] && !new.has_twin[b as usize]),
+        );
         for (a, b) in seeds {
             if self.are_free(a, b) && self.score(a, b) >= SEED_SCORE {
                 self.pair(a, b);
@@ -215,7 +267,7 @@ impl Matcher<'_> {
                 let order = if lead >= 0.0 { [0, 1] } else { [1, 0] };
                 (
                     order.map(|slot| Some(edges[slot])).into(),
-                    lead.abs().min(1.0),
+                    lead.abs().min(1.0) * self.test_agreement(old, new),
                 )
             }
             _ => {
@@ -229,6 +281,15 @@ impl Matcher<'_> {
                     SWITCH_CONFIDENCE,
                 )
             }
+        }
+    }
+
+    /// A block may keep its code but end in a new branch, whose odds are not the old one's.
+    fn test_agreement(&self, old: u32, new: u32) -> f32 {
+        match self.blocks(old, new) {
+            Some((a, b)) if a.test == b.test => 1.0,
+            Some((a, b)) if a.end == b.end => OTHER_TEST_CONFIDENCE,
+            _ => OTHER_BRANCH_CONFIDENCE,
         }
     }
 

@@ -1,155 +1,39 @@
-//! Pairs the blocks that no hash singles out, by what they hold and where they sit.
+//! Pairs the blocks that no hash singles out.
 //!
-//! A pair's score adds the likeness of the two blocks to the support of their neighbours. The best
-//! pair is taken first, and offers its neighbours as candidates with their raised scores, so that
-//! the copies of an inlined function are told apart by the code around them.
+//! The best pair is taken first, and offers its neighbours as candidates with their raised scores.
+//! A block with several equally good candidates, as in each copy of an inlined function, waits for
+//! that to reach it. If it does not, such blocks are settled from the entry down, so that the
+//! branches which lead to a copy say which one it is.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::Matcher;
+use super::score::FEW;
 use super::view::Lists;
-use super::{Level, Matcher};
 use crate::profile::flow::Adjacency;
 use crate::stale::around;
 
-/// Beyond this many neighbours, as at a switch, they are not compared each with each.
-const FEW: usize = 5;
 /// How many old blocks a new one is compared with, and how many of those with their neighbours.
 const CANDIDATES: usize = 48;
 const FINALISTS: usize = 6;
 /// The second round redoes the pairs that their neighbours have not borne out.
 const ROUNDS: usize = 2;
 
-// Parts of two blocks' likeness.
-/// That of equal blocks with no weight; it grows by half a point at `TELLING_WEIGHT`.
-const SHORT_LIKENESS: f32 = 0.6;
-const TELLING_WEIGHT: f32 = 20.0;
-const STRICT_BONUS: f32 = 0.2;
-const OPCODE_BONUS: f32 = 0.1;
-const SAME_TEST_BONUS: f32 = 0.25;
-const OTHER_END_PENALTY: f32 = 0.5;
-
-// What two neighbours add to a pair's support, where two that are a pair add 1.
-const BOTH_END_LINK: f32 = 0.5;
-const FREE_LINK: f32 = 0.7;
-const TAKEN_LINK: f32 = 0.4;
-const NEAR_LINK: f32 = 0.3;
-const FAR_PENALTY: f32 = 0.1;
-const LOOKAHEAD: f32 = 0.4;
-
 // The least score of a pair, by how it was found.
+const GOOD_SCORE: f32 = 1.8;
 const FINALIST_SCORE: f32 = 1.2;
 const NEIGHBOUR_SCORE: f32 = 1.0;
 const LOOKALIKE_SCORE: f32 = 1.1;
-/// Confidence rises from nothing to 1 between these scores.
-const WORTHLESS_SCORE: f32 = 0.5;
-const SURE_SCORE: f32 = 3.3;
 /// A pair with less support is made again in the next round.
 const SETTLED_SUPPORT: f32 = 1.2;
+/// A candidate must beat the next best by this much to be taken out of turn.
+const CLEAR_LEAD: f32 = 0.2;
 /// Candidates rank lower if they have a good rival, or are paired already.
 const RIVAL_PENALTY: f32 = 0.4;
 const TAKEN_PENALTY: f32 = 0.15;
-
-impl Matcher<'_> {
-    /// About 1 for equal blocks, and 1 more for each direction in which all neighbours agree.
-    pub(super) fn score(&self, old: u32, new: u32) -> f32 {
-        self.likeness(old, new) + self.support(old, new)
-    }
-
-    pub(super) fn confidence(&self, old: u32, new: u32) -> f32 {
-        ((self.score(old, new) - WORTHLESS_SCORE) / (SURE_SCORE - WORTHLESS_SCORE))
-            .clamp(0.05, 1.0)
-            .powi(2)
-    }
-
-    fn likeness(&self, old: u32, new: u32) -> f32 {
-        let Some((a, b)) = self.blocks(old, new) else {
-            return 1.0;
-        };
-        let (shared, share) = self.views.overlap(old, new);
-        let hashes = match Level::between(a, b) {
-            Level::Strict => STRICT_BONUS,
-            Level::Opcode => OPCODE_BONUS,
-            _ => 0.0,
-        };
-        let ways = [self.views.old.next.of(old), self.views.new.next.of(new)]
-            .map(|next| next.len().min(3));
-        let end = if ways[0] != ways[1] {
-            -OTHER_END_PENALTY
-        } else if a.test == b.test && a.test != 0 {
-            SAME_TEST_BONUS
-        } else {
-            0.0
-        };
-        share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT)) + hashes + end
-    }
-
-    fn support(&self, old: u32, new: u32) -> f32 {
-        let directions = self
-            .views
-            .old
-            .neighbours()
-            .into_iter()
-            .zip(self.views.new.neighbours());
-        directions
-            .map(|(ours, theirs)| self.agreement(ours.of(old), theirs.of(new)))
-            .sum()
-    }
-
-    fn agreement(&self, ours: &[u32], theirs: &[u32]) -> f32 {
-        match (ours, theirs) {
-            ([], []) => BOTH_END_LINK,
-            ([], _) | (_, []) => 0.0,
-            (&[a, b], &[x, y]) => {
-                (self.link(a, x) + self.link(b, y)).max(self.link(a, y) + self.link(b, x)) / 2.0
-            }
-            _ if ours.len().max(theirs.len()) <= FEW => {
-                let best = |&new: &u32| {
-                    ours.iter()
-                        .map(|&old| self.link(old, new))
-                        .fold(f32::MIN, f32::max)
-                };
-                theirs.iter().map(best).sum::<f32>()
-                    / (theirs.len() as f32 * theirs.len().max(ours.len()) as f32).sqrt()
-            }
-            _ => {
-                let (ours, theirs) = (&ours[..ours.len().min(64)], &theirs[..theirs.len().min(64)]);
-                let paired = theirs.iter().filter(|&&new| {
-                    self.old_of[new as usize].is_some_and(|old| ours.contains(&old))
-                });
-                (paired.count() as f32 / theirs.len().max(ours.len()) as f32).sqrt()
-            }
-        }
-    }
-
-    /// How well two nodes stand for each other, given the pairs so far.
-    fn link(&self, old: u32, new: u32) -> f32 {
-        if self.old_of[new as usize] == Some(old) {
-            return 1.0;
-        }
-        let share = self.views.overlap(old, new).1;
-        if self.are_free(old, new) {
-            return FREE_LINK * share;
-        }
-        // One side may have gained a block in between.
-        let touches = |lists: [&Lists; 2], node: u32, other: Option<u32>| {
-            other.is_some_and(|other| {
-                lists
-                    .iter()
-                    .any(|list| list.of(node).len() <= FEW && list.of(node).contains(&other))
-            })
-        };
-        let is_near = touches(self.views.old.neighbours(), old, self.old_of[new as usize])
-            || touches(self.views.new.neighbours(), new, self.new_of[old as usize]);
-        TAKEN_LINK * share + if is_near { NEAR_LINK } else { -FAR_PENALTY }
-    }
-
-    /// Like [`link`](Self::link), but looking one step further, to tell a branch's sides apart.
-    pub(super) fn lead(&self, old: u32, new: u32) -> f32 {
-        self.link(old, new)
-            + LOOKAHEAD * self.agreement(self.views.old.next.of(old), self.views.new.next.of(new))
-    }
-}
+/// How many unpaired blocks before or after a pair are offered.
+const REACH: usize = 4;
 
 /// Returns, for each new node left unpaired, the old one that it most resembles.
 pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
@@ -158,28 +42,25 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
     for _ in 0..ROUNDS {
         release_doubtful(matcher, &finalists);
         for (new, candidates) in (0..).zip(&finalists) {
-            let free = candidates.iter().filter(|&&old| matcher.are_free(old, new));
-            let mut scored: Vec<_> = free.map(|&old| (matcher.score(old, new), old)).collect();
-            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-            // A block with two good candidates waits for its neighbours to decide.
-            let doubt = scored
-                .get(1)
-                .map_or(0.0, |second| RIVAL_PENALTY * second.0.max(0.0));
-            for (score, old) in scored
-                .into_iter()
-                .filter(|scored| scored.0 >= FINALIST_SCORE)
-            {
-                queue.push(score - doubt, old, new);
+            let clear = best(matcher, candidates, new).filter(|best| {
+                best.score >= FINALIST_SCORE && best.score - best.rival >= CLEAR_LEAD
+            });
+            if let Some(Best { old, score, rival }) = clear {
+                queue.push(score - RIVAL_PENALTY * rival, old, new);
             }
         }
-        matcher
-            .pairs()
-            .into_iter()
-            .for_each(|(old, new)| queue.offer_neighbours(matcher, old, new));
-        while let Some((_, Reverse((new, old)))) = queue.0.pop() {
-            if matcher.are_free(old, new) {
-                matcher.pair(old, new);
-                queue.offer_neighbours(matcher, old, new);
+        for (old, new) in matcher.pairs() {
+            queue.offer_neighbours(matcher, old, new);
+        }
+        queue.drain(matcher);
+        for least in [GOOD_SCORE, FINALIST_SCORE] {
+            for &new in &matcher.views.new.dominators.order {
+                if let Some(best) =
+                    best(matcher, &finalists[new as usize], new).filter(|best| best.score >= least)
+                {
+                    queue.push(best.score, best.old, new);
+                    queue.drain(matcher);
+                }
             }
         }
     }
@@ -194,6 +75,30 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
         (best.0 >= LOOKALIKE_SCORE).then_some(best.1)
     };
     (0..).zip(&finalists).map(lookalike).collect()
+}
+
+struct Best {
+    old: u32,
+    score: f32,
+    /// The next best score.
+    rival: f32,
+}
+
+/// The best of the free candidates for `new`; the earlier of equals.
+fn best(matcher: &Matcher, candidates: &[u32], new: u32) -> Option<Best> {
+    let free = candidates.iter().filter(|&&old| matcher.are_free(old, new));
+    free.map(|&old| Best {
+        old,
+        score: matcher.score(old, new),
+        rival: 0.0,
+    })
+    .reduce(|a, b| {
+        let (better, worse) = if b.score > a.score { (b, a) } else { (a, b) };
+        Best {
+            rival: better.rival.max(worse.score),
+            ..better
+        }
+    })
 }
 
 /// Undoes the early guesses that the pairs made since have not borne out.
@@ -273,6 +178,15 @@ impl Queue {
         self.0.push(((score * 1000.0) as i32, Reverse((new, old))));
     }
 
+    fn drain(&mut self, matcher: &mut Matcher) {
+        while let Some((_, Reverse((new, old)))) = self.0.pop() {
+            if matcher.are_free(old, new) {
+                matcher.pair(old, new);
+                self.offer_neighbours(matcher, old, new);
+            }
+        }
+    }
+
     fn offer_neighbours(&mut self, matcher: &Matcher, old: u32, new: u32) {
         for (ours, theirs) in matcher
             .views
@@ -300,7 +214,7 @@ impl Queue {
     }
 }
 
-/// The unpaired nodes one step from `node`, or two steps over an unpaired one.
+/// The unpaired neighbours of `node`, and if those are few, the unpaired nodes behind them.
 fn free_nearby(neighbours: &Lists, node: u32, partners: &[Option<u32>]) -> Vec<u32> {
     let free = |node: u32| {
         neighbours
@@ -310,14 +224,14 @@ fn free_nearby(neighbours: &Lists, node: u32, partners: &[Option<u32>]) -> Vec<u
             .filter(|&n| partners[n as usize].is_none())
     };
     let mut nearby: Vec<u32> = free(node).collect();
-    if nearby.len() <= 2 {
-        nearby.extend(
-            free(node)
-                .filter(|&n| neighbours.of(n).len() <= 2)
-                .flat_map(free),
-        );
-        nearby.sort_unstable();
-        nearby.dedup();
+    let mut passed = 0;
+    while passed < nearby.len() && nearby.len() < REACH {
+        if neighbours.of(nearby[passed]).len() <= 2 {
+            for next in free(nearby[passed]) {
+                nearby.extend((!nearby.contains(&next)).then_some(next));
+            }
+        }
+        passed += 1;
     }
     nearby
 }

@@ -1,8 +1,12 @@
 //! The two graphs as the matcher sees them: weighted features, and neighbours past empty blocks.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::dominators::Dominators;
+use crate::hashing::add_neighbour;
 use crate::stale::Builds;
 use crate::stale::graph::{Graph, Node};
 use crate::stale::model::{End, FunctionIndex};
@@ -40,6 +44,10 @@ pub struct View<'a> {
     /// One for each outgoing edge, in their order.
     pub next: Lists,
     pub previous: Lists,
+    pub dominators: Dominators,
+    /// Whether another node has the same features, and whether one also has neighbours that do.
+    pub has_twin: Vec<bool>,
+    pub has_twin_in_context: Vec<bool>,
 }
 
 pub struct Views<'a> {
@@ -47,6 +55,9 @@ pub struct Views<'a> {
     pub new: View<'a>,
     /// A feature weighs more the fewer blocks have it.
     pub weights: Vec<f32>,
+    /// Features of callees that no old block names, with how often the old graph reached them:
+    /// through a pointer, or never, if they did not run at all.
+    pub hidden_calls: Vec<(u32, f64)>,
 }
 
 impl<'a> Views<'a> {
@@ -54,14 +65,40 @@ impl<'a> Views<'a> {
         let mut vocabulary = Vocabulary::default();
         // A callee counts twice: as the pair it is in, and by name, in case the pairing is wrong.
         let name = |name: &str| xxh3_64(crate::hashing::source_name(name).as_bytes()) as u32;
-        let old_features = vocabulary.features(old, |f| {
+        let old_callee = |f| {
             [
                 builds.pairing.successor(f).unwrap_or(!f),
                 name(&builds.old[f as usize].stable_name),
             ]
+        };
+        let new_callee = |f| [f, name(&builds.new[f as usize].stable_name)];
+        let old_features = vocabulary.features(old, old_callee);
+        let new_features = vocabulary.features(new, new_callee);
+        let through_pointers = old.nodes.iter().flat_map(|node| {
+            let targets = node.calls.iter().flat_map(|(_, call)| &call.targets);
+            targets.map(|&(callee, count)| {
+                (
+                    old_callee(callee),
+                    count as f64 * old.instances[node.instance].share,
+                )
+            })
         });
-        let new_features =
-            vocabulary.features(new, |f| [f, name(&builds.new[f as usize].stable_name)]);
+        let never_ran = |&f: &FunctionIndex| {
+            builds.pairing.old_of[f as usize]
+                .is_some_and(|old| builds.old[old as usize].body.is_none())
+        };
+        let idle = new
+            .nodes
+            .iter()
+            .flat_map(|node| &node.calls)
+            .filter_map(|(_, call)| call.callee.filter(never_ran));
+        let hidden_calls = through_pointers
+            .chain(idle.map(|callee| (new_callee(callee), 0.0)))
+            .flat_map(|(features, count)| {
+                features.map(|feature| Some((*vocabulary.indices.get(&feature)?, count)))
+            })
+            .flatten()
+            .collect();
         let nodes = (old.nodes.len() + new.nodes.len()) as f32;
         let weights: Vec<_> = vocabulary
             .uses
@@ -72,6 +109,7 @@ impl<'a> Views<'a> {
             old: View::new(old, old_features, &weights),
             new: View::new(new, new_features, &weights),
             weights,
+            hidden_calls,
         }
     }
 
@@ -173,7 +211,26 @@ impl<'a> View<'a> {
                 Some(incoming.next_if(|edge| edge.0 == node)?.1)
             }));
         }
+        let mut order = graph.reverse_postorder();
+        order.retain(|&node| through[node as usize] == node);
+        let contents: Vec<u64> = graph
+            .ids()
+            .map(|node| FxBuildHasher.hash_one(features.of(node)))
+            .collect();
+        let in_context = |node: u32| {
+            let sum = |lists: &Lists| {
+                lists
+                    .of(node)
+                    .iter()
+                    .map(|&n| contents[n as usize])
+                    .fold(0, add_neighbour)
+            };
+            FxBuildHasher.hash_one([contents[node as usize], sum(&next), sum(&previous)])
+        };
         Self {
+            dominators: Dominators::new(graph.nodes.len(), order, &previous),
+            has_twin: repeated(&contents),
+            has_twin_in_context: repeated(&graph.ids().map(in_context).collect::<Vec<_>>()),
             graph,
             features,
             mass,
@@ -193,4 +250,15 @@ impl<'a> View<'a> {
     pub fn neighbours(&self) -> [&Lists; 2] {
         [&self.next, &self.previous]
     }
+}
+
+/// Whether each key occurs more than once.
+fn repeated(keys: &[u64]) -> Vec<bool> {
+    let mut seen = FxHashMap::with_capacity_and_hasher(keys.len(), FxBuildHasher);
+    for key in keys {
+        seen.entry(key)
+            .and_modify(|again| *again = true)
+            .or_insert(false);
+    }
+    keys.iter().map(|key| seen[key]).collect()
 }

@@ -61,7 +61,7 @@ impl Pairing {
     }
 
     /// The pair that a function of side 0 (old) or 1 (new) is in, named by its new function.
-    fn pair_of(&self, side: usize, function: FunctionIndex) -> Option<FunctionIndex> {
+    pub fn pair_of(&self, side: usize, function: FunctionIndex) -> Option<FunctionIndex> {
         if side == 0 {
             self.successor(function)
         } else {

@@ -16,6 +16,9 @@ const CANDIDATES_PER_CLUE: usize = 24;
 /// A function's rarest clues are followed until it has this many candidates.
 const CANDIDATES: usize = 64;
 
+/// A wrong pair costs more than none, since an unpaired function is matched within its callers.
+const RENAMED_SCORE: f32 = 0.5;
+
 /// For each function, sorted hashes of the words in its demangled name.
 pub(super) type Words = Vec<Vec<u32>>;
 
@@ -166,7 +169,9 @@ pub(super) fn best_pairs(
                     // Among equals, the one at a similar place in the file wins.
                     let distance = candidate.abs_diff(expected) as f32 / new.len() as f32;
                     let score = subject.score(&new[candidate]) - 0.01 * distance;
-                    (score >= threshold).then_some((score, position, candidate))
+                    let is_namesake = subject.source == new[candidate].source;
+                    (score >= threshold && (is_namesake || score >= RENAMED_SCORE))
+                        .then_some((score, position, candidate))
                 })
         })
         .collect();

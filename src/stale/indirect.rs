@@ -1,7 +1,4 @@
-//! Finds the callees of calls through a register that holds an entry of the GOT.
-//!
-//! Rust calls other crates through the GOT, and loads the entry once for a loop or for several
-//! calls. Whether it does so changes from build to build, so these must count as direct calls.
+//! Finds the functions that Rust code reaches without naming them in a call.
 
 use rustc_hash::FxHashMap;
 
@@ -9,11 +6,38 @@ use crate::arch::{Flow, Memory, Op, Reg, Source};
 use crate::functions::FunctionId;
 use crate::hashing::{Code, Referent, Referents};
 use crate::profile::counted_edges;
+use crate::scan::Program;
+
+/// Tables lie back to back, so only their first entries are sure to be their own.
+const TABLE_WORDS: u64 = 24;
 
 type Registers = [Option<FunctionId>; Reg::COUNT];
 
-/// The callee of each such call, by the call's address.
+/// The functions in the table at `address`, if it is one for a trait object: a destructor, a size,
+/// an alignment and the methods. Only that tells apart the copies of a method that no call names.
+pub fn methods(program: &Program<'_>, address: u64) -> impl Iterator<Item = FunctionId> {
+    let word = move |index: u64| {
+        program
+            .image
+            .pointer(address.wrapping_add(8 * index))?
+            .address()
+    };
+    let function = move |index| program.functions.starting_at(word(index)?);
+    let alignment = program.image.integer(address.wrapping_add(16), 8);
+    let is_table = alignment.is_some_and(|it| it.is_power_of_two() && it <= 4096)
+        && (word(0) == Some(0) || function(0).is_some());
+    let functions = is_table.then(|| {
+        function(0)
+            .into_iter()
+            .chain((3..TABLE_WORDS).map_while(function))
+    });
+    functions.into_iter().flatten()
+}
+
+/// The callee of each call through a register that holds an entry of the GOT, by the call's address.
 ///
+/// Rust calls other crates through the GOT, and loads the entry once for a loop or for several
+/// calls. Whether it does so changes from build to build, so these must count as direct calls.
 /// A block inherits the registers of whichever predecessor is visited first: a register that is
 /// called holds the same entry on every path.
 pub fn held_callees(referents: &Referents<'_>, code: &Code<'_>) -> FxHashMap<u64, FunctionId> {

@@ -1,0 +1,146 @@
+//! How well an old and a new block stand for each other, by what they hold and where they sit.
+
+use super::view::{Lists, View};
+use super::{Level, Matcher};
+
+/// Beyond this many neighbours, as at a switch, they are not compared each with each.
+pub(super) const FEW: usize = 5;
+
+// Parts of two blocks' likeness.
+/// That of equal blocks with no weight; it grows by half a point at `TELLING_WEIGHT`.
+const SHORT_LIKENESS: f32 = 0.6;
+const TELLING_WEIGHT: f32 = 20.0;
+const STRICT_BONUS: f32 = 0.2;
+const OPCODE_BONUS: f32 = 0.1;
+const SAME_TEST_BONUS: f32 = 0.25;
+const OTHER_END_PENALTY: f32 = 0.5;
+
+// What two neighbours add to a pair's support, where two that are a pair add 1.
+const BOTH_END_LINK: f32 = 0.5;
+const FREE_LINK: f32 = 0.7;
+const TAKEN_LINK: f32 = 0.4;
+const NEAR_LINK: f32 = 0.3;
+const FAR_PENALTY: f32 = 0.1;
+const LOOKAHEAD: f32 = 0.4;
+
+/// What a pair loses for each side on which it lies outside the region of the pair above it.
+const STRAY_PENALTY: f32 = 0.25;
+/// How far up that pair is looked for.
+const DOMINATOR_STEPS: usize = 32;
+
+/// Confidence rises from nothing to 1 between these scores.
+const WORTHLESS_SCORE: f32 = 0.5;
+const SURE_SCORE: f32 = 3.3;
+
+impl Matcher<'_> {
+    /// About 1 for equal blocks, and 1 more for each direction in which all neighbours agree.
+    pub(super) fn score(&self, old: u32, new: u32) -> f32 {
+        self.likeness(old, new) + self.support(old, new) - self.straying(old, new)
+    }
+
+    fn straying(&self, old: u32, new: u32) -> f32 {
+        let strays = |ours: &View, partners: &[Option<u32>], node, theirs: &View, other| {
+            let mut above = ours.dominators.of(node).take(DOMINATOR_STEPS);
+            let anchor = above.find_map(|dominator| partners[dominator as usize]);
+            f32::from(anchor.is_some_and(|anchor| !theirs.dominators.dominates(anchor, other)))
+        };
+        let (ours, theirs) = (&self.views.old, &self.views.new);
+        STRAY_PENALTY
+            * (strays(ours, &self.new_of, old, theirs, new)
+                + strays(theirs, &self.old_of, new, ours, old))
+    }
+
+    pub(super) fn confidence(&self, old: u32, new: u32) -> f32 {
+        ((self.score(old, new) - WORTHLESS_SCORE) / (SURE_SCORE - WORTHLESS_SCORE))
+            .clamp(0.05, 1.0)
+            .powi(2)
+    }
+
+    pub(super) fn likeness(&self, old: u32, new: u32) -> f32 {
+        let Some((a, b)) = self.blocks(old, new) else {
+            return 1.0;
+        };
+        let (shared, share) = self.views.overlap(old, new);
+        let hashes = match Level::between(a, b) {
+            Level::Strict => STRICT_BONUS,
+            Level::Opcode => OPCODE_BONUS,
+            _ => 0.0,
+        };
+        let ways = [self.views.old.next.of(old), self.views.new.next.of(new)]
+            .map(|next| next.len().min(3));
+        let end = if ways[0] != ways[1] {
+            -OTHER_END_PENALTY
+        } else if a.test == b.test && a.test != 0 {
+            SAME_TEST_BONUS
+        } else {
+            0.0
+        };
+        share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT)) + hashes + end
+    }
+
+    pub(super) fn support(&self, old: u32, new: u32) -> f32 {
+        let directions = self
+            .views
+            .old
+            .neighbours()
+            .into_iter()
+            .zip(self.views.new.neighbours());
+        directions
+            .map(|(ours, theirs)| self.agreement(ours.of(old), theirs.of(new)))
+            .sum()
+    }
+
+    fn agreement(&self, ours: &[u32], theirs: &[u32]) -> f32 {
+        match (ours, theirs) {
+            ([], []) => BOTH_END_LINK,
+            ([], _) | (_, []) => 0.0,
+            (&[a, b], &[x, y]) => {
+                (self.link(a, x) + self.link(b, y)).max(self.link(a, y) + self.link(b, x)) / 2.0
+            }
+            _ if ours.len().max(theirs.len()) <= FEW => {
+                let best = |&new: &u32| {
+                    ours.iter()
+                        .map(|&old| self.link(old, new))
+                        .fold(f32::MIN, f32::max)
+                };
+                theirs.iter().map(best).sum::<f32>()
+                    / (theirs.len() as f32 * theirs.len().max(ours.len()) as f32).sqrt()
+            }
+            _ => {
+                let (ours, theirs) = (&ours[..ours.len().min(64)], &theirs[..theirs.len().min(64)]);
+                let paired = theirs.iter().filter(|&&new| {
+                    self.old_of[new as usize].is_some_and(|old| ours.contains(&old))
+                });
+                (paired.count() as f32 / theirs.len().max(ours.len()) as f32).sqrt()
+            }
+        }
+    }
+
+    /// How well two nodes stand for each other, given the pairs so far.
+    fn link(&self, old: u32, new: u32) -> f32 {
+        if self.old_of[new as usize] == Some(old) {
+            return 1.0;
+        }
+        let share = self.views.overlap(old, new).1;
+        if self.are_free(old, new) {
+            return FREE_LINK * share;
+        }
+        // One side may have gained a block in between.
+        let touches = |lists: [&Lists; 2], node: u32, other: Option<u32>| {
+            other.is_some_and(|other| {
+                lists
+                    .iter()
+                    .any(|list| list.of(node).len() <= FEW && list.of(node).contains(&other))
+            })
+        };
+        let is_near = touches(self.views.old.neighbours(), old, self.old_of[new as usize])
+            || touches(self.views.new.neighbours(), new, self.new_of[old as usize]);
+        TAKEN_LINK * share + if is_near { NEAR_LINK } else { -FAR_PENALTY }
+    }
+
+    /// Like [`link`](Self::link), but looking one step further, to tell a branch's sides apart.
+    pub(super) fn lead(&self, old: u32, new: u32) -> f32 {
+        self.link(old, new)
+            + LOOKAHEAD * self.agreement(self.views.old.next.of(old), self.views.new.next.of(new))
+    }
+}
