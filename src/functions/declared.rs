@@ -58,7 +58,10 @@ impl<'a> Functions<'a> {
             // A size that runs past its section is damaged, and an FDE knows better.
             let room = image.bytes_from(address).len() as u64;
             let sizes = here.iter().map(|symbol| symbol.size);
-            let named_size = sizes.filter(|&size| size <= room || fde.is_none()).max().unwrap_or(0);
+            let named_size = sizes
+                .filter(|&size| size <= room || fde.is_none())
+                .max()
+                .unwrap_or(0);
             let size = match fde {
                 Some(fde) if named_size == 0 && address >= named_until => fde.2.into(),
                 _ => named_size,
@@ -69,7 +72,12 @@ impl<'a> Functions<'a> {
             }
             // A symbol inside another's range takes over the rest of it, unless it has its own FDE.
             let inherited = named_until.saturating_sub(address);
-            let size = if fde.is_some() { size } else { size.max(inherited) }.min(room);
+            let size = if fde.is_some() {
+                size
+            } else {
+                size.max(inherited)
+            }
+            .min(room);
             if named_size > 0 {
                 named_until = address + size;
             }

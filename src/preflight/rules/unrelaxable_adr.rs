@@ -33,7 +33,9 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         }
         let extent = &bolt.program.functions[id];
         let leaves = |target: u64| {
-            !(extent.address..=extent.end()).contains(&target)
+            let is_table_base = target == extent.end() && bolt.has_table_jump(id);
+            !extent.contains(target)
+                && !is_table_base
                 && !bolt
                     .program
                     .scanner
