@@ -40,10 +40,10 @@ build ../before
 
 "$boltlite" layout ../before --profile ../profile --type "$type"
 "$boltlite" layout ../before --profile ../profile --type "$type" --format json > ../advice.json
-read -ra command < <(python3 -c '
+mapfile -t command < <(python3 -c '
 import json, shlex, sys
 commands = [a["command"] for a in json.load(sys.stdin)["allocations"] if a["kind"] == "type" and a["command"]]
-print(*shlex.split(commands[0])[1:] if commands else "")' < ../advice.json)
+for word in shlex.split("".join(commands[:1]))[1:]: print(word)' < ../advice.json)
 [ ${#command[@]} -gt 0 ] || fail "there is no command to apply for $type"
 before=$(misses ../before)
 

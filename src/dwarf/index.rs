@@ -29,12 +29,14 @@ pub(super) struct VariableSite<'a> {
     /// The variable's type, or else the entry that gives it.
     pub described_by: DieRef,
     pub location: Value<'a>,
-    pub scope: Option<u32>,
+    pub scope: Option<Scope>,
 }
 
 /// A function, an inlined call or a block.
-pub(super) struct CodeScope<'a> {
-    pub extent: Extent<'a>,
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    /// Of its entry.
+    pub offset: u32,
     pub function: u32,
 }
 
@@ -51,8 +53,8 @@ pub(super) struct UnitIndex<'a> {
     pub names: Vec<Name<'a>>,
     /// In the order of their offsets.
     pub records: Vec<RecordSite>,
+    /// In the order of their functions.
     pub variables: Vec<VariableSite<'a>>,
-    pub scopes: Vec<CodeScope<'a>>,
     pub functions: Vec<FunctionSite<'a>>,
     /// What ended the walk early.
     pub error: Option<gimli::Error>,
@@ -62,7 +64,7 @@ pub(super) struct UnitIndex<'a> {
 #[derive(Default, Clone, Copy)]
 struct Enclosing {
     name: Option<u32>,
-    scope: Option<u32>,
+    scope: Option<Scope>,
     /// Only for direct children.
     record: Option<usize>,
 }
@@ -78,6 +80,10 @@ impl<'a> UnitIndex<'a> {
     pub fn of(units: &Units<'a>, unit: u32) -> Self {
         let mut index = Self::default();
         index.error = index.walk(units, unit).err();
+        let function = |site: &VariableSite<'_>| site.scope.map(|scope| scope.function);
+        if !index.variables.is_sorted_by_key(function) {
+            index.variables.sort_by_key(function);
+        }
         index
     }
 
@@ -157,19 +163,24 @@ impl<'a> UnitIndex<'a> {
                         location,
                         ..
                     } = read()?;
-                    inner.scope = Some(self.add_scope(extent, self.functions.len() as u32));
+                    inner.scope = Some(Scope {
+                        offset: at.offset,
+                        function: self.functions.len() as u32,
+                    });
                     self.functions.push(FunctionSite {
                         extent,
                         described_by: type_.or(origin),
                         frame_base: location,
                     });
                 }
-                dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine => {
-                    let extent = read()?.extent;
-                    if let (Some(scope), Some(_)) = (outer.scope, extent.rest) {
-                        inner.scope =
-                            Some(self.add_scope(extent, self.scopes[scope as usize].function));
-                    }
+                dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine
+                    if has(dw::DW_AT_high_pc) || has(dw::DW_AT_ranges) =>
+                {
+                    inner.scope = outer.scope.map(|scope| Scope {
+                        offset: at.offset,
+                        ..scope
+                    });
+                    entries.skip_attributes(abbreviation.attributes())?;
                 }
                 dw::DW_TAG_typedef => {
                     let die = read()?;
@@ -233,10 +244,5 @@ impl<'a> UnitIndex<'a> {
             hash: hash(text, seed),
         });
         self.names.len() as u32 - 1
-    }
-
-    fn add_scope(&mut self, extent: Extent<'a>, function: u32) -> u32 {
-        self.scopes.push(CodeScope { extent, function });
-        self.scopes.len() as u32 - 1
     }
 }

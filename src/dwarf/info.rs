@@ -6,29 +6,26 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Sections;
+use super::declarations::{Declarations, Function, Object, Returned};
 use super::index::UnitIndex;
 use super::records::{Member, RecordId, Records};
 use super::spelling::Speller;
-use super::types::Types;
+use super::types::{MAX_CHAIN, Types};
 use super::units::{DieRef, Unit, Units};
-use super::variables::{
-    self, Object, RegisterVariable, Returned, StackVariable, UnitReader, Variables,
-};
 
 pub(crate) struct DebugInfo<'a> {
     pub records: Records<'a>,
-    types: Types<'a>,
-    /// Each list is in the order of addresses.
-    variables: Variables,
+    pub globals: Vec<(u64, Object)>,
+    pub(super) types: Types<'a>,
+    /// For each variable of each unit's index.
+    pub(super) objects: Vec<Vec<Object>>,
+    /// In the order of their addresses.
+    functions: Vec<Function>,
 }
 
 impl<'a> DebugInfo<'a> {
-    /// `stack_registers` are the stack and frame pointers. A damaged unit costs that unit.
-    pub fn read(
-        sections: &'a Sections<'_>,
-        stack_registers: [u8; 2],
-        is_code: impl Fn(u64) -> bool + Sync,
-    ) -> Self {
+    /// A damaged unit costs that unit.
+    pub fn read(sections: &'a Sections<'_>, is_code: impl Fn(u64) -> bool + Sync) -> Self {
         let units = Units::read(sections.dwarf());
         let each_unit = (0..units.all.len() as u32).into_par_iter();
         let indexes = each_unit
@@ -36,36 +33,25 @@ impl<'a> DebugInfo<'a> {
             .map(|unit| UnitIndex::of(&units, unit))
             .collect();
         let types = Types::merge(units, indexes);
-        let records = types.records();
-        let read = |unit| {
-            UnitReader {
-                types: &types,
-                records: &records,
-                unit,
-                stack_registers,
-                found: Variables::default(),
-            }
-            .read(&is_code)
-        };
-        let parts: Vec<_> = each_unit.map(read).collect();
-        let variables = Variables {
-            in_registers: gather(
-                &parts,
-                |part| &part.in_registers,
-                |variable| variable.code.start,
-            ),
-            on_stack: gather(
-                &parts,
-                |part| &part.on_stack,
-                |variable| variable.code.start,
-            ),
-            globals: gather(&parts, |part| &part.globals, |global| global.0),
-            functions: gather(&parts, |part| &part.functions, |function| function.0),
-        };
+        let declare = |unit| Declarations::of(&types, unit, &is_code);
+        let (records, parts): (_, Vec<_>) =
+            rayon::join(|| types.records(), || each_unit.map(declare).collect());
+        let mut functions: Vec<_> = parts
+            .iter()
+            .flat_map(|part| &part.functions)
+            .copied()
+            .collect();
+        functions.par_sort_by_key(|function| function.start);
         Self {
             records,
+            globals: parts
+                .iter()
+                .flat_map(|part| &part.globals)
+                .copied()
+                .collect(),
             types,
-            variables,
+            objects: parts.into_iter().map(|part| part.objects).collect(),
+            functions,
         }
     }
 
@@ -91,29 +77,24 @@ impl<'a> DebugInfo<'a> {
         damaged.into_iter().chain(split).collect()
     }
 
-    pub fn in_registers(&self, code: &Range<u64>) -> &[RegisterVariable] {
-        starting_in(&self.variables.in_registers, code, |variable| {
-            variable.code.start
-        })
-    }
-
-    pub fn on_stack(&self, code: &Range<u64>) -> &[StackVariable] {
-        starting_in(&self.variables.on_stack, code, |variable| {
-            variable.code.start
-        })
-    }
-
-    pub fn globals(&self) -> &[(u64, Object)] {
-        &self.variables.globals
+    /// The pieces of functions that start in `code`.
+    pub(super) fn functions_in(&self, code: &Range<u64>) -> &[Function] {
+        let first = self
+            .functions
+            .partition_point(|function| function.start < code.start);
+        let rest = &self.functions[first..];
+        &rest[..rest
+            .iter()
+            .take_while(|function| function.start < code.end)
+            .count()]
     }
 
     /// `Some` if a function at `address` is described. Of several that were folded, the widest counts.
     pub fn result_of(&self, address: u64) -> Option<Returned> {
-        let at = address..address.saturating_add(1);
-        let found = starting_in(&self.variables.functions, &at, |function| function.0);
+        let found = self.functions_in(&(address..address.saturating_add(1)));
         found
             .iter()
-            .map(|function| function.1)
+            .map(|function| function.result)
             .max_by_key(|result| result.words)
     }
 
@@ -150,31 +131,18 @@ impl<'a> DebugInfo<'a> {
         paths.into_iter().collect()
     }
 
-    pub fn name_of(&self, variable: DieRef) -> Option<&'a [u8]> {
-        variables::name(&self.types, variable)
+    /// An inlined copy leaves the name to its origin.
+    pub fn name_of(&self, object: &Object) -> Option<&'a [u8]> {
+        let units = &self.types.units;
+        let entry = |at: DieRef| Some((at, units.get(at)?.1));
+        let origins = std::iter::successors(entry(object.variable), |(_, die)| entry(die.origin?));
+        origins
+            .take(MAX_CHAIN)
+            .find_map(|(at, die)| units.string(at.unit, die.name))
     }
 
     /// The member's declaration, without the closing `;` or `,`. Safe to print.
     pub fn declaration(&self, member: &Member<'_>) -> String {
         Speller::new(&self.types, &self.records).member(member)
     }
-}
-
-fn gather<T: Clone + Send>(
-    parts: &[Variables],
-    list: impl Fn(&Variables) -> &Vec<T>,
-    address: impl Fn(&T) -> u64 + Sync,
-) -> Vec<T> {
-    let mut all = parts
-        .iter()
-        .map(|part| list(part).as_slice())
-        .collect::<Vec<_>>()
-        .concat();
-    all.par_sort_by_key(address);
-    all
-}
-
-fn starting_in<'l, T>(list: &'l [T], code: &Range<u64>, start: impl Fn(&T) -> u64) -> &'l [T] {
-    let rest = &list[list.partition_point(|item| start(item) < code.start)..];
-    &rest[..rest.partition_point(|item| start(item) < code.end)]
 }

@@ -1,8 +1,10 @@
 //! DWARF: the sections, and the types and variables that they describe.
 
+mod declarations;
 mod index;
 mod info;
 mod lines;
+mod locations;
 mod members;
 mod records;
 mod sections;
@@ -11,12 +13,13 @@ mod types;
 mod units;
 mod variables;
 
+pub(crate) use declarations::Object;
 pub(crate) use info::DebugInfo;
 pub(crate) use lines::{SourceLine, source_lines};
+pub(crate) use locations::FrameBase;
 pub(crate) use records::{
     MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records, Shape,
 };
 pub use sections::DwarfError;
 pub(crate) use sections::{Reader, Sections};
-pub(crate) use units::DieRef;
-pub(crate) use variables::{FrameBase, Object, RegisterVariable};
+pub(crate) use variables::{RegisterVariable, StackVariable, Variables};

@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use super::DieRef;
+use super::units::DieRef;
 
 /// Records nest no deeper than this, even if damaged DWARF makes one contain itself.
 pub(crate) const MAX_NESTING: usize = 16;

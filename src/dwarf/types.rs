@@ -83,6 +83,16 @@ impl<'a> Types<'a> {
         self.ids[at.unit as usize][self.indexes[at.unit as usize].record_at(at.offset)?]
     }
 
+    /// The type of a variable or of a function's result; `None` for any other entry.
+    pub fn declared_type(&self, at: DieRef) -> Option<DieRef> {
+        let (tag, die) = self.units.get(at)?;
+        let is_declaration = matches!(
+            tag,
+            dw::DW_TAG_variable | dw::DW_TAG_formal_parameter | dw::DW_TAG_subprogram
+        );
+        die.type_.filter(|_| is_declaration)
+    }
+
     /// Measures a type, or the type of a variable or of a function's result.
     pub fn measure(&self, start: DieRef) -> Measure {
         let mut measure = Measure::default();

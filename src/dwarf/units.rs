@@ -16,9 +16,9 @@ const MAX_DEPTH: isize = 64;
 
 /// Where an entry is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct DieRef {
-    pub(super) unit: u32,
-    pub(super) offset: u32,
+pub(super) struct DieRef {
+    pub unit: u32,
+    pub offset: u32,
 }
 
 /// The attributes that the analysis reads, of an entry of any kind.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::bins::gaps;
 use super::demands::Demands;
 use super::graph::AccessGraph;
-use super::place::{Freedom, Packing, Piece, place};
+use super::place::{Freedom, LINE, Packing, Piece, place};
 use super::{Allocation, Bin, Pin, Verdict};
 
 /// A new order must save one part in this many of the cost.
@@ -15,7 +15,8 @@ const MIN_SAVING: u64 = 10;
 pub(super) fn advise(allocation: &mut Allocation, demands: &Demands, alignment: Option<u32>) {
     let (size, is_typed) = (allocation.size as u32, alignment.is_some());
     let is_shrinkable = !allocation.escapes && (!is_typed || demands.is_accessed.contains(&false));
-    let is_scattered = allocation.hot_lines()[0].len() > 1;
+    // Guessed weights are too rough to justify a change for the sake of lukewarm bins.
+    let is_scattered = size > LINE && (demands.is_profiled || allocation.hot_lines()[0].len() > 1);
     if !is_scattered && !is_shrinkable {
         return;
     }

@@ -38,7 +38,7 @@ pub(super) fn of_record(
             MemberKind::Base => Some(Pin::Base),
             _ if record.is_rust => None,
             _ if position < shared_prefix => Some(Pin::CommonPrefix),
-            MemberKind::Plain if position == 0 && embedded.is_some_and(is_named_struct) => {
+            MemberKind::Plain if position == 0 && embedded.is_some_and(may_be_base) => {
                 Some(Pin::Base)
             }
             _ if position + 1 == record.members.len() && ends_open(records, record) => {
@@ -96,8 +96,13 @@ fn occupied(record: &Record<'_>, position: usize, embedded: Option<&Record<'_>>)
     }
 }
 
-fn is_named_struct(record: &Record<'_>) -> bool {
-    record.name.is_some() && record.kind != RecordKind::Union
+/// Whether a first member of this type may be how the program writes a base class.
+fn may_be_base(record: &Record<'_>) -> bool {
+    record.kind != RecordKind::Union
+        && record
+            .name
+            .as_ref()
+            .is_some_and(|name| !name.starts_with(b"std::"))
 }
 
 fn ends_open(records: &Records<'_>, record: &Record<'_>) -> bool {

@@ -11,7 +11,9 @@ use super::usage::{Touch, Usage};
 use super::{Allocation, Bin, Edge, LINE, Pin};
 
 /// A hot bin weighs at least one part in this many of the heaviest.
-const HOT_RATIO: u64 = 8;
+const HOT_RATIO: u64 = 16;
+/// The same without a profile, where it must leave out what is one loop level colder.
+const GUESSED_HOT_RATIO: u64 = 8;
 
 /// Some bytes of a bin that one region of code accesses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +31,7 @@ pub(super) struct Demands {
     demands: Vec<Demand>,
     /// By bin. An access counts even if it never ran.
     pub is_accessed: Vec<bool>,
+    pub is_profiled: bool,
 }
 
 impl Demands {
@@ -94,8 +97,13 @@ impl Demands {
             }
         }
         let top = bins.iter().map(|bin| bin.weight).max().unwrap_or(0);
+        let ratio = if is_profiled {
+            HOT_RATIO
+        } else {
+            GUESSED_HOT_RATIO
+        };
         for bin in bins.iter_mut() {
-            bin.is_hot = bin.weight > 0 && bin.weight >= top.div_ceil(HOT_RATIO);
+            bin.is_hot = bin.weight > 0 && bin.weight >= top.div_ceil(ratio);
             bin.new_offset = Some(bin.offset);
         }
         allocation.edges = edges
@@ -108,6 +116,7 @@ impl Demands {
         let tally = Self {
             demands,
             is_accessed,
+            is_profiled,
         };
         allocation.cost = tally.cost(|bin| Some(allocation.bins[bin].offset));
         allocation.new_cost = allocation.cost;

@@ -50,13 +50,9 @@ impl Layouts {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn analyze(context: &BinaryContext<'_>, options: Options<'_>) -> Result<Self, DwarfError> {
-        let (image, abi) = (&context.program.image, context.program.decoder().abi());
+        let image = &context.program.image;
         let sections = Sections::of(image)?;
-        let debug = DebugInfo::read(
-            &sections,
-            [abi.stack_pointer.0, abi.frame_pointer.0],
-            |address| image.is_code(address),
-        );
+        let debug = DebugInfo::read(&sections, |address| image.is_code(address));
         let mut program = Program::new(context, debug);
         let families = follow::observe(&mut program, options.profile);
         let is_profiled = options.profile.is_some();

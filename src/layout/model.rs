@@ -151,10 +151,11 @@ pub struct Bin {
     pub writes: u64,
     /// Reads and writes, weighted by block counts or loop depth.
     pub weight: u64,
-    /// Whether it weighs at least an eighth of the heaviest bin.
+    /// Whether it weighs at least a sixteenth of the heaviest bin or, without a profile, an eighth.
     pub is_hot: bool,
     /// Why it may not move.
     pub pin: Option<Pin>,
+    /// Whether its members are bit-fields.
     pub(crate) is_bit_fields: bool,
     /// What its heaviest access covers, from its start.
     pub(crate) hot_bytes: std::ops::Range<u32>,

@@ -13,7 +13,7 @@ pub(super) fn object_names(
     site: &Site,
     function: u64,
 ) -> [String; 2] {
-    let variable = || program.debug.name_of(site.variable?.variable);
+    let variable = || program.debug.name_of(&site.variable?);
     let (symbol, address, suffix) = if let Target::Global(position) = target {
         let global = program.globals.get(position);
         (

@@ -1,18 +1,15 @@
 //! Layout advice for the terminal.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 
+use super::layout_picture::{CELL, picture};
 use super::text::{BOLD, DIM, counted, number, path};
-use crate::layout::{Allocation, AllocationKind, Bin, LINE, Layouts, Verdict};
+use crate::layout::{Allocation, AllocationKind, Layouts, Refusal, Verdict};
 
 const HOT: Style = AnsiColor::Red.on_default().bold();
-const CELL: u32 = 8;
-/// A larger allocation is drawn by its first lines that hold hot bins.
-const MOST_LINES_DRAWN: u32 = 8;
 const MOST_BINS_LISTED: usize = 24;
 
 /// Explains up to `top` allocations, and lists as many that get no advice. If they were asked
@@ -30,7 +27,9 @@ pub(crate) fn write(
         .iter()
         .any(|it| it.kind == AllocationKind::Type);
     let is_news = |it: &&Allocation| {
-        it.type_name.is_none() || !has_type || it.bins.iter().any(|bin| bin.new_offset.is_none())
+        let is_own = is_selected || it.verdict != Verdict::Refused(Refusal::Foreign);
+        let shrinks = || it.bins.iter().any(|bin| bin.new_offset.is_none());
+        is_own && (it.type_name.is_none() || !has_type || shrinks())
     };
     let (advised, others): (Vec<_>, Vec<_>) = layouts
         .allocations
@@ -99,7 +98,7 @@ pub(crate) fn write(
         )?;
         writeln!(
             out,
-            "the order is part of a file format or an interface, or code counts on it.{DIM:#}"
+            "the order is part of a file format or an interface, or initialisers or other code count on it.{DIM:#}"
         )?;
     }
     Ok(())
@@ -230,65 +229,4 @@ fn list_bins(out: &mut impl Write, allocation: &Allocation) -> io::Result<()> {
         )?;
     }
     Ok(())
-}
-
-/// One group of cells for each cache line; a number in brackets stands for lines that are left out.
-fn picture(
-    allocation: &Allocation,
-    size: u64,
-    hot_lines: &[u32],
-    offset_of: fn(&Bin) -> Option<u32>,
-) -> String {
-    let placed: Vec<_> = allocation
-        .bins
-        .iter()
-        .filter_map(|bin| Some((offset_of(bin)?, bin)))
-        .collect();
-    let end = placed
-        .iter()
-        .map(|(offset, bin)| offset + bin.size)
-        .max()
-        .unwrap_or(0);
-    let size = u32::try_from(size)
-        .ok()
-        .filter(|&size| size > 0)
-        .unwrap_or(end);
-    let cell = |start: u32| {
-        let meets = |from: u32, to: u32| from < start + CELL && start < to;
-        let mark = |&(offset, bin): &(u32, &Bin)| match () {
-            () if bin.is_hot && meets(offset + bin.hot_bytes.start, offset + bin.hot_bytes.end) => {
-                2
-            }
-            () => usize::from(bin.weight > 0 && meets(offset, offset + bin.size)),
-        };
-        ['.', '+', '#'][placed.iter().map(mark).max().unwrap_or(0)]
-    };
-    let count = size.div_ceil(LINE);
-    let wanted = hot_lines
-        .iter()
-        .copied()
-        .filter(|&line| line < count)
-        .chain(0..count.min(MOST_LINES_DRAWN));
-    let mut drawn = BTreeSet::new();
-    for line in wanted {
-        if drawn.len() < MOST_LINES_DRAWN as usize {
-            drawn.insert(line);
-        }
-    }
-    let (mut text, mut next) = (String::new(), 0);
-    for line in drawn.into_iter().chain([count]) {
-        if line > next {
-            text += &format!("({})  ", line - next);
-        }
-        if line < count {
-            text.extend(
-                (line * LINE..size.min((line * LINE).saturating_add(LINE)))
-                    .step_by(CELL as usize)
-                    .map(cell),
-            );
-            text += "  ";
-        }
-        next = line + 1;
-    }
-    text
 }

@@ -14,6 +14,7 @@ pub(crate) mod icf;
 pub(crate) mod json;
 pub(crate) mod layout_dot;
 pub(crate) mod layout_json;
+mod layout_picture;
 pub(crate) mod layout_text;
 pub(crate) mod levels;
 pub(crate) mod listing;

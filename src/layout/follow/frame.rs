@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::body::Body;
 use crate::arch::{Abi, Memory, Op, Reg, Source};
-use crate::dwarf::{DebugInfo, FrameBase, Object};
+use crate::dwarf::{FrameBase, Object, StackVariable};
 
 /// Only so many of the variables that share a part of the frame are told apart.
 const MAX_SHARERS: usize = 64;
@@ -31,10 +31,10 @@ impl Local {
 pub(super) struct Locals(pub Vec<Local>);
 
 impl Locals {
-    pub fn of(body: &Body, debug: &DebugInfo<'_>, abi: &Abi) -> Self {
+    pub fn of(body: &Body, variables: &[StackVariable], abi: &Abi) -> Self {
         let mut bases = None;
         let mut placed = Vec::new();
-        for variable in body.code.iter().flat_map(|code| debug.on_stack(code)) {
+        for variable in variables {
             let base = match variable.base {
                 FrameBase::CallFrame => Some(0),
                 FrameBase::Register(register) => {

@@ -44,7 +44,7 @@ impl<'a> Globals<'a> {
             .filter(|symbol| symbol.size > 0 || !symbol.name.starts_with(b"__"));
         let named = symbols.map(|symbol| (Some(symbol.name), symbol.address, symbol.size, None));
         let described = debug
-            .globals()
+            .globals
             .iter()
             .map(|&(address, object)| (None, address, object.size.into(), Some(object)));
         let global = |(name, address, size, object)| {

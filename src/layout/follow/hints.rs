@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::body::{Block, Body, bit, registers, results};
 use super::value::{Offsets, View};
 use crate::arch::{Abi, Op, Reg};
-use crate::dwarf::{DebugInfo, RecordId, RecordKind, Records, RegisterVariable, Shape};
+use crate::dwarf::{RecordId, RecordKind, Records, RegisterVariable, Shape};
 
 /// Inlining gives one register many names, but few types.
 const MAX_TYPES_PER_REGISTER: usize = 6;
@@ -28,13 +28,8 @@ pub(super) struct Hints {
 
 impl Hints {
     /// A hint is given where a variable's range starts, and again wherever its register may have changed.
-    pub fn new(body: &Body, debug: &DebugInfo<'_>, abi: &Abi) -> Self {
-        let variables: Vec<_> = body
-            .code
-            .iter()
-            .flat_map(|code| debug.in_registers(code))
-            .collect();
-        let (mut hints, mut waiting) = (Self::default(), &variables[..]);
+    pub fn new(body: &Body, variables: &[RegisterVariable], abi: &Abi) -> Self {
+        let (mut hints, mut waiting) = (Self::default(), variables);
         if waiting.is_empty() {
             return hints;
         }

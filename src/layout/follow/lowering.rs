@@ -44,6 +44,7 @@ pub(super) fn lower(
     blocks.clear();
     let mut edges = Vec::with_capacity(2 * cfg.blocks().len());
     let mut first_pieces = Vec::with_capacity(cfg.blocks().len());
+    let mut lowered = Vec::with_capacity(64);
     let (mut hubs, mut hub_of_tables) = (Vec::new(), BTreeMap::new());
     let call_sites = LazyCell::new(|| {
         let mut sites: Vec<_> = members
@@ -62,7 +63,13 @@ pub(super) fn lower(
         first_pieces.push(blocks.len() as u32);
         if block.exit != Exit::Data {
             let code = program.image.bytes(block.address, block.size.into());
-            program.decoder().lower(code, block.address, ops);
+            lowered.clear();
+            program.decoder().lower(code, block.address, &mut lowered);
+            ops.extend(
+                lowered
+                    .iter()
+                    .filter(|lowered| !is_about_flags(&lowered.op)),
+            );
         }
         let weight = *counts
             .and_then(|counts| counts.get(id.index()))
@@ -157,4 +164,8 @@ fn piece(ops: Range<usize>, edges: Range<usize>, weight: u64) -> Block {
         weight,
         ..Block::default()
     }
+}
+
+fn is_about_flags(op: &Op) -> bool {
+    matches!(op, Op::Compare { .. } | Op::ClobberFlags | Op::Branch(_))
 }

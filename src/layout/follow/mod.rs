@@ -26,6 +26,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::cfg::Cfg;
+use crate::dwarf::Variables;
 use crate::profile::Profile;
 use body::Body;
 use frame::Locals;
@@ -35,7 +36,7 @@ use machine::Machine;
 /// What each family does. Globals that some family lets go are marked in `program`.
 pub(super) fn observe(program: &mut Program<'_>, profile: Option<&Profile>) -> Vec<Observations> {
     let (context, shared) = (program.context, &*program);
-    let follow = |(cfg, body): &mut (_, _), leader| {
+    let follow = |(cfg, body, variables): &mut (_, Body, Variables), leader| {
         context.rebuild_cfg(cfg, leader);
         let counts = profile.map(|profile| {
             let counts = profile.counts(context.function(leader));
@@ -43,15 +44,17 @@ pub(super) fn observe(program: &mut Program<'_>, profile: Option<&Profile>) -> V
         });
         let main = context.function(context.relations.main_of(leader));
         lowering::lower(body, shared, cfg, main.address(), counts);
-        let hints = Hints::new(body, &shared.debug, shared.abi);
-        let locals = Locals::of(body, &shared.debug, shared.abi);
+        let stack_registers = [shared.abi.stack_pointer.0, shared.abi.frame_pointer.0];
+        variables.read(&shared.debug, &body.code, stack_registers);
+        let hints = Hints::new(body, &variables.in_registers, shared.abi);
+        let locals = Locals::of(body, &variables.on_stack, shared.abi);
         let mut machine = Machine::new(shared, body, &hints, &locals);
         solver::solve(body, shared.abi, &mut machine);
         machine.finish()
     };
     let leaders = context.family_leaders().into_par_iter();
     let (mut families, leaks): (Vec<_>, Vec<_>) =
-        leaders.map_init(<(Cfg<'_>, Body)>::default, follow).unzip();
+        leaders.map_init(<(Cfg<'_>, _, _)>::default, follow).unzip();
 
     let each = families.iter().zip(&leaks);
     let irregular: FxHashSet<u64> = each

@@ -28,6 +28,8 @@ struct Solver<'s, 'm, 'p> {
     states: Vec<Option<State>>,
     /// Those of finished blocks, kept for their memory.
     spare: Vec<State>,
+    /// Whether the machine holds the state of the next block, which then needs none of its own.
+    is_continued: bool,
 }
 
 pub(super) fn solve(body: &Body, abi: &Abi, machine: &mut Machine<'_, '_>) {
@@ -46,6 +48,7 @@ pub(super) fn solve(body: &Body, abi: &Abi, machine: &mut Machine<'_, '_>) {
         machine,
         states,
         spare: Vec::new(),
+        is_continued: false,
     };
     for block in body.blocks.iter().filter(|block| block.is_entry) {
         solver.states[block.rank as usize] = Some(initial(block, abi));
@@ -107,17 +110,27 @@ impl<'s> Solver<'s, '_, '_> {
             .followers(block)
             .filter(|target| target.rank >= settled)
         {
-            self.merge(target, Edge::Forward);
+            if settled == 0
+                && target.rank == rank + 1
+                && target.predecessors == 1
+                && !target.is_entry
+            {
+                self.is_continued = true;
+            } else {
+                self.merge(target, Edge::Forward);
+            }
         }
     }
 
     fn run(&mut self, rank: u32) -> &'s Block {
         let block = self.body.block(self.body.order[rank as usize]);
-        let state = self.states[rank as usize].get_or_insert_with(|| initial(block, self.abi));
-        for (register, value) in registers(block.live).zip(&state.registers) {
-            self.machine.registers[register] = *value;
+        if !std::mem::take(&mut self.is_continued) {
+            let state = self.states[rank as usize].get_or_insert_with(|| initial(block, self.abi));
+            for (register, value) in registers(block.live).zip(&state.registers) {
+                self.machine.registers[register] = *value;
+            }
+            self.machine.slots.clone_from(&state.slots);
         }
-        self.machine.slots.clone_from(&state.slots);
         self.machine.run(block);
         block
     }

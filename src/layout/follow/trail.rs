@@ -30,7 +30,7 @@ pub(super) struct Trail {
 impl Trail {
     pub fn new(body: &Body) -> Self {
         Self {
-            steps: Vec::new(),
+            steps: Vec::with_capacity(body.ops.len() / 2),
             now: Position::default(),
             inherited: vec![None; body.blocks.len()],
         }

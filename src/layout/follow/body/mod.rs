@@ -17,6 +17,8 @@ pub(super) struct Block {
     pub is_entry: bool,
     /// Control may go from its end to code outside the graph, other than by returning.
     pub leaves: bool,
+    /// How many edges lead to it.
+    pub predecessors: u32,
     /// How often it runs.
     pub weight: u64,
     /// The head of its innermost loop, plus one; 0 outside loops.
@@ -51,6 +53,9 @@ pub(super) struct Body {
 impl Body {
     /// The blocks come with their operations, edges and flags; the rest is worked out here.
     pub fn complete(&mut self, program: &Program<'_>, has_weights: bool) {
+        self.edges
+            .iter()
+            .for_each(|&next| self.blocks[next as usize].predecessors += 1);
         self.sort();
         self.find_cyclic_stretches();
         loops::find(self, has_weights);

@@ -46,7 +46,7 @@ impl Machine<'_, '_> {
         let abi = self.program.abi;
         let target = match self.body.ops[block.ops.clone()].last().map(|last| last.op) {
             // It did not return after all.
-            Some(Op::Call(_)) => return,
+            Some(Op::Call(_)) if block.edges.is_empty() => return,
             Some(Op::Jump(target)) => self.source(target).constant(),
             _ => None,
         };
