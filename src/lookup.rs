@@ -70,7 +70,8 @@ pub(crate) fn similar_names(functions: &Functions<'_>, query: &str) -> Vec<Strin
         let distance = if is_mangled(query.as_bytes()) {
             distance(&query, &names::printable(symbol))?
         } else {
-            distance(&path, last_components(&plain_path(&name), &path))?
+            let whole = plain_path(&name);
+            distance(&path, last_components(&whole, &path)).or_else(|| distance(&path, &whole))?
         };
         Some((
             names::split_fragment(symbol).is_some(),

@@ -71,7 +71,14 @@ impl Session {
 
     /// Standard output for text. It drops styles unless colour is wanted. Flush it when done.
     pub fn styled_stdout(&self) -> impl Write + use<> {
-        BufWriter::with_capacity(1 << 16, AutoStream::new(io::stdout().lock(), self.colour()))
+        let colour = match self.colour() {
+            anstream::ColorChoice::Auto => AutoStream::choice(&io::stdout()),
+            chosen => chosen,
+        };
+        // Dropping styles cuts the text into pieces, and standard output would flush each line.
+        let pieces: Box<dyn Write> =
+            Box::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()));
+        BufWriter::with_capacity(1 << 16, AutoStream::new(pieces, colour))
     }
 
     /// Writes a line to standard error. If even that fails, there is nowhere to say so.

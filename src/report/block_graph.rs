@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::analysis_json::{FunctionEntry, function_entry};
 use super::disassembly::{self, Label, Line};
-use super::dot::{self, fill_colour, quoted, shortened};
+use super::dot::{self, fill_colour, quoted};
 use super::json::{self, Hex, SCHEMA};
-use super::text::counted;
+use super::text::{abridged, counted};
 use crate::arch::Flow;
 use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
 use crate::context::BinaryContext;
@@ -59,7 +59,7 @@ pub(crate) fn write_dot(
             for site in later.iter().take_while(|site| site.from < block.end()) {
                 let (to, name) = (
                     site.to,
-                    quoted(&shortened(&context.describe_address(site.to))),
+                    quoted(&abridged(&context.describe_address(site.to))),
                 );
                 writeln!(out, "  u{to:x} [label={name}, color=red, fillcolor=white];")?;
                 writeln!(
@@ -126,7 +126,7 @@ fn block_text(context: &BinaryContext<'_>, cfg: &Cfg<'_>, id: BlockId) -> String
     });
     for (address, record) in leaving {
         if let Ok(position) = lines.binary_search_by_key(&address, |line| line.address) {
-            let name = shortened(&context.describe_address(record.target));
+            let name = abridged(&context.describe_address(record.target));
             lines[position].text += &format!("  # {name}");
         }
     }

@@ -2,8 +2,11 @@
 
 use std::io::{self, Write};
 
+use super::text::abridged;
 use crate::names::FunctionKind;
 
+/// The most characters of a name in a node.
+pub(crate) const WIDTH: usize = 81;
 pub(crate) const DEFAULTS: &str =
     "  node [shape=box, style=\"filled,rounded\", fontname=monospace];
   edge [fontname=monospace, fontsize=10];";
@@ -30,16 +33,16 @@ fn quoted_with_breaks(text: &str, line_break: &str) -> String {
 
 /// The caller closes the brace.
 pub(crate) fn open_cluster(out: &mut impl Write, address: u64, name: &str) -> io::Result<()> {
-    let label = quoted(&shortened(name));
+    let label = quoted(&abridged(name));
     writeln!(out, "  subgraph cluster_{address:x} {{")?;
     writeln!(out, "    label={label}; color=gray; fontname=monospace;")
 }
 
 /// `text`, cut to a width that fits in a node.
 pub(crate) fn shortened(text: &str) -> String {
-    const KEPT: usize = 40;
+    const KEPT: usize = WIDTH / 2;
     let characters: Vec<char> = text.chars().collect();
-    match characters.len().checked_sub(2 * KEPT + 1) {
+    match characters.len().checked_sub(WIDTH) {
         None | Some(0) => text.to_owned(),
         Some(_) => characters[..KEPT]
             .iter()

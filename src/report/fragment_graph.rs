@@ -6,8 +6,9 @@ use petgraph::visit::EdgeRef;
 use serde::Serialize;
 
 use super::analysis_json::function_entry;
-use super::dot::{self, fill_colour, quoted, shortened};
+use super::dot::{self, fill_colour, quoted};
 use super::json::{self, Hex, SCHEMA, Streamed};
+use super::text::abridged;
 use crate::context::BinaryContext;
 use crate::graph::{Connection, FragmentGraph};
 use crate::sorted::distinct;
@@ -26,7 +27,7 @@ pub(crate) fn write_dot(
             let (address, kind) = (member.address(), member.kind());
             let label = format!(
                 "{}\n{}, {address:#x}, {} bytes",
-                shortened(&member.display_name()),
+                abridged(&member.display_name()),
                 kind.as_str(),
                 member.size()
             );

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 
+use super::dot;
 use crate::checks::Severity;
 use crate::names;
 
@@ -42,4 +43,51 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 
 pub(crate) fn path(path: &Path) -> String {
     names::printable(path.as_os_str().as_encoded_bytes()).into_owned()
+}
+
+/// A function's name, cut to the width of a remark. Types go first, since the last component of
+/// the path, which says the most, often stands between two long lists of them.
+pub(crate) fn abridged(name: &str) -> String {
+    if name.chars().count() <= dot::WIDTH {
+        return name.to_owned();
+    }
+    // Rust puts a method's own type in leading brackets.
+    let mut kept_depth = usize::from(name.starts_with('<'));
+    let (mut text, mut depth, mut before) = (String::new(), 0_usize, ' ');
+    for character in name.replace("(anonymous namespace)::", "").chars() {
+        let closes = character == ')' || character == '>' && before != '-';
+        if closes && depth > 0 {
+            depth -= 1;
+            if depth == kept_depth && !matches!(before, '(' | '<') {
+                text.push('…');
+            }
+            kept_depth = kept_depth.min(depth);
+        }
+        if depth <= kept_depth {
+            text.push(character);
+        }
+        depth += usize::from(matches!(character, '(' | '<'));
+        before = character;
+    }
+    // An operator's name can leave a bracket open.
+    dot::shortened(if depth == 0 { &text } else { name })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_loses_its_types_before_its_path() {
+        let long = "x".repeat(90);
+        for (name, short) in [
+            ("a<b>::f(int)", "a<b>::f(int)"),
+            ("a<b<@>>::f(c<@>) const.cold", "a<…>::f(…) const.cold"),
+            ("<a<@> as b>::f::<fn() -> @>", "<a<…> as b>::f::<…>"),
+            ("a<@>::operator->()", "a<…>::operator->()"),
+        ] {
+            assert_eq!(abridged(&name.replace('@', &long)), short);
+        }
+        assert!(abridged(&format!("operator<({long}).cold")).ends_with("x).cold"));
+    }
 }

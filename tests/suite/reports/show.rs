@@ -158,6 +158,7 @@ fn a_typo_gets_suggestions() {
         ("parser::parse", "app::Parser::parse(int)"),
         ("_ZN3app6Parser5parsEi", "app::Parser::parse(int)"),
         ("Lexer::fil", "<app::Lexer as app::Read>::fill"),
+        ("app::Lexer", "<app::Lexer as app::Read>::fill"),
         ("raed_header", "read_header"),
         ("footer", "write_footer"),
     ] {

@@ -1,15 +1,19 @@
 //! One family as an annotated disassembly.
 
+mod namesakes;
+mod places;
+mod tables;
+
+pub(crate) use namesakes::write_namesakes;
+
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::analysis_text::write_diagnostics;
 use super::diagnostic::{Diagnostic, diagnostics};
 use super::disassembly::{self, Label, Line};
-use super::dot::shortened;
-use super::text::{BOLD, DIM, GUTTER, counted, severity_style};
+use super::text::{BOLD, DIM, GUTTER, abridged, counted, severity_style};
 use crate::arch::{Flow, Record};
 use crate::calls::Callee;
 use crate::cfg::{BlockId, Cfg, EdgeKind, Exit, JumpTable};
@@ -18,11 +22,11 @@ use crate::elf::CallSite;
 use crate::functions::FunctionId;
 use crate::names::{self, FunctionKind};
 use crate::sorted::{distinct, run_of};
+use places::{CROSSING, Places, plain};
 
-const COMMENT: Style = AnsiColor::Green.on_default();
-const CROSSING: Style = AnsiColor::Magenta.on_default().bold();
 const COMMENT_COLUMN: usize = 36;
 const MOST_ALIASES: usize = 8;
+/// How many of the blocks that lead to one place are named.
 const MOST_SOURCES: usize = 4;
 
 /// Lists the family that `id` is in.
@@ -45,7 +49,7 @@ pub(crate) fn write(
     let mut tables: Vec<&JumpTable> = tables.iter().collect();
     tables.sort_by_key(|table| table.address);
     for table in tables {
-        listing.write_table(out, table)?;
+        tables::write_jump_table(out, &mut listing.places, &cfg, table)?;
     }
     write_diagnostics(out, context, &diagnostics)
 }
@@ -75,7 +79,7 @@ struct Listing<'l> {
     pads: Vec<u64>,
     table_addresses: Vec<u64>,
     table_targets: Vec<u64>,
-    names: FxHashMap<FunctionId, String>,
+    places: Places<'l>,
     address_width: usize,
 }
 
@@ -111,7 +115,7 @@ impl<'l> Listing<'l> {
             pads: distinct(sites.filter_map(|site| site.pad)),
             table_addresses: distinct(tables.iter().map(|table| table.address)),
             table_targets: distinct(tables.iter().flat_map(|table| &table.targets).copied()),
-            names: FxHashMap::default(),
+            places: Places::new(context, cfg),
             address_width: format!("{end:#x}").len(),
         }
     }
@@ -132,7 +136,7 @@ impl<'l> Listing<'l> {
         )?;
         for member in main.family().filter(|_| members.len() > 1) {
             write_row(out, member, self.address_width)?;
-            writeln!(out, "{}", self.name(member.id()))?;
+            writeln!(out, "{}", self.places.name(member.id()))?;
         }
         Ok(())
     }
@@ -163,7 +167,7 @@ impl<'l> Listing<'l> {
                 self.write_line(out, &line, &remarks)?;
             }
         }
-        self.write_call_sites(out, member.id(), &sites)
+        tables::write_call_sites(out, &mut self.places, member.id(), &sites)
     }
 
     fn write_identity(&mut self, out: &mut impl Write, member: Function<'_>) -> io::Result<()> {
@@ -190,7 +194,7 @@ impl<'l> Listing<'l> {
         }
         for link in member.parents() {
             let address = self.context.function(link.parent).address();
-            let (parent, evidence) = (self.name(link.parent), link.evidence.describe());
+            let (parent, evidence) = (self.places.name(link.parent), link.evidence.describe());
             writeln!(out, "  parent: {parent} at {address:#x} ({evidence})")?;
         }
         match member.kind() {
@@ -222,7 +226,7 @@ impl<'l> Listing<'l> {
         let shown: Vec<BlockId> = sources.iter().take(MOST_SOURCES).map(|it| it.1).collect();
         for run in shown.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
             let labels: Vec<String> = run.iter().map(|&it| Label(it).to_string()).collect();
-            let (labels, name) = (labels.join(", "), self.name(cfg[run[0]].function));
+            let (labels, name) = (labels.join(", "), self.places.name(cfg[run[0]].function));
             remarks.push(format!("{CROSSING}<= {labels} in {name}{CROSSING:#}"));
         }
         remarks.extend((hidden > 0).then(|| format!("{CROSSING}<= {hidden} more{CROSSING:#}")));
@@ -275,12 +279,12 @@ impl<'l> Listing<'l> {
         };
         match record.flow {
             Flow::Branch | Flow::Jump => {
-                Some(self.destination(Some(block.function), record.target))
+                Some(self.places.destination(Some(block.function), record.target))
             }
             Flow::Call | Flow::CallSlot | Flow::CallIndirect | Flow::JumpSlot => {
                 let name = match record.flow {
-                    Flow::Call => Some(self.location(Some(block.function), record.target)),
-                    _ => callee().map(|name| shortened(&name)),
+                    Flow::Call => Some(self.places.location(Some(block.function), record.target)),
+                    _ => callee().map(|name| abridged(&name)),
                 };
                 let is_final = block.exit == Exit::NoReturnCall && line.end == block.end();
                 let parts = name
@@ -290,13 +294,15 @@ impl<'l> Listing<'l> {
             }
             Flow::JumpIndirect => {
                 let tables = run_of(&self.dispatches, |dispatch| dispatch.0, line.address);
-                let tables = tables.iter().map(|(_, table)| table_heading(table));
+                let tables = tables.iter().map(|(_, table)| tables::heading(table));
                 tables.reduce(|a, b| format!("{a}; {b}")).map(plain)
             }
-            Flow::Address => Some(plain(self.location(Some(block.function), record.target))),
+            Flow::Address => Some(plain(
+                self.places.location(Some(block.function), record.target),
+            )),
             Flow::Constant => {
                 let id = context.program.functions.starting_at(record.target)?;
-                Some(plain(self.name(id)))
+                Some(plain(self.places.name(id)))
             }
             Flow::Return | Flow::Trap | Flow::Undecodable | Flow::Data => None,
         }
@@ -316,148 +322,9 @@ impl<'l> Listing<'l> {
         Some(format!(
             "{} {}",
             plain("unwinds"),
-            self.destination(Some(member), pad)
+            self.places.destination(Some(member), pad)
         ))
     }
-
-    fn write_call_sites(
-        &mut self,
-        out: &mut impl Write,
-        member: FunctionId,
-        sites: &[CallSite],
-    ) -> io::Result<()> {
-        if !sites.is_empty() {
-            writeln!(out, "\n{BOLD}call sites{BOLD:#} of {}", self.name(member))?;
-        }
-        for site in sites {
-            let pad = match site.pad {
-                Some(pad) => {
-                    let role = if site.action == 0 {
-                        "clean-up"
-                    } else {
-                        "handler"
-                    };
-                    format!("{role} at {pad:#x} {}", self.destination(Some(member), pad))
-                }
-                None => "no landing pad".to_owned(),
-            };
-            writeln!(
-                out,
-                "  {DIM}{:#x}..{:#x}{DIM:#}  {pad}",
-                site.start, site.end
-            )?;
-        }
-        Ok(())
-    }
-
-    fn write_table(&mut self, out: &mut impl Write, table: &JumpTable) -> io::Result<()> {
-        let jumps = distinct(
-            table
-                .jumps
-                .iter()
-                .filter_map(|&it| self.cfg.block_containing(it)),
-        );
-        let mut users: Vec<String> = jumps
-            .iter()
-            .take(MOST_SOURCES)
-            .map(|&it| Label(it).to_string())
-            .collect();
-        users.extend(
-            (jumps.len() > users.len()).then(|| format!("{} more", jumps.len() - users.len())),
-        );
-        writeln!(
-            out,
-            "\n{BOLD}{}{BOLD:#}, {} each, used by {}",
-            table_heading(table),
-            counted(table.entry_size.into(), "byte"),
-            users.join(", ")
-        )?;
-        let homes = distinct(jumps.iter().map(|&jump| self.cfg[jump].function));
-        let user = homes.first().copied().filter(|_| homes.len() == 1);
-        let (width, mut first) = (2 * table.targets.len().to_string().len() + 1, 0);
-        for run in table.targets.chunk_by(|a, b| a == b) {
-            let entries = match run.len() {
-                1 => first.to_string(),
-                count => format!("{first}-{}", first + count - 1),
-            };
-            let destination = self.destination(user, run[0]);
-            writeln!(
-                out,
-                "  {DIM}{entries:>width$}{DIM:#}  {:#x} {destination}",
-                run[0]
-            )?;
-            first += run.len();
-        }
-        Ok(())
-    }
-
-    /// `->` within a fragment, and `=>` out of it.
-    fn destination(&mut self, from: Option<FunctionId>, target: u64) -> String {
-        let location = self.location(from, target);
-        if from.is_some_and(|from| self.context.program.functions[from].contains(target)) {
-            plain(format_args!("-> {location}"))
-        } else {
-            format!("{CROSSING}=> {location}{CROSSING:#}")
-        }
-    }
-
-    /// A block's label within the family, and a function's name outside it.
-    fn location(&mut self, from: Option<FunctionId>, target: u64) -> String {
-        let cfg = self.cfg;
-        if let Some(block) = cfg.block_containing(target) {
-            let label = with_offset(Label(block).to_string(), target - cfg[block].address);
-            return match cfg[block].function {
-                member if Some(member) == from => label,
-                member => format!("{label} in {}", self.name(member)),
-            };
-        }
-        let next = self.context.function_containing(target);
-        let next = next.map(|it| with_offset(self.name(it.id()), target - it.address()));
-        match (next, cfg.member_ending_at(target)) {
-            (Some(next), Some(_)) => format!("{next}, just past the end"),
-            (Some(next), None) => next,
-            (None, Some(member)) => format!("the end of {}", self.name(member.id)),
-            (None, None) => "no function".to_owned(),
-        }
-    }
-
-    fn name(&mut self, id: FunctionId) -> String {
-        let shorten = || shortened(&self.context.function(id).display_name());
-        self.names.entry(id).or_insert_with(shorten).clone()
-    }
-}
-
-/// Lists functions that share a name, so that the user can pick one.
-pub(crate) fn write_namesakes(
-    out: &mut impl Write,
-    context: &BinaryContext<'_>,
-    namesakes: &[FunctionId],
-) -> io::Result<()> {
-    let count = counted(namesakes.len() as u64, "function");
-    writeln!(
-        out,
-        "{BOLD}{count} have this name{BOLD:#}; give an address to pick one"
-    )?;
-    let last = namesakes
-        .last()
-        .map_or(0, |&id| context.function(id).address());
-    for &id in namesakes {
-        let function = context.function(id);
-        write_row(out, function, format!("{last:#x}").len())?;
-        write!(out, "{}", function.display_name())?;
-        let file = context
-            .program
-            .functions
-            .symbols(id)
-            .first()
-            .and_then(|symbol| symbol.file);
-        let file = file.and_then(|file| context.program.image.symbols.get(file as usize));
-        match file.filter(|file| !file.name.is_empty()) {
-            Some(file) => writeln!(out, "  {DIM}({}){DIM:#}", names::printable(file.name))?,
-            None => writeln!(out)?,
-        }
-    }
-    Ok(())
 }
 
 fn write_row(out: &mut impl Write, function: Function<'_>, width: usize) -> io::Result<()> {
@@ -484,26 +351,6 @@ fn marks(cfg: &Cfg<'_>, diagnostics: &[Diagnostic<'_>]) -> Vec<Mark> {
         marks.extend(targets.filter_map(|site| mark(site.to, true)));
     }
     distinct(marks)
-}
-
-fn table_heading(table: &JumpTable) -> String {
-    let (count, bound) = (table.targets.len(), table.bound.as_str());
-    let entries = if count == 1 { "entry" } else { "entries" };
-    format!(
-        "jump table at {:#x}: {count} {entries} ({bound})",
-        table.address
-    )
-}
-
-fn with_offset(name: String, offset: u64) -> String {
-    match offset {
-        0 => name,
-        _ => format!("{name}+{offset:#x}"),
-    }
-}
-
-fn plain(remark: impl std::fmt::Display) -> String {
-    format!("{COMMENT}{remark}{COMMENT:#}")
 }
 
 fn write_remarks(out: &mut impl Write, gap: usize, remarks: &[String]) -> io::Result<()> {
