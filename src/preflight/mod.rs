@@ -14,7 +14,6 @@ pub(crate) use problem::{Outcome, Problem, Remedy};
 pub(crate) use unoptimised::Unoptimised;
 
 use crate::context::BinaryContext;
-use crate::sorted::distinct;
 use bolt::Bolt;
 
 #[derive(Default)]
@@ -38,19 +37,7 @@ impl<'c> Preflight<'c> {
         }
         let bolt = Bolt::new(context);
         let problems = rules::run(&bolt);
-        let to_skip = problems.iter().filter(|it| it.remedy == Remedy::Skip);
-        let leaders = to_skip
-            .flat_map(|problem| {
-                problem
-                    .function
-                    .into_iter()
-                    .chain(problem.also_skipped.clone())
-            })
-            .map(|id| context.relations.leader(id));
-        let members = distinct(leaders)
-            .into_iter()
-            .flat_map(|leader| context.relations.family(leader).to_vec());
-        let skipped = distinct(members.filter(|&id| bolt.knows(id)));
+        let skipped = skip_list::functions(&bolt, &problems);
         Self {
             unoptimised: unoptimised::tally(&bolt, &skipped),
             skip_list: skip_list::lines(&bolt, &skipped),

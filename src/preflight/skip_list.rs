@@ -1,9 +1,48 @@
-//! The lines of a skip list. llvm-bolt reads each as a POSIX extended regex for a whole name.
+//! The functions that llvm-bolt must leave alone, in the form that `--skip-funcs-file` takes.
 
-use super::bolt::Bolt;
+use rustc_hash::FxHashSet;
+
+use super::bolt::{Bolt, Listing};
+use super::{Problem, Remedy};
+use crate::elf::Architecture;
 use crate::functions::FunctionId;
 use crate::profile::names::BoltNames;
+use crate::sorted::distinct;
 
+/// The members of each family at fault, in address order.
+pub(super) fn functions(bolt: &Bolt<'_>, problems: &[Problem]) -> Vec<FunctionId> {
+    let relations = &bolt.context.relations;
+    let to_skip = problems.iter().filter(|it| it.remedy == Remedy::Skip);
+    let at_fault = to_skip.flat_map(|it| it.function.iter().chain(&it.also_skipped));
+    let mut pending: Vec<FunctionId> = at_fault.copied().collect();
+    let (mut leaders, mut skipped) = (FxHashSet::default(), Vec::new());
+    while let Some(id) = pending.pop() {
+        if leaders.insert(relations.leader(id)) {
+            for &member in relations.family(id).iter().filter(|&&id| bolt.knows(id)) {
+                skipped.push(member);
+                pending.extend(must_stay_near(bolt, member));
+            }
+        }
+    }
+    distinct(skipped)
+}
+
+/// The functions that a skipped one names with `adr`, which would not reach their new places.
+/// After a `nop` there is room for llvm-bolt to patch in a longer form.
+fn must_stay_near(bolt: &Bolt<'_>, id: FunctionId) -> Vec<FunctionId> {
+    if !bolt.has_relocations || bolt.architecture() != Architecture::AArch64 {
+        return Vec::new();
+    }
+    let mut is_after_nop = false;
+    let instructions = Listing::of(bolt.program, id).instructions.into_iter();
+    let bare = instructions.filter(|it| {
+        !std::mem::replace(&mut is_after_nop, it.is_nop) && Listing::is_short_range(it)
+    });
+    bare.filter_map(|it| bolt.program.functions.containing(it.reference?))
+        .collect()
+}
+
+/// llvm-bolt reads each line as a POSIX extended regex for a whole name.
 pub(super) fn lines(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<String> {
     if skipped.is_empty() {
         return Vec::new();

@@ -3,7 +3,6 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::arch::Instruction;
 use crate::elf::Architecture;
 use crate::preflight::bolt::{Bolt, Listing, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
@@ -49,7 +48,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
                     .any(|it| it.is_nop)
             };
             block.0.iter().enumerate().find(|&(at, it)| {
-                is_short_range(it)
+                Listing::is_short_range(it)
                     && it.reference.is_some_and(leaves)
                     && !(keeps_nops && has_nop(at))
             })
@@ -61,11 +60,4 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         );
         Some(RULE.of_function(id, format!("`{text}` at `{place}`")))
     })
-}
-
-fn is_short_range(instruction: &Instruction) -> bool {
-    let is_literal_load = instruction.mnemonic == "ldr" && instruction.encoding[3] & 0x3f == 0x18;
-    // An `adr` of a page is a linker's fix for an erratum, and becomes `adrp` again in place.
-    let is_page = instruction.reference.is_some_and(|it| it % 4096 == 0);
-    instruction.mnemonic == "adr" && !is_page || is_literal_load
 }
