@@ -1,5 +1,7 @@
 //! The functions that llvm-bolt must leave alone, in the form that `--skip-funcs-file` takes.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashSet;
 
 use super::bolt::{Bolt, Listing};
@@ -49,23 +51,48 @@ pub(super) fn lines(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<String> {
     }
     let (names, edits) = (BoltNames::new(bolt.context), &bolt.families.edits);
     let spell = |&id: &FunctionId| {
-        if !bolt.knows_name(id) {
+        let Some(symbol) = bolt.symbol(id) else {
             return regex_for(&names.by_address(id));
-        }
-        let symbol = bolt.program.functions.symbols(id)[0];
-        let mut name = names.name(id);
-        if let Some(new) = edits.renames.get(symbol.name)
-            && let Some(number) = name.strip_prefix(symbol.name)
-        {
-            name = [new, number].concat();
-        }
+        };
         if edits.localised.contains(symbol.name) {
-            name.truncate(memchr::memchr(b'/', &name).unwrap_or(name.len()));
-            return regex_for(&name) + "/[0-9]+";
+            let name = edits
+                .renames
+                .get(symbol.name)
+                .map_or(symbol.name, Vec::as_slice);
+            return regex_for(name) + "/[0-9]+";
         }
-        regex_for(&name)
+        let name = names.of_symbol(symbol);
+        match (
+            edits.renames.get(symbol.name),
+            name.strip_prefix(symbol.name),
+        ) {
+            (Some(new), Some(number)) => regex_for(&[new, number].concat()),
+            _ => regex_for(&name),
+        }
     };
-    skipped.iter().map(spell).collect()
+    join_parts(&Vec::from_iter(skipped.iter().map(spell)))
+}
+
+/// Puts the `.__part.N` fragments of a function on one line, since llvm-bolt compiles every line
+/// anew for every function of the file.
+fn join_parts(lines: &[String]) -> Vec<String> {
+    const MARKER: &str = r"\.__part\.";
+    let mut groups: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+    for line in lines {
+        let number_at = line
+            .rfind(MARKER)
+            .map_or(line.len(), |at| at + MARKER.len());
+        let (stem, rest) = line.split_at(number_at);
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        let number = &rest[..rest.len() - after.len()];
+        let numbers = groups.entry((stem, after)).or_default();
+        numbers.extend(Some(number).filter(|it| !it.is_empty()));
+    }
+    let join = |((stem, after), numbers): ((&str, &str), Vec<&str>)| match numbers.len() {
+        0 | 1 => [stem, &numbers.concat(), after].concat(),
+        _ => format!("{stem}({}){after}", numbers.join("|")),
+    };
+    groups.into_iter().map(join).collect()
 }
 
 /// One line of printable ASCII. The syntax cannot spell other bytes, so a class stands for each.

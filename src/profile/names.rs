@@ -70,35 +70,44 @@ impl<'c> BoltNames<'c> {
             .symbols(id)
             .iter()
             .flat_map(move |symbol| {
-                let prefix: &[u8] = if symbol.name.starts_with(b".L") {
-                    b"PG"
+                let first = if is_stub {
+                    [symbol.name, b"@PLT"].concat()
                 } else {
-                    b""
+                    self.of_symbol(symbol)
                 };
-                let numbered = |file: &[u8]| {
-                    let earlier = self
-                        .locals
-                        .get(&(symbol.name, file))
-                        .map_or(0, |all| all.partition_point(|&a| a < symbol.address));
-                    let slash: &[u8] = if file.is_empty() { b"" } else { b"/" };
-                    [
-                        prefix,
-                        symbol.name,
-                        slash,
-                        file,
-                        format!("/{}", earlier + 1).as_bytes(),
-                    ]
-                    .concat()
-                };
-                let first = match (is_stub, symbol.is_local) {
-                    (true, _) => [symbol.name, b"@PLT"].concat(),
-                    (_, true) => numbered(b""),
-                    _ => symbol.name.to_vec(),
-                };
-                [Some(first), self.file_of(symbol).map(numbered)]
-                    .into_iter()
-                    .flatten()
+                let with_file = self.file_of(symbol).map(|file| self.numbered(symbol, file));
+                [Some(first), with_file].into_iter().flatten()
             })
+    }
+
+    /// `foo` for a global, `foo/1` for a local.
+    pub fn of_symbol(&self, symbol: &Symbol<'c>) -> Vec<u8> {
+        if symbol.is_local {
+            self.numbered(symbol, b"")
+        } else {
+            symbol.name.to_vec()
+        }
+    }
+
+    fn numbered(&self, symbol: &Symbol<'c>, file: &'c [u8]) -> Vec<u8> {
+        let prefix: &[u8] = if symbol.name.starts_with(b".L") {
+            b"PG"
+        } else {
+            b""
+        };
+        let earlier = self
+            .locals
+            .get(&(symbol.name, file))
+            .map_or(0, |all| all.partition_point(|&a| a < symbol.address));
+        let slash: &[u8] = if file.is_empty() { b"" } else { b"/" };
+        [
+            prefix,
+            symbol.name,
+            slash,
+            file,
+            format!("/{}", earlier + 1).as_bytes(),
+        ]
+        .concat()
     }
 
     /// The function that each of `wanted` names, if any.

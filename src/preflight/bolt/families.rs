@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::SymbolEdits;
+use super::{Naming, SymbolEdits};
 use crate::elf::{Symbol, SymbolKind};
 use crate::fragments::EquivalenceClasses;
 use crate::scan::Program;
@@ -41,8 +41,8 @@ struct Namesakes<'c> {
 }
 
 impl<'c> Families<'c> {
-    pub fn find(program: &'c Program<'c>, labels: &[u64]) -> Self {
-        let fragments = look_up(program, labels);
+    pub(super) fn find(program: &'c Program<'c>, naming: &Naming<'_>) -> Self {
+        let fragments = look_up(program, naming);
         let edits = SymbolEdits::plan(&program.image.symbols, &fragments);
         let mut classes = EquivalenceClasses::new();
         for fragment in &fragments {
@@ -85,12 +85,12 @@ fn parent_name(name: &[u8]) -> Option<&[u8]> {
 /// The symbols that llvm-bolt makes fragments of, in address order, with their parents' names.
 fn fragment_symbols<'c>(
     program: &'c Program<'c>,
-    labels: &[u64],
+    naming: &Naming<'_>,
 ) -> Vec<(&'c Symbol<'c>, &'c [u8])> {
     let functions = &program.functions;
     let mut found: Vec<_> = (program.image.symbols.par_iter())
         .filter_map(|symbol| Some((symbol, parent_name(symbol.name)?)))
-        .filter(|(symbol, _)| starts_function(program, labels, symbol))
+        .filter(|(symbol, _)| starts_function(program, naming, symbol))
         .collect();
     found.sort_by_key(|(symbol, _)| symbol.address);
     let is_typed = |symbol: &Symbol<'_>| symbol.kind == SymbolKind::Function;
@@ -109,16 +109,16 @@ fn fragment_symbols<'c>(
     kept
 }
 
-fn starts_function(program: &Program<'_>, labels: &[u64], symbol: &Symbol<'_>) -> bool {
+fn starts_function(program: &Program<'_>, naming: &Naming<'_>, symbol: &Symbol<'_>) -> bool {
     let around = program.functions.containing(symbol.address);
     !matches!(symbol.kind, SymbolKind::File | SymbolKind::ThreadLocal)
         && program.image.is_code(symbol.address)
-        && labels.binary_search(&symbol.address).is_err()
+        && !naming.is_label(symbol.address)
         && around.is_none_or(|id| program.functions[id].address == symbol.address)
 }
 
-fn look_up<'c>(program: &'c Program<'c>, labels: &[u64]) -> Vec<Fragment<'c>> {
-    let (symbols, fragments) = (&program.image.symbols, fragment_symbols(program, labels));
+fn look_up<'c>(program: &'c Program<'c>, naming: &Naming<'_>) -> Vec<Fragment<'c>> {
+    let (symbols, fragments) = (&program.image.symbols, fragment_symbols(program, naming));
     if fragments.is_empty() {
         return Vec::new();
     }
@@ -146,7 +146,7 @@ fn look_up<'c>(program: &'c Program<'c>, labels: &[u64]) -> Vec<Fragment<'c>> {
             last_file.map(|at| at as u32)
         };
         let parent = by_name[parent_name].pick(symbol, file).and_then(|parent| {
-            let is_function = starts_function(program, labels, parent);
+            let is_function = starts_function(program, naming, parent);
             is_function
                 .then_some(parent.address)
                 .ok_or(Failure::NoParent)

@@ -3,8 +3,8 @@
 mod edits;
 mod exceptions;
 mod families;
-mod labels;
 mod listing;
+mod naming;
 mod tables;
 
 pub(crate) use edits::SymbolEdits;
@@ -20,12 +20,13 @@ use rayon::prelude::*;
 use crate::arch::Flow;
 use crate::cfg::JumpTable;
 use crate::context::BinaryContext;
-use crate::elf::Architecture;
+use crate::elf::{Architecture, Symbol, SymbolKind};
 use crate::functions::FunctionId;
 use crate::names::FunctionKind;
 use crate::scan::Program;
 use crate::sorted::{distinct, run_of};
 use families::Families;
+use naming::Naming;
 
 pub(super) struct Bolt<'c> {
     pub context: &'c BinaryContext<'c>,
@@ -37,8 +38,7 @@ pub(super) struct Bolt<'c> {
     pub dispatches: Vec<(u64, &'c JumpTable)>,
     /// The x86-64 tables that are not plainly one function's own, in address order.
     pub tables: Vec<Table<'c>>,
-    /// The addresses whose symbols llvm-bolt takes for mere labels, in order.
-    labels: Vec<u64>,
+    naming: Naming<'c>,
     /// The functions that own a table which spans fragments, in address order.
     split_table_owners: Vec<FunctionId>,
     /// The functions that are entered past their start, in address order.
@@ -57,9 +57,9 @@ impl<'c> Bolt<'c> {
             .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
             .collect();
         dispatches.sort_by_key(|dispatch| dispatch.0);
-        let labels = labels::mistaken(program);
+        let naming = Naming::of(program);
         let (families, multi_entry) = rayon::join(
-            || Families::find(program, &labels),
+            || Families::find(program, &naming),
             || {
                 if has_relocations {
                     Vec::new()
@@ -75,7 +75,7 @@ impl<'c> Bolt<'c> {
             families,
             dispatches,
             tables: Vec::new(),
-            labels,
+            naming,
             split_table_owners: Vec::new(),
             multi_entry,
             gets_graph: vec![OnceLock::new(); program.functions.len()],
@@ -103,15 +103,19 @@ impl<'c> Bolt<'c> {
     /// Whether a symbol or an FDE declares the function; llvm-bolt looks no further.
     pub fn knows(&self, id: FunctionId) -> bool {
         let extent = &self.program.functions[id];
-        extent.declared_kind != FunctionKind::Plt && (extent.fde.is_some() || self.knows_name(id))
+        extent.declared_kind != FunctionKind::Plt
+            && (extent.fde.is_some() || self.symbol(id).is_some())
     }
 
-    /// Whether llvm-bolt has a symbol for the function. It takes none from `.dynsym`.
-    pub fn knows_name(&self, id: FunctionId) -> bool {
-        let extent = &self.program.functions[id];
-        extent.is_named()
-            && !self.program.image.symbols.is_empty()
-            && self.labels.binary_search(&extent.address).is_err()
+    /// A symbol that llvm-bolt knows the function by. It takes none from `.dynsym`.
+    pub fn symbol(&self, id: FunctionId) -> Option<&'c Symbol<'c>> {
+        let (functions, address) = (&self.program.functions, self.program.functions[id].address);
+        if self.program.image.symbols.is_empty() || self.naming.is_label(address) {
+            return None;
+        }
+        let symbols = functions.symbols(id);
+        let typed = symbols.iter().find(|it| it.kind == SymbolKind::Function);
+        typed.or(self.naming.winner(address)).or(symbols.first())
     }
 
     /// An address that stands for the functions which llvm-bolt relates to this one.

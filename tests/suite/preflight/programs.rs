@@ -93,6 +93,12 @@ pub fn all() -> Vec<Program> {
             &[],
         ),
         program(
+            "block-sections",
+            block_sections(),
+            truncated,
+            &["pick", r"pick\.__part\.(1|3)/1"],
+        ),
+        program(
             "sanitizer",
             c("void __asan_init(void) {} int main(void) {}"),
             &["sanitizer"],
@@ -200,6 +206,23 @@ fn fragment_after_unsized_function() -> Compiled {
     let source = ".type unsized, %function; unsized: ret
                   lost.cold: .cfi_startproc; ret; endfunc lost.cold";
     assembly(source, "int main(void) {}", &[])
+}
+
+/// Untyped fragments that llvm-bolt does not relate. It names the last after an empty one.
+fn block_sections() -> Compiled {
+    let source = ".globl pick; func pick
+                  cmp $3, %edi; ja pick.__part.1; mov %edi, %edi
+                  lea .Ltable(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
+                  .La: mov $1, %eax; ret
+                  .Lb: mov $2, %eax; ret
+                  endfunc pick
+                  pick.__part.1: .cfi_startproc; mov $3, %eax; ret; endfunc pick.__part.1
+                  pick.__part.3:
+                  pick.__part.2: .cfi_startproc; mov $4, %eax; ret; endfunc pick.__part.2
+                  .section .rodata; .p2align 2
+                  .Ltable: .long .La - .Ltable, .Lb - .Ltable, pick.__part.2 - .Ltable, .La - .Ltable";
+    let main = "int pick(int); int main(void) { return pick(2) + pick(3) != 5; }";
+    assembly(source, main, &[RELOCATIONS])
 }
 
 /// Markup, quotes, shell and regex syntax, a terminal escape, a line break and bytes that are not UTF-8.
