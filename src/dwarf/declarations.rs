@@ -14,6 +14,7 @@ pub(crate) struct Object {
     pub size: u32,
     pub shape: Option<Shape>,
     pub is_array: bool,
+    pub(super) is_volatile: bool,
 }
 
 /// The result of a function.
@@ -85,13 +86,18 @@ impl Declarations {
         found.objects.reserve(index.variables.len());
         for site in &index.variables {
             let Measure {
-                shape, size, count, ..
+                shape,
+                size,
+                count,
+                is_volatile,
+                ..
             } = measure(site.described_by);
             let object = Object {
                 variable: site.at,
                 size: size.unwrap_or(0),
                 shape,
                 is_array: count.is_some(),
+                is_volatile,
             };
             found.objects.push(object);
             let Some(expression) = site.location.exprloc_value() else {

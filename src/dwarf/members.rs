@@ -82,11 +82,10 @@ impl<'a> Types<'a> {
         if die.has_computed_offset || tag == dw::DW_TAG_variant_part {
             return None;
         }
-        let measure = die
-            .type_
-            .map(|type_| self.measure(type_))
-            .unwrap_or_default();
-        let name = self.units.string(unit, die.name);
+        let (measure, name) = (self.measure(die.type_?), self.units.string(unit, die.name));
+        if name.is_none() && die.name.is_some() {
+            return None;
+        }
         let (mut offset, mut size) = (bounded(die.offset.or(Some(0)))?, measure.size.unwrap_or(0));
         let kind = if let Some(width) = bounded(die.bit_size) {
             let from_top = |top: i64| {
@@ -119,6 +118,7 @@ impl<'a> Types<'a> {
                 alignment,
                 is_aligned_explicitly,
                 shape,
+                is_volatile: measure.is_volatile,
                 type_,
             },
             measure.size.is_some(),
@@ -180,7 +180,7 @@ fn add_unstated_alignments(record: &mut Record<'_>) {
         let hole = member.offset.saturating_sub(end);
         let needed = (hole + 1).next_power_of_two();
         if hole >= member.alignment
-            && (member.offset | record.size) % needed == 0
+            && (member.offset | record.size).is_multiple_of(needed)
             && !is_bits
             && !follows_bits
         {

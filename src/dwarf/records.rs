@@ -56,6 +56,7 @@ pub(crate) struct Member<'a> {
     /// Whether the source asks for the alignment.
     pub is_aligned_explicitly: bool,
     pub shape: Option<Shape>,
+    pub(super) is_volatile: bool,
     pub(super) type_: Option<DieRef>,
 }
 

@@ -23,6 +23,7 @@ pub(super) struct Measure {
     pub count: Option<u32>,
     /// Whether it is the result of a function that names no type.
     pub is_void: bool,
+    pub is_volatile: bool,
 }
 
 pub(super) struct Types<'a> {
@@ -150,6 +151,7 @@ impl<'a> Types<'a> {
                 _ => None,
             };
             if is_outermost {
+                measure.is_volatile |= tag == dw::DW_TAG_volatile_type;
                 measure.alignment = measure.alignment.max(bounded(die.alignment).unwrap_or(1));
                 if let Some((size, alignment)) = element {
                     measure.size = bounded(size.checked_mul(measure.count.unwrap_or(1).into()));

@@ -9,6 +9,8 @@ use super::locations::{FrameBase, Location};
 use super::records::Shape;
 use super::units::DieRef;
 
+const MAX_MEMBERS_SEARCHED: usize = 64;
+
 /// Over `code`, a register points `offset` bytes into a `pointee`.
 #[derive(Debug, Clone)]
 pub(crate) struct RegisterVariable {
@@ -24,7 +26,7 @@ pub(crate) struct StackVariable {
     pub base: FrameBase,
     pub offset: i32,
     pub object: Object,
-    /// Whether the variable never lives anywhere else.
+    /// Whether no part of the variable ever lives anywhere else.
     pub is_home: bool,
 }
 
@@ -77,8 +79,12 @@ impl Reader<'_, '_> {
         let own = sites[first..]
             .iter()
             .take_while(|site| owner(site) == Some(function.position));
+        let is_optimised = own
+            .clone()
+            .any(|site| site.location.exprloc_value().is_none());
         for (site, &object) in own.zip(&self.debug.objects[unit as usize][first..]) {
             if let Some(expression) = site.location.exprloc_value() {
+                let is_home = !is_optimised || !self.may_be_split(object);
                 units.locate(unit, expression, function.frame_base, |location, piece| {
                     let is_useful =
                         object.shape.is_some() || matches!(location, Location::Memory(..));
@@ -93,7 +99,7 @@ impl Reader<'_, '_> {
                         .iter()
                         .flat_map(|(_, scope)| units.ranges(unit, scope.extent))
                     {
-                        self.add(code, location, piece, object, true);
+                        self.add(code, location, piece, object, is_home);
                     }
                 });
             } else if object.shape.is_some()
@@ -113,6 +119,21 @@ impl Reader<'_, '_> {
                 }
             }
         }
+    }
+
+    /// An optimiser may keep some members of a struct in registers, and DWARF does not say so.
+    fn may_be_split(&self, object: Object) -> bool {
+        let record = object
+            .shape
+            .and_then(Shape::by_value)
+            .filter(|_| !object.is_volatile);
+        record.is_some_and(|record| {
+            !self.debug.records[record]
+                .members
+                .iter()
+                .take(MAX_MEMBERS_SEARCHED)
+                .any(|member| member.is_volatile)
+        })
     }
 
     /// Notes that `object`, or its piece at that offset, is at `location` over `code`.

@@ -46,16 +46,22 @@ pub(super) fn gather(
     };
     let mut uses: Vec<_> = families
         .iter()
-        .flat_map(|family| family.usages.iter().map(move |usage| (family, usage)))
+        .flat_map(|family| {
+            family
+                .usages
+                .iter()
+                .map(move |usage| (usage.target, family, usage))
+        })
         .collect();
-    uses.par_sort_by_key(|(_, usage)| usage.target);
-    let groups = uses.par_chunk_by(|a, b| a.1.target == b.1.target && a.1.target.is_shared());
+    // Objects of one family need no order.
+    uses.par_sort_by_key(|&(target, ..)| target.is_shared().then_some(target));
+    let groups = uses.par_chunk_by(|a, b| a.0 == b.0 && a.0.is_shared());
     let mut allocations: Vec<_> = groups
         .filter_map(|group| gatherer.allocation(group))
         .collect();
     if wanted.is_some() {
         // A type that is asked for is shown even if nothing uses it.
-        let used: FxHashSet<_> = uses.iter().map(|(_, usage)| usage.target).collect();
+        let used: FxHashSet<_> = uses.iter().map(|&(target, ..)| target).collect();
         let idle = program
             .debug
             .records
@@ -63,7 +69,7 @@ pub(super) fn gather(
             .map(|(id, _)| Target::Type(id))
             .filter(|target| !used.contains(target));
         allocations.extend(idle.filter_map(|target| {
-            gatherer.allocation(&[(&Observations::default(), &Usage::of(target))])
+            gatherer.allocation(&[(target, &Observations::default(), &Usage::of(target))])
         }));
     }
     allocations.par_sort_by_cached_key(|it| {
@@ -169,9 +175,9 @@ impl Subject {
 }
 
 impl Gatherer<'_, '_> {
-    fn allocation(&self, group: &[(&Observations, &Usage)]) -> Option<Allocation> {
+    fn allocation(&self, group: &[(Target, &Observations, &Usage)]) -> Option<Allocation> {
         let (program, records) = (self.program, &self.program.debug.records);
-        let usages: Vec<_> = group.iter().map(|(_, usage)| *usage).collect();
+        let usages: Vec<_> = group.iter().map(|&(.., usage)| usage).collect();
         let subject = Subject::of(program, &usages)?;
         let (size, record) = (
             subject.site.size.unwrap_or(0),
@@ -181,7 +187,7 @@ impl Gatherer<'_, '_> {
             .map(|record| printable(record.name.as_deref().unwrap_or(b"(anonymous)")).into_owned());
         let names = || match (subject.kind, &type_name) {
             (AllocationKind::Type, Some(name)) => [name.clone(), name.clone()],
-            _ => naming::object_names(program, subject.target, &subject.site, group[0].0.function),
+            _ => naming::object_names(program, subject.target, &subject.site, group[0].1.function),
         };
         if let Some(wanted) = self.wanted
             && !names()
@@ -226,9 +232,11 @@ impl Gatherer<'_, '_> {
             edges: Vec::new(),
             cost: 0,
             new_cost: 0,
-            coverage: group.iter().fold(Coverage::default(), |sum, (family, _)| {
-                sum.plus(family.coverage)
-            }),
+            coverage: group
+                .iter()
+                .fold(Coverage::default(), |sum, (_, family, _)| {
+                    sum.plus(family.coverage)
+                }),
             declaration: None,
             command: None,
         };

@@ -27,7 +27,7 @@ struct Demand {
 
 /// What the code asks of an allocation's bins.
 pub(super) struct Demands {
-    /// In order.
+    /// Grouped by region.
     demands: Vec<Demand>,
     /// By bin. An access counts even if it never ran.
     pub is_accessed: Vec<bool>,
@@ -47,7 +47,7 @@ impl Demands {
                 *total = total.saturating_add(weight);
             }
         };
-        let mut covered = Vec::new();
+        let (mut covered, mut own) = (Vec::new(), Vec::new());
         for (usage, family) in usages.iter().zip(0..) {
             covered.clear();
             for touch in &usage.touches {
@@ -81,7 +81,7 @@ impl Demands {
                         bytes,
                         weight: touch.weight,
                     };
-                    demands.extend((touch.weight > 0).then_some(demand));
+                    own.extend((touch.weight > 0).then_some(demand));
                     link(
                         covered.start,
                         position,
@@ -89,6 +89,9 @@ impl Demands {
                     );
                 }
             }
+            own.sort_unstable_by(|a: &Demand, b| b.cmp(a));
+            own.dedup_by_key(|demand| (demand.region, demand.bin, demand.bytes));
+            demands.append(&mut own);
             for near in &usage.links {
                 let [a, b] = near.ends.map(|touch| &covered[touch as usize]);
                 if !a.is_empty() && !b.is_empty() {
@@ -111,8 +114,6 @@ impl Demands {
             .map(|(bins, weight)| Edge { bins, weight })
             .collect();
         allocation.edges.sort_unstable_by_key(|edge| edge.bins);
-        demands.sort_unstable_by(|a, b| b.cmp(a));
-        demands.dedup_by_key(|demand| (demand.region, demand.bin, demand.bytes));
         let tally = Self {
             demands,
             is_accessed,

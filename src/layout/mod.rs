@@ -55,6 +55,12 @@ impl Layouts {
         let debug = DebugInfo::read(&sections, |address| image.is_code(address));
         let mut program = Program::new(context, debug);
         let families = follow::observe(&mut program, options.profile);
+        let mut warnings = program.debug.gaps();
+        let mut all_sections = image.sections.iter().chain(&image.debug_sections);
+        if all_sections.any(|section| matches!(section.name, b".gnu_debugaltlink" | b".debug_sup"))
+        {
+            warnings.push("types that dwz moved to a supplementary file are not read".to_owned());
+        }
         let is_profiled = options.profile.is_some();
         Ok(Self {
             allocations: allocations::gather(&program, &families, is_profiled, options.name),
@@ -63,7 +69,7 @@ impl Layouts {
                 .fold(Coverage::default(), |sum, family| sum.plus(family.coverage)),
             is_profiled,
             has_debug_info: !program.debug.is_empty(),
-            warnings: program.debug.gaps(),
+            warnings,
         })
     }
 }

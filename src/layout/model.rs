@@ -89,7 +89,7 @@ pub struct Allocation {
     pub size: u64,
     /// The size if the advice is followed; never more than `size`.
     pub new_size: u64,
-    /// Whether code that was not followed may access it. Always so for a type.
+    /// Whether it may have uses that were not seen. Always so for a type.
     pub escapes: bool,
     /// Whether there is advice.
     pub verdict: Verdict,

@@ -98,7 +98,8 @@ pub(crate) fn write(
         )?;
         writeln!(
             out,
-            "the order is part of a file format or an interface, or initialisers or other code count on it.{DIM:#}"
+            "the order is part of a file format or an interface, or initialisers or other code count on it.\n\
+             clang-reorder-fields silently declines `int a, b;` and fields from macros; use the declaration then.{DIM:#}"
         )?;
     }
     Ok(())
@@ -167,7 +168,7 @@ fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Re
     if allocation.escapes && allocation.kind != AllocationKind::Type {
         writeln!(
             out,
-            "   its address escapes, so there may be more accesses than these"
+            "   it escapes the analysis, so it may have more uses than these"
         )?;
     }
     writeln!(

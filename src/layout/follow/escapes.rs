@@ -23,13 +23,34 @@ const MAX_SPILL_DEPTH: usize = 4;
 pub(super) struct Leaks {
     /// The globals that escape, by position.
     pub globals: Vec<Range<u32>>,
-    /// Those whose addresses it holds at some time.
-    pub held_globals: Vec<Range<u32>>,
+    /// The addresses of the binary that it holds at some time.
+    held: Vec<u64>,
     pub callees: Vec<u64>,
     /// Whether code that was not followed shares its registers and frame.
     pub is_total: bool,
     /// Whether it uses what its caller left in registers other than those for arguments.
     pub breaks_convention: bool,
+}
+
+impl Leaks {
+    /// The globals that escape if the family's registers do.
+    pub fn held_globals(&self, program: &Program<'_>) -> Vec<Range<u32>> {
+        self.held
+            .iter()
+            .map(|&address| reach_of(program, address))
+            .collect()
+    }
+}
+
+/// The globals that code may get to from an address.
+fn reach_of(program: &Program<'_>, address: u64) -> Range<u32> {
+    let [before, after] = ANCHOR_REACH;
+    match program.has_anchors {
+        true => program
+            .globals
+            .within(address.saturating_sub(before), before + after),
+        false => program.globals.pointed_to(address),
+    }
 }
 
 pub(super) struct Escapes<'e, 'p> {
@@ -40,21 +61,19 @@ pub(super) struct Escapes<'e, 'p> {
     objects: FxHashSet<Target>,
     /// The lowest offset of a frame address that escaped and that no variable bounds.
     exposed_from: Option<i64>,
-    held: Vec<u64>,
     spills: Vec<(i64, Value)>,
     reloads: FxHashSet<i64>,
 }
 
 impl<'e, 'p> Escapes<'e, 'p> {
     pub fn new(program: &'e Program<'p>, locals: &'e Locals) -> Self {
-        let (leaks, objects, held, spills, reloads) = Default::default();
+        let (leaks, objects, spills, reloads) = Default::default();
         Self {
             leaks,
             program,
             locals,
             objects,
             exposed_from: None,
-            held,
             spills,
             reloads,
         }
@@ -77,7 +96,9 @@ impl<'e, 'p> Escapes<'e, 'p> {
         self.pass(value);
         if value.base == Base::Image && self.program.has_anchors {
             for address in value.offsets.iter() {
-                self.leaks.globals.push(self.around_anchor(address as u64));
+                self.leaks
+                    .globals
+                    .push(reach_of(self.program, address as u64));
             }
         }
     }
@@ -121,7 +142,7 @@ impl<'e, 'p> Escapes<'e, 'p> {
     /// The value is in a register.
     pub fn hold(&mut self, value: &Value) {
         if value.base == Base::Image {
-            self.held.push(value.offsets.first as u64);
+            self.leaks.held.push(value.offsets.first as u64);
         }
     }
 
@@ -137,13 +158,6 @@ impl<'e, 'p> Escapes<'e, 'p> {
     /// Draws the last conclusions, once the whole family has run.
     pub fn settle(&mut self) {
         self.release_spills();
-        self.held.sort_unstable();
-        self.held.dedup();
-        let reach = |&address: &u64| match self.program.has_anchors {
-            true => self.around_anchor(address),
-            false => self.program.globals.pointed_to(address),
-        };
-        self.leaks.held_globals = self.held.iter().map(reach).collect();
         self.leaks.globals.retain(|globals| !globals.is_empty());
         self.leaks.globals.dedup();
         self.leaks.is_total |= self.leaks.breaks_convention;
@@ -185,13 +199,6 @@ impl<'e, 'p> Escapes<'e, 'p> {
 
     fn expose_frame(&mut self, offset: i64) {
         self.exposed_from = Some(self.exposed_from.map_or(offset, |from| from.min(offset)));
-    }
-
-    fn around_anchor(&self, address: u64) -> Range<u32> {
-        let [before, after] = ANCHOR_REACH;
-        self.program
-            .globals
-            .within(address.saturating_sub(before), before + after)
     }
 
     /// A spilled pointer escapes if its slot does, or if it was stored for some other reader.

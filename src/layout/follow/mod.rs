@@ -69,7 +69,8 @@ pub(super) fn observe(program: &mut Program<'_>, profile: Option<&Profile>) -> V
                 .iter()
                 .any(|callee| irregular.contains(callee))
         {
-            program.globals.expose(&leaks.held_globals);
+            let held = leaks.held_globals(program);
+            program.globals.expose(&held);
             family.lose_objects();
         }
     }

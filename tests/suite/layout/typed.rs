@@ -219,3 +219,36 @@ fn namesakes_stay_apart_and_copies_merge() {
         [[2, 0], [0, 1]]
     );
 }
+
+#[test]
+fn a_local_that_the_optimiser_took_apart_keeps_its_members() {
+    let source = "struct hooks { void *read, *write, *seek, *close; };
+        long attach(long, struct hooks);
+        long open_with(long n) { struct hooks h = { &open_with, &attach, 0, &open_with }; return attach(n, h) + attach(n * n, h) * n; }
+        long same(struct hooks *to, long n) { struct hooks h = { 0, to, &same, to }; attach(n, *to); return __builtin_memcmp(to, &h, sizeof h) == 0; }";
+    for level in ["-O1", "-O2", "-O3"] {
+        let report = layout_of(source, &[level, "-g", "-shared", "-fPIC"]);
+        assert_eq!(find(&report, "type", "hooks")["size"], 32);
+        for allocation in items(&report["allocations"]) {
+            assert_eq!(allocation["size"], allocation["new_size"], "{allocation:#}");
+        }
+    }
+}
+
+#[test]
+fn an_array_that_is_passed_on_keeps_its_order() {
+    let source = "int puts(const char *); static char line[200];
+        int main(int n, char **v) { line[0] = n; line[100] = n; line[190] = n; return puts(line) + !v; }";
+    let report = layout_of(source, &["-O1", "-g"]);
+    assert_left_alone(find(&report, "global", "line"), "refused", "other code may index");
+}
+
+#[test]
+fn an_alignment_that_strict_dwarf_leaves_out_is_kept() {
+    let source = "struct s { char a; _Alignas(64) char b[100]; long c; };
+        long main(struct s *p) { return p->a + p->c; }";
+    let report = layout_of(source, &["-O1", "-gdwarf-4", "-gstrict-dwarf", "-w"]);
+    let advice = find(&report, "type", "s");
+    assert_gathered(advice, &["a", "c"]);
+    assert_eq!(bin(advice, "b")["new_offset"], 64);
+}
