@@ -7,7 +7,8 @@
 set -euo pipefail
 [ $# -ge 2 ] || { echo "usage: $0 TYPE FOLDER [ARGUMENT...]" >&2; exit 2; }
 type=$1 folder=$2 arguments=("${@:3}")
-boltlite=$(realpath "${BOLTLITE:-$(dirname "${BASH_SOURCE[0]}")/../../target/release/boltlite}")
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+boltlite=$(realpath "${BOLTLITE:-$here/../../target/release/boltlite}")
 read -ra cflags <<< "${CFLAGS:-}"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -40,16 +41,9 @@ build ../before
 
 "$boltlite" layout ../before --profile ../profile --type "$type"
 "$boltlite" layout ../before --profile ../profile --type "$type" --format json > ../advice.json
-mapfile -t command < <(python3 -c '
-import json, shlex, sys
-commands = [a["command"] for a in json.load(sys.stdin)["allocations"] if a["kind"] == "type" and a["command"]]
-for word in shlex.split("".join(commands[:1]))[1:]: print(word)' < ../advice.json)
-[ ${#command[@]} -gt 0 ] || fail "there is no command to apply for $type"
 before=$(misses ../before)
 
-sources=$(cat ./*.[ch] | cksum)
-clang-reorder-fields-22 "${command[@]}" -w "${cflags[@]}"
-[ "$(cat ./*.[ch] | cksum)" != "$sources" ] || fail "clang-reorder-fields left $type as it was"
+"$here/apply.py" ../advice.json "${cflags[@]}"
 build ../after
 after=$(misses ../after)
 cmp ../before.output ../after.output || fail "the program's output changed"
