@@ -83,6 +83,11 @@ pub(crate) trait Decoder: Sync {
     /// Whether a branch that skips these first bytes of an instruction only drops a prefix.
     fn is_prefix(&self, skipped: &[u8]) -> bool;
 
+    /// Each instruction that names an address but reaches only 1 MiB, with that address.
+    fn near_references(&self, _code: &[u8], _address: u64) -> Vec<(u64, u64)> {
+        Vec::new()
+    }
+
     /// Recognises a range thunk or an erratum veneer.
     fn stub(&self, image: &Image<'_>, address: u64) -> Option<Stub>;
 }

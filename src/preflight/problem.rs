@@ -1,6 +1,10 @@
 //! What a rule reports.
 
+use crate::context::BinaryContext;
 use crate::functions::FunctionId;
+
+/// Run on demand: demangling every name would cost more than the analysis.
+type Detail = Box<dyn Fn(&BinaryContext<'_>) -> String + Send>;
 
 /// What llvm-bolt does, in the order in which it would happen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,8 +65,24 @@ pub(crate) struct Problem {
     pub function: Option<FunctionId>,
     /// Functions of other families that must be skipped too.
     pub also_skipped: Vec<FunctionId>,
+    pub(super) detail: Option<Detail>,
+}
+
+impl Problem {
     /// What is particular to this case. Safe to print.
-    pub detail: Option<String>,
+    pub fn detail(&self, context: &BinaryContext<'_>) -> Option<String> {
+        self.detail.as_ref().map(|detail| detail(context))
+    }
+
+    pub(super) fn with_detail(
+        self,
+        detail: impl Fn(&BinaryContext<'_>) -> String + Send + 'static,
+    ) -> Self {
+        Self {
+            detail: Some(Box::new(detail)),
+            ..self
+        }
+    }
 }
 
 impl Rule {
@@ -77,11 +97,14 @@ impl Rule {
     }
 
     /// A problem that skipping the family of `function` avoids.
-    pub(super) fn of_function(&'static self, function: FunctionId, detail: String) -> Problem {
+    pub(super) fn of_function(
+        &'static self,
+        function: FunctionId,
+        detail: impl Fn(&BinaryContext<'_>) -> String + Send + 'static,
+    ) -> Problem {
         Problem {
             function: Some(function),
-            detail: Some(detail),
-            ..self.of_file(Remedy::Skip)
+            ..self.of_file(Remedy::Skip).with_detail(detail)
         }
     }
 }

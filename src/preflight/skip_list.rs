@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::bolt::{Bolt, Listing};
+use super::bolt::Bolt;
 use super::{Problem, Remedy};
-use crate::elf::Architecture;
 use crate::functions::FunctionId;
 use crate::profile::names::BoltNames;
 use crate::sorted::distinct;
@@ -31,17 +30,10 @@ pub(super) fn functions(bolt: &Bolt<'_>, problems: &[Problem]) -> Vec<FunctionId
 
 /// The functions that a skipped one names with `adr`, which would not reach their new places.
 /// After a `nop` there is room for llvm-bolt to patch in a longer form.
-fn must_stay_near(bolt: &Bolt<'_>, id: FunctionId) -> Vec<FunctionId> {
-    if !bolt.has_relocations || bolt.architecture() != Architecture::AArch64 {
-        return Vec::new();
-    }
-    let mut is_after_nop = false;
-    let instructions = Listing::of(bolt.program, id).instructions.into_iter();
-    let bare = instructions.filter(|it| {
-        !std::mem::replace(&mut is_after_nop, it.is_nop) && Listing::is_short_range(it)
-    });
-    bare.filter_map(|it| bolt.program.functions.containing(it.reference?))
-        .collect()
+fn must_stay_near(bolt: &Bolt<'_>, id: FunctionId) -> impl Iterator<Item = FunctionId> {
+    (bolt.near_references(id))
+        .filter(|&(site, _)| bolt.has_relocations && !bolt.is_nop(site.wrapping_sub(4)))
+        .filter_map(|(_, target)| bolt.program.functions.containing(target))
 }
 
 /// llvm-bolt reads each line as a POSIX extended regex for a whole name.

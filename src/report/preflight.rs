@@ -33,7 +33,7 @@ impl Report<'_> {
         let path = text::path(self.context.binary.path());
         writeln!(out, "{BOLD}{path}{BOLD:#}: llvm-bolt 22 {verdict}")?;
         for cases in (self.preflight.problems).chunk_by(|a, b| a.rule.code == b.rule.code) {
-            write_cases(out, cases)?;
+            write_cases(out, self.context, cases)?;
         }
         for it in &self.preflight.unoptimised {
             write_headline(out, Severity::Note, it.code, it.headline)?;
@@ -64,7 +64,7 @@ impl Report<'_> {
                 "code": problem.rule.code,
                 "outcome": problem.rule.outcome.as_str(),
                 "message": problem.rule.headline,
-                "detail": problem.detail,
+                "detail": problem.detail(self.context),
                 "function": function.and_then(|it| it.name()).map(|name| printable(&name).into_owned()),
                 "address": function.map(|it| Hex(it.address())),
                 "remedy": problem.remedy.as_str(),
@@ -132,13 +132,17 @@ fn objcopy_options(edits: &SymbolEdits<'_>) -> String {
 }
 
 /// The problems of one rule.
-fn write_cases(out: &mut impl Write, cases: &[Problem]) -> io::Result<()> {
+fn write_cases(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    cases: &[Problem],
+) -> io::Result<()> {
     let rule = cases[0].rule;
     write_headline(out, Severity::Error, rule.code, rule.headline)?;
     for detail in cases
         .iter()
         .take(MOST_CASES_SHOWN)
-        .flat_map(|it| &it.detail)
+        .filter_map(|it| it.detail(context))
     {
         writeln!(out, " {GUTTER}-->{GUTTER:#} {detail}")?;
     }

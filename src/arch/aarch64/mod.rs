@@ -71,6 +71,11 @@ impl Decoder for AArch64 {
         false
     }
 
+    fn near_references(&self, code: &[u8], address: u64) -> Vec<(u64, u64)> {
+        let reference = |word: Word| Some((word.address, word.adr().or(word.literal())?));
+        words(code, address).filter_map(reference).collect()
+    }
+
     fn stub(&self, image: &Image<'_>, address: u64) -> Option<Stub> {
         let code: Vec<Word> = words(image.bytes(address, 20), address)
             .skip_while(|word| word.is_bti())

@@ -32,15 +32,6 @@ impl Listing {
         }
     }
 
-    /// Whether it is an AArch64 instruction that reaches only 1 MiB, and must grow to reach further.
-    pub fn is_short_range(instruction: &Instruction) -> bool {
-        let is_literal_load =
-            instruction.mnemonic == "ldr" && instruction.encoding[3] & 0x3f == 0x18;
-        // An `adr` of a page is a linker's fix for an erratum, and becomes `adrp` again in place.
-        let is_page = instruction.reference.is_some_and(|it| it % 4096 == 0);
-        instruction.mnemonic == "adr" && !is_page || is_literal_load
-    }
-
     pub fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
         let continues = |before: &Instruction, after: &Instruction| {
             !before.flow.is_some_and(Flow::ends_block)

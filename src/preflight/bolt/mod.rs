@@ -131,6 +131,32 @@ impl<'c> Bolt<'c> {
             .is_some_and(|it| extent.contains(it.0))
     }
 
+    /// The function's `adr`s and literal loads that lead out of it, each with its target.
+    pub fn near_references(&self, id: FunctionId) -> impl Iterator<Item = (u64, u64)> {
+        let (program, extent) = (self.program, &self.program.functions[id]);
+        let code = program.image.bytes(extent.address, extent.size.into());
+        let is_data = |address: u64| program.scanner.has_data(address..address.saturating_add(1));
+        let references = program.decoder().near_references(code, extent.address);
+        references.into_iter().filter(move |&(site, target)| {
+            let is_table_base = target == extent.end() && self.has_table_jump(id);
+            // An `adr` of a page is a linker's fix for an erratum, and becomes `adrp` again in place.
+            let is_page = target % 4096 == 0;
+            !(extent.contains(target)
+                || is_table_base
+                || is_page
+                || is_data(site)
+                || is_data(target))
+        })
+    }
+
+    /// Whether the AArch64 instruction at `address` is a `nop`.
+    pub fn is_nop(&self, address: u64) -> bool {
+        self.program
+            .decoder()
+            .padding(self.program.image.bytes(address, 4))
+            > 0
+    }
+
     pub fn owns_split_table(&self, id: FunctionId) -> bool {
         self.split_table_owners.binary_search(&id).is_ok()
     }

@@ -19,10 +19,9 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             && bolt.gets_graph(id)
             && bolt.program.call_sites(id).any(|site| site.pad.is_some());
         is_dropped.then(|| {
-            RULE.of_function(
-                id,
-                format!("`{}`", bolt.context.function(id).display_name()),
-            )
+            RULE.of_function(id, move |context| {
+                format!("`{}`", context.function(id).display_name())
+            })
         })
     })
 }

@@ -39,12 +39,12 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let runs_on = program.decoder().padding(program.image.bytes(end, gap)) as u64 == gap
             && !listing.instructions.iter().any(is_frame_or_exit)
             && listing.instructions.iter().any(|it| !is_marker(it));
-        runs_on.then(|| {
-            let [first, second] = [id, next].map(|id| bolt.context.function(id).display_name());
-            Problem {
-                also_skipped: vec![next],
-                ..RULE.of_function(id, format!("`{first}` runs on into `{second}`"))
-            }
+        runs_on.then(|| Problem {
+            also_skipped: vec![next],
+            ..RULE.of_function(id, move |context| {
+                let [first, second] = [id, next].map(|id| context.function(id).display_name());
+                format!("`{first}` runs on into `{second}`")
+            })
         })
     })
 }

@@ -27,10 +27,9 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             Reading::DiesAtPad(pad) => (&NOWHERE, pad),
             _ => return None,
         };
-        let (name, pad) = (
-            bolt.context.function(id).display_name(),
-            bolt.context.describe_address(pad),
-        );
-        Some(rule.of_function(id, format!("`{name}` unwinds to `{pad}`")))
+        Some(rule.of_function(id, move |context| {
+            let name = context.function(id).display_name();
+            format!("`{name}` unwinds to `{}`", context.describe_address(pad))
+        }))
     })
 }

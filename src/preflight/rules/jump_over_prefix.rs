@@ -34,10 +34,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let has_room = bolt.has_relocations
             || decoder.padding(image.bytes(extent.end(), 16)) >= SHORT_JUMP_BYTES;
         (has_room && bolt.is_understood(id)).then(|| {
-            let place = bolt
-                .context
-                .describe_address(extent.address + u64::from(branch.offset));
-            RULE.of_function(id, format!("the branch at `{place}`"))
+            let site = extent.address + u64::from(branch.offset);
+            RULE.of_function(id, move |context| {
+                format!("the branch at `{}`", context.describe_address(site))
+            })
         })
     })
 }

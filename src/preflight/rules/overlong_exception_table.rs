@@ -26,10 +26,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             Reading::SurvivesOverrun if bolt.has_relocations => &SURVIVED,
             _ => return None,
         };
-        let (name, table) = (
-            bolt.context.function(id).display_name(),
-            bolt.program.fde(id)?.lsda,
-        );
-        Some(rule.of_function(id, format!("the table at {table:#x} of `{name}`")))
+        let table = bolt.program.fde(id)?.lsda;
+        Some(rule.of_function(id, move |context| {
+            let name = context.function(id).display_name();
+            format!("the table at {table:#x} of `{name}`")
+        }))
     })
 }

@@ -36,17 +36,22 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
 fn check(
     bolt: &Bolt<'_>,
     source: FunctionId,
-    what: &str,
+    what: &'static str,
     targets: impl Iterator<Item = (u64, FunctionId)>,
 ) -> Option<Problem> {
     let is_overwritten = |&(target, id): &(u64, FunctionId)| {
         target != bolt.program.functions[id].address && bolt.overwrites(id)
     };
     let targets = distinct(targets.filter(is_overwritten));
-    let target = bolt.context.describe_address(targets.first()?.0);
-    let name = bolt.context.function(source).display_name();
+    let first = targets.first()?.0;
     Some(Problem {
         also_skipped: targets.iter().map(|target| target.1).collect(),
-        ..RULE.of_function(source, format!("{what} of `{name}` is at `{target}`"))
+        ..RULE.of_function(source, move |context| {
+            let name = context.function(source).display_name();
+            format!(
+                "{what} of `{name}` is at `{}`",
+                context.describe_address(first)
+            )
+        })
     })
 }

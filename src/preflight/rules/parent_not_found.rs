@@ -44,16 +44,14 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         } else {
             Remedy::Objcopy
         };
-        let detail = format!(
-            "`{}` at {:#x}, taken for a part of `{}`",
-            demangle(symbol.name),
-            symbol.address,
-            demangle(fragment.parent_name)
-        );
+        let (name, address) = (symbol.name.to_vec(), symbol.address);
+        let parent_length = fragment.parent_name.len();
         Problem {
-            function: bolt.program.functions.starting_at(symbol.address),
-            detail: Some(detail),
-            ..rule.of_file(remedy)
+            function: bolt.program.functions.starting_at(address),
+            ..rule.of_file(remedy).with_detail(move |_| {
+                let (own, parent) = (demangle(&name), demangle(&name[..parent_length]));
+                format!("`{own}` at {address:#x}, taken for a part of `{parent}`")
+            })
         }
     });
     problems.collect()

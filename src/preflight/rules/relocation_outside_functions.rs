@@ -36,9 +36,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             && relocated.contains(section.name)
             && first.is_none_or(|&start| !section.contains(start))
     };
-    let problem = |section: &Section<'_>| Problem {
-        detail: Some(format!("the section `{}`", printable(section.name))),
-        ..RULE.of_file(Remedy::Rebuild)
+    let problem = |section: &Section<'_>| {
+        let name = printable(section.name).into_owned();
+        RULE.of_file(Remedy::Rebuild)
+            .with_detail(move |_| format!("the section `{name}`"))
     };
     image.sections.iter().filter(is_bare).map(problem).collect()
 }

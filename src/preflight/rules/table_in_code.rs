@@ -22,8 +22,11 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let check = |table: &JumpTable| {
         let id = bolt.program.functions.containing(*table.jumps.first()?)?;
         (table.entry_size < 8 && goes_stale(bolt, table)? && bolt.gets_graph(id)).then(|| {
-            let name = bolt.context.function(id).display_name();
-            RULE.of_function(id, format!("the table at {:#x} of `{name}`", table.address))
+            let address = table.address;
+            RULE.of_function(id, move |context| {
+                let name = context.function(id).display_name();
+                format!("the table at {address:#x} of `{name}`")
+            })
         })
     };
     tables.filter_map(check).collect()

@@ -23,15 +23,13 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let is_written =
             |&&id: &&_| bolt.has_relocations && bolt.gets_graph(id) || bolt.overwrites(id);
         let &owner = read.owners.iter().find(is_written)?;
-        let detail = format!(
-            "the table at {:#x} of `{}` keeps {} of {} entries; the next leads to `{}`",
-            read.table.address,
-            bolt.context.function(owner).display_name(),
-            read.kept,
-            read.table.targets.len(),
-            bolt.context.describe_address(read.table.targets[read.kept]),
-        );
-        Some(RULE.of_function(owner, detail))
+        let (address, kept, targets) = (read.table.address, read.kept, &read.table.targets);
+        let (all, next) = (targets.len(), targets[kept]);
+        Some(RULE.of_function(owner, move |context| {
+            let name = context.function(owner).display_name();
+            let next = context.describe_address(next);
+            format!("the table at {address:#x} of `{name}` keeps {kept} of {all} entries; the next leads to `{next}`")
+        }))
     };
     bolt.tables
         .iter()

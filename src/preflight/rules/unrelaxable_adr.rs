@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::elf::Architecture;
-use crate::preflight::bolt::{Bolt, Listing, Reading};
+use crate::preflight::bolt::{Bolt, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static RULE: Rule = Rule {
@@ -24,40 +24,21 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     }));
     bolt.find_in_functions(|id| {
         // It keeps the `nop`s of a function only for the sake of an indirect jump.
-        let keeps_nops = bolt
-            .gets_graph(id)
-            .then(|| !bolt.follows_indirect_jumps(id))?;
-        if !keeps_nops && !with_foreign_pads.contains(&bolt.family_of(id)) {
+        let has_nop = |site: u64| bolt.is_nop(site.wrapping_sub(4)) || bolt.is_nop(site + 4);
+        let sites = Vec::from_iter(bolt.near_references(id).map(|(site, _)| site));
+        let (&first, bare) = (sites.first()?, sites.iter().find(|&&site| !has_nop(site)));
+        let has_foreign_pads = with_foreign_pads.contains(&bolt.family_of(id));
+        if bare.is_none() && !has_foreign_pads || !bolt.gets_graph(id) {
             return None;
         }
-        let extent = &bolt.program.functions[id];
-        let leaves = |target: u64| {
-            let is_table_base = target == extent.end() && bolt.has_table_jump(id);
-            !extent.contains(target)
-                && !is_table_base
-                && !bolt
-                    .program
-                    .scanner
-                    .has_data(target..target.saturating_add(1))
+        let site = if bolt.follows_indirect_jumps(id) {
+            has_foreign_pads.then_some(first)?
+        } else {
+            *bare?
         };
-        let listing = Listing::of(bolt.program, id);
-        let stuck = listing.blocks().find_map(|block| {
-            let has_nop = |at: usize| {
-                block.0[at.saturating_sub(1)..=(at + 1).min(block.0.len() - 1)]
-                    .iter()
-                    .any(|it| it.is_nop)
-            };
-            block.0.iter().enumerate().find(|&(at, it)| {
-                Listing::is_short_range(it)
-                    && it.reference.is_some_and(leaves)
-                    && !(keeps_nops && has_nop(at))
-            })
-        });
-        let address = stuck?.1.address;
-        let (text, place) = (
-            bolt.program.instruction_text(address),
-            bolt.context.describe_address(address),
-        );
-        Some(RULE.of_function(id, format!("`{text}` at `{place}`")))
+        Some(RULE.of_function(id, move |context| {
+            let text = context.program.instruction_text(site);
+            format!("`{text}` at `{}`", context.describe_address(site))
+        }))
     })
 }
