@@ -4,7 +4,7 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use super::Sections;
+use super::{Reader, Sections};
 use crate::elf::Image;
 use crate::names;
 
@@ -33,7 +33,8 @@ pub(crate) fn source_lines(
     let sections = Sections::of(image)?;
     let units = addr2line::Context::from_dwarf(sections.dwarf())?;
     let mut lines = FxHashMap::default();
-    for address in addresses {
+    let shadow_end = end_of_discarded_code(&sections.dwarf(), image)?;
+    for address in addresses.filter(|&address| address >= shadow_end) {
         if let Some(addr2line::Location {
             file: Some(file),
             line: Some(line),
@@ -45,4 +46,27 @@ pub(crate) fn source_lines(
         }
     }
     Ok(lines)
+}
+
+/// A linker leaves the DWARF of a discarded function at address zero. If the function is large,
+/// its lines lie over real code, and a look-up could give either.
+fn end_of_discarded_code(
+    dwarf: &gimli::Dwarf<Reader<'_>>,
+    image: &Image<'_>,
+) -> gimli::Result<u64> {
+    let code_start = image.span(|section| section.is_code()).start;
+    let (mut headers, mut end) = (dwarf.units(), 0);
+    while let Some(header) = headers.next()? {
+        // Look-ups skip a unit that cannot be read, too.
+        let Ok(unit) = dwarf.unit(header) else {
+            continue;
+        };
+        let mut ranges = dwarf.unit_ranges(&unit)?;
+        while let Some(range) = ranges.next()? {
+            if range.begin < code_start {
+                end = end.max(range.end);
+            }
+        }
+    }
+    Ok(end)
 }

@@ -277,6 +277,22 @@ fn dwarf_gives_the_lines_of_both_ends() {
 }
 
 #[test]
+fn a_discarded_function_lends_no_lines_to_the_code_that_it_overlaps() {
+    let unused = format!(
+        "volatile int v; void unused(void) {{\n{}}}",
+        "v = 1;\n".repeat(2000)
+    );
+    let kept = super::STRAY_JUMP.replace(".globl main", ".globl main; .file 1 \"other.c\"");
+    let flags = ["-g", "-pie", "-ffunction-sections", "-Wl,--gc-sections"];
+    let built = compile(&[("unused.c", &unused), ("prog.s", &kept)], &flags);
+    let text = boltlite(&[&"analyze", &built.path()]).success().stdout;
+    assert!(
+        text.contains("(stranger)") && !text.contains("unused.c"),
+        "{text}"
+    );
+}
+
+#[test]
 fn damaged_dwarf_costs_only_the_lines_and_is_not_read_without_a_finding() {
     let built = stray_jump(&["-g"]);
     let mut bytes = fs::read(built.path()).unwrap();
