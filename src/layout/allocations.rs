@@ -161,7 +161,7 @@ impl Subject {
     }
 
     /// Why an untyped allocation gets no advice.
-    fn refusal(&self) -> Option<Refusal> {
+    fn refusal(&self, bins: &[Bin]) -> Option<Refusal> {
         Some(match self.site.size {
             None => Refusal::UnknownSize,
             Some(0) => Refusal::ZeroSize,
@@ -169,6 +169,12 @@ impl Subject {
             _ if self.is_irregular => Refusal::UnknownOffset,
             _ if self.escapes && self.target == Target::Frame => Refusal::UnboundedLocals,
             _ if self.escapes && self.site.variable.is_some() => Refusal::EscapingArray,
+            _ if self.escapes
+                && bins.iter().any(|bin| bin.writes > 0)
+                && bins.iter().all(|bin| bin.reads == 0) =>
+            {
+                Refusal::OnlyWritten
+            }
             _ => return None,
         })
     }
@@ -241,7 +247,7 @@ impl Gatherer<'_, '_> {
             command: None,
         };
         let demands = Demands::tally(&mut allocation, &usages, self.is_profiled);
-        let refusal = record.map_or_else(|| subject.refusal(), refusals::of_record);
+        let refusal = record.map_or_else(|| subject.refusal(&allocation.bins), refusals::of_record);
         match refusal.or((allocation.cost == 0).then_some(Refusal::NotAccessed)) {
             Some(refusal) => allocation.verdict = Verdict::Refused(refusal),
             None => advice::advise(

@@ -209,6 +209,8 @@ pub enum Refusal {
     UnboundedLocals,
     /// It is an array, and other code may index it.
     EscapingArray,
+    /// It has no type, and is only written before it escapes, which says nothing of its use.
+    OnlyWritten,
     /// It is a union or a Rust enum.
     Union,
     /// It is packed, and so probably describes outside data.
@@ -230,6 +232,7 @@ impl fmt::Display for Refusal {
             Self::UnknownOffset => "an access at an unknown offset",
             Self::UnboundedLocals => "a local of unknown size has its address taken",
             Self::EscapingArray => "an array that other code may index",
+            Self::OnlyWritten => "it is only written before it escapes",
             Self::Union => "its members overlap",
             Self::Packed => "it is packed",
             Self::UnplacedMembers => "it has a virtual base, or members without a fixed place",

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use serde_json::Value;
+
 use super::{
     HOT_FIELDS, PARTICLES, assert_gathered, assert_left_alone, bin, escapes, find, layout, typed,
     untyped,
@@ -101,6 +103,29 @@ fn bases_and_the_vtable_pointer_stay_first() {
     }
 }
 
+fn rust_layout(source: &str, option: &str) -> Value {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("demo.rs"), source).unwrap();
+    Run::of(
+        Command::new("rustc")
+            .current_dir(&folder)
+            .args(["-g", "-C", option, "demo.rs"]),
+    )
+    .success();
+    layout(&folder.path().join("demo"))
+}
+
+#[test]
+fn unoptimised_rust_is_followed_through_the_copies_of_its_variables() {
+    let source = "#[repr(C)] struct Body { a: u64, pad: [u8; 120], b: u64 }
+        fn mix(body: &mut Body) { while body.a < 99 { body.a += body.b; } }
+        fn main() { mix(&mut Body { a: 1, pad: [0; 120], b: 2 }) }";
+    assert_gathered(
+        find(&rust_layout(source, "opt-level=0"), "type", "demo::Body"),
+        &["a", "b"],
+    );
+}
+
 #[test]
 fn rust_structs_are_followed_through_slices_and_boxes() {
     let source = r#"
@@ -117,15 +142,7 @@ fn rust_structs_are_followed_through_slices_and_boxes() {
             black_box(sum(black_box(&vec![Body { a: 1, pad: [0; 120], b: 2 }; 9])));
             black_box(boxed(black_box(2)));
         }"#;
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("demo.rs"), source).unwrap();
-    Run::of(
-        Command::new("rustc")
-            .current_dir(&folder)
-            .args(["-O", "-g", "demo.rs"]),
-    )
-    .success();
-    let report = layout(&folder.path().join("demo"));
+    let report = rust_layout(source, "opt-level=3");
     let body = find(&report, "type", "demo::Body");
     assert_gathered(body, &["a", "b"]);
     assert_eq!(bin(body, "pad")["size"], 120);

@@ -240,7 +240,11 @@ fn an_array_that_is_passed_on_keeps_its_order() {
     let source = "int puts(const char *); static char line[200];
         int main(int n, char **v) { line[0] = n; line[100] = n; line[190] = n; return puts(line) + !v; }";
     let report = layout_of(source, &["-O1", "-g"]);
-    assert_left_alone(find(&report, "global", "line"), "refused", "other code may index");
+    assert_left_alone(
+        find(&report, "global", "line"),
+        "refused",
+        "other code may index",
+    );
 }
 
 #[test]

@@ -30,6 +30,7 @@ KEEP long on_stack(long n) { wide *p = malloc(sizeof *p); long s = USE(p); take_
 KEEP long via_slot(long n) { wide *p = malloc(sizeof *p), *q = p; long s = USE(p); take_indirectly(&q); return s; }
 KEEP long merged(long n) { wide *p = malloc(sizeof *p); long s = USE(p); if (n > 5) p = sink; return s + p->p1[3]; }
 KEEP long variable(long n) { wide *p = malloc(sizeof *p + n); long s = USE(p); free((void *)p); return s; }
+KEEP long filled(long n) { wide *p = malloc(sizeof *p); p->a = n; p->b = n; sink = p; return n; }
 KEEP long empty(long n) { sink = malloc(0); return n; }
 KEEP long indexed(long n) { wide *p = malloc(sizeof *p); long s = USE(p) + p->p1[n]; free((void *)p); return s; }
 KEEP long either(long n) {
@@ -90,6 +91,7 @@ pub fn check(report: &Value) {
         "{merged:#}"
     );
     assert_left_alone(find(report, "heap", "variable"), "refused", "unknown size");
+    assert_left_alone(find(report, "heap", "filled"), "refused", "only written");
     assert_left_alone(find(report, "heap", "empty"), "refused", "zero size");
     assert_left_alone(find(report, "heap", "indexed"), "refused", "unknown offset");
     assert_left_alone(

@@ -35,6 +35,7 @@ impl Machine<'_, '_> {
         self.registers[abi.second_result.index()] = Value::UNKNOWN;
         self.registers[abi.result.index()] = result;
         self.valid |= results(abi);
+        self.copied = 0;
     }
 
     pub(super) fn give_back(&mut self) {

@@ -1,8 +1,9 @@
 //! Loads and stores: spilled pointers, and the types of memory.
 
 use super::{MAX_SLOTS, Machine};
-use crate::arch::{Memory, Source};
+use crate::arch::{Memory, Reg, Source};
 use crate::dwarf::Shape;
+use crate::layout::follow::body::bit;
 use crate::layout::follow::observer::Access;
 use crate::layout::follow::value::{Base, Offsets, Value, View};
 
@@ -85,6 +86,37 @@ impl Machine<'_, '_> {
         } else {
             self.give_up(&value);
         }
+        if let (Some(Source::Reg(from)), 8, Base::Number, View::Untyped) =
+            (from, size, value.base, value.view)
+        {
+            self.learn_from_variable(from, offset, address);
+        }
+    }
+
+    /// Without optimisation, rustc stores a variable only for the debugger, and works on a copy.
+    fn learn_from_variable(&mut self, register: Reg, offset: i64, address: u64) {
+        let variable = self
+            .locals
+            .at(offset, address)
+            .filter(|(_, local)| !local.object.is_array);
+        let Some(pointee) = variable.and_then(|(_, local)| local.object.shape?.pointee()) else {
+            self.copies[register.index()] = offset;
+            self.copied |= bit(register);
+            return;
+        };
+        let (value, copy) = (
+            Value::pointing_to(Some(pointee)),
+            self.copies[register.index()],
+        );
+        let place = self.slots_in(copy, 8);
+        if self.copied & bit(register) != 0
+            && copy < 0
+            && place.is_empty()
+            && self.slots.len() < MAX_SLOTS
+        {
+            self.slots.insert(place.start, (copy, value));
+        }
+        self.registers[register.index()].view = value.view;
     }
 
     /// The spilled pointer that a load brings back whole. Any other that it copies is lost.

@@ -36,6 +36,9 @@ pub(super) struct Machine<'m, 'p> {
     heap_types: FxHashMap<u32, RecordId>,
     /// What this block has stored since its last call that may be arguments of the next.
     outgoing: Vec<(i64, Value)>,
+    /// For each register in `copied`, the slot that this block stored its untyped value in.
+    copies: [i64; Reg::COUNT],
+    copied: u64,
 }
 
 impl<'m, 'p> Machine<'m, 'p> {
@@ -58,6 +61,8 @@ impl<'m, 'p> Machine<'m, 'p> {
             valid: 0,
             heap_types: FxHashMap::default(),
             outgoing: Vec::new(),
+            copies: [0; Reg::COUNT],
+            copied: 0,
         }
     }
 
@@ -71,7 +76,7 @@ impl<'m, 'p> Machine<'m, 'p> {
 
     pub fn run(&mut self, block: &Block) {
         let mut hints = self.hints.of(block).iter().peekable();
-        self.valid = block.live;
+        (self.valid, self.copied) = (block.live, 0);
         self.outgoing.clear();
         for position in block.ops.clone() {
             while let Some(hint) = hints.next_if(|hint| hint.op as usize == position) {
@@ -154,6 +159,7 @@ impl<'m, 'p> Machine<'m, 'p> {
         }
         self.registers[to.index()] = value;
         self.valid |= bit(to);
+        self.copied &= !bit(to);
     }
 
     #[inline]
