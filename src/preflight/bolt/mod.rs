@@ -1,6 +1,7 @@
 //! A model of how llvm-bolt 22 sees a file when it processes every function.
 
 mod edits;
+mod entries;
 mod exceptions;
 mod families;
 mod listing;
@@ -8,6 +9,7 @@ mod naming;
 mod tables;
 
 pub(crate) use edits::SymbolEdits;
+pub(super) use entries::is_seen_address;
 pub(super) use exceptions::Reading;
 pub(super) use families::Failure;
 pub(super) use listing::Listing;
@@ -64,7 +66,7 @@ impl<'c> Bolt<'c> {
                 if has_relocations {
                     Vec::new()
                 } else {
-                    multi_entry(program)
+                    entries::entered_midway(program)
                 }
             },
         );
@@ -207,7 +209,7 @@ impl<'c> Bolt<'c> {
         let is_indirect = |flow| matches!(flow, Flow::JumpIndirect | Flow::JumpSlot);
         if records
             .iter()
-            .any(|it| it.flow == Flow::Address && is_label(it.target))
+            .any(|it| is_seen_address(self.program, id, it) && is_label(it.target))
         {
             return false;
         } else if !records.iter().any(|it| is_indirect(it.flow)) {
@@ -234,31 +236,4 @@ impl<'c> Bolt<'c> {
             && block.dispatches(table)
             && (table.entry_size == 8 || is_recognised())
     }
-}
-
-fn multi_entry(program: &Program<'_>) -> Vec<FunctionId> {
-    let functions = &program.functions;
-    let entered_by = |found: &mut Vec<FunctionId>, source: FunctionId| {
-        for record in program.scan_of(source).records.iter() {
-            let may_enter = match record.flow {
-                Flow::Call | Flow::Jump | Flow::Branch => {
-                    !functions[source].contains(record.target)
-                }
-                flow => flow == Flow::Address,
-            };
-            if may_enter
-                && let Some(target) = functions.containing(record.target)
-                && functions[target].address != record.target
-                && !program.scanner.has_data(record.target..record.target + 1)
-            {
-                found.push(target);
-            }
-        }
-    };
-    let sources = (0..functions.len()).into_par_iter().map(FunctionId::new);
-    let found = sources.fold(Vec::new, |mut found, source| {
-        entered_by(&mut found, source);
-        found
-    });
-    distinct(found.flatten_iter().collect::<Vec<_>>())
 }

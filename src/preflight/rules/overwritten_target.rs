@@ -1,15 +1,17 @@
-//! Without relocations, llvm-bolt rewrites a function where it is. A table entry or landing pad
+//! Without relocations, llvm-bolt rewrites a function where it is. A table entry, pad or label
 //! that it does not know of then points at other code, or at code that it dropped as dead.
 
+use crate::arch::Flow;
+use crate::elf::Architecture;
 use crate::functions::FunctionId;
-use crate::preflight::bolt::Bolt;
+use crate::preflight::bolt::{Bolt, is_seen_address};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 use crate::sorted::distinct;
 
 static RULE: Rule = Rule {
     code: "overwritten-target",
     outcome: Outcome::Breaks,
-    headline: "a jump table entry or landing pad will point into code that has been rewritten",
+    headline: "a jump table entry, landing pad or label will point into code that has been rewritten",
     cause: "without relocations, llvm-bolt rewrites a function in place, and it does not see this way in",
     help: "skip both ends, or link with `-Wl,--emit-relocs` and keep the symbols",
 };
@@ -30,7 +32,44 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let entries = read.lost(bolt).map(|(_, target, id)| (target, id));
         check(bolt, source, "a table entry", entries)
     }));
+    problems.extend(hidden_entries(bolt));
     problems
+}
+
+/// AArch64 code that only an `adrp` and `add` lead to, as in the C library's `_start`.
+fn hidden_entries(bolt: &Bolt<'_>) -> Vec<Problem> {
+    let (program, context) = (bolt.program, bolt.context);
+    if bolt.architecture() != Architecture::AArch64 {
+        return Vec::new();
+    }
+    let taken = bolt.find_in_functions(|id| {
+        let records = program.scan_of(id).records;
+        let hidden = records
+            .iter()
+            .filter(|it| it.flow == Flow::Address && !is_seen_address(program, id, it));
+        let places = hidden.filter_map(|it| {
+            let owner = program.functions.containing(it.target)?;
+            let is_inside = program.functions[owner].address != it.target
+                && !program.scanner.has_data(it.target..it.target + 1);
+            is_inside.then(|| (context.relations.leader(owner), it.target, owner))
+        });
+        Some(Vec::from_iter(places)).filter(|places| !places.is_empty())
+    });
+    let taken = distinct(taken.concat());
+    let check_family = |places: &[(FunctionId, u64, FunctionId)]| {
+        let cfg = context.cfg(places[0].0);
+        let apart = places.iter().filter(|place| !cfg.is_reachable(place.1));
+        check(
+            bolt,
+            places[0].0,
+            "a label",
+            apart.map(|place| (place.1, place.2)),
+        )
+    };
+    taken
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter_map(check_family)
+        .collect()
 }
 
 fn check(

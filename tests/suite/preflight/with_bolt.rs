@@ -150,13 +150,19 @@ fn the_rules_that_need_other_toolchains_agree_with_bolt() {
         Run::of(Command::new(tool).arg(flag).arg(binary.path())).success();
         binary
     });
+    let stripped = compile_with(
+        "aarch64-linux-gnu-gcc",
+        &[("main.c", "int main(void) {}")],
+        &["-no-pie", "-s"],
+    );
     for (binary, code, flags, expected) in [
         (
-            versioned,
-            "duplicate-global",
-            &[][..],
+            stripped,
+            "overwritten-target",
+            &["--run"][..],
             "refuses exits works",
         ),
+        (versioned, "duplicate-global", &[], "refuses exits works"),
         (adr, "unrelaxable-adr", &["--run"], "aborts exits works"),
         (
             static_program,
