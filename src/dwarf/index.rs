@@ -3,10 +3,10 @@
 //! Every unit repeats the types that it uses, so a record is only fingerprinted here. One copy
 //! of each is read in full later.
 
-use gimli::{DwTag, constants as dw};
+use gimli::constants as dw;
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
-use super::units::{Die, DieRef, Extent, Units, Value};
+use super::units::{Die, DieRef, Extent, Units, Value, is_record};
 
 /// A namespace, record or function, as a part of qualified names.
 pub(super) struct Name<'a> {
@@ -69,13 +69,6 @@ struct Enclosing {
     record: Option<usize>,
 }
 
-pub(super) fn is_record(tag: DwTag) -> bool {
-    matches!(
-        tag,
-        dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type
-    )
-}
-
 impl<'a> UnitIndex<'a> {
     pub fn of(units: &Units<'a>, unit: u32) -> Self {
         let mut index = Self::default();
@@ -84,6 +77,7 @@ impl<'a> UnitIndex<'a> {
         if !index.variables.is_sorted_by_key(function) {
             index.variables.sort_by_key(function);
         }
+        index.variables.shrink_to_fit();
         index
     }
 

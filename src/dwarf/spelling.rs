@@ -2,10 +2,9 @@
 
 use gimli::constants as dw;
 
-use super::index::is_record;
 use super::records::{Member, MemberKind, RecordKind, Records};
 use super::types::Types;
-use super::units::DieRef;
+use super::units::{DieRef, is_record};
 use crate::names::printable;
 
 /// How many entries one declaration may read; function types could otherwise multiply without end.

@@ -3,9 +3,9 @@
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
-use super::index::{UnitIndex, is_record};
+use super::index::UnitIndex;
 use super::records::{RecordId, Shape};
-use super::units::{Die, DieRef, Units};
+use super::units::{Die, DieRef, Units, is_record};
 
 /// A longer chain of typedefs, qualifiers and pointers is taken for a cycle.
 pub(super) const MAX_CHAIN: usize = 64;

@@ -45,6 +45,7 @@ pub(super) struct Die<'a> {
     pub is_vector: bool,
     pub is_complex: bool,
     pub is_rust: bool,
+    /// Read only for a record.
     pub file: Option<u64>,
     /// A variable's location, or a function's frame base.
     pub location: Option<Value<'a>>,
@@ -187,10 +188,12 @@ impl<'a> Units<'a> {
         let specifications = abbreviation.attributes();
         let mut unread = 0;
         for (position, &specification) in specifications.iter().enumerate() {
-            if is_ignored(specification.name()) {
+            if is_ignored(specification.name(), abbreviation.tag()) {
                 continue;
             }
-            entries.skip_attributes(&specifications[unread..position])?;
+            if unread < position {
+                entries.skip_attributes(&specifications[unread..position])?;
+            }
             unread = position + 1;
             let attribute = entries.read_attribute_inline(specification)?;
             let raw = attribute.raw_value();
@@ -229,7 +232,9 @@ impl<'a> Units<'a> {
                 _ => {}
             }
         }
-        entries.skip_attributes(&specifications[unread..])?;
+        if unread < specifications.len() {
+            entries.skip_attributes(&specifications[unread..])?;
+        }
         Ok(die)
     }
 
@@ -274,7 +279,10 @@ impl<'a> Units<'a> {
 }
 
 /// The commonest attributes that nothing here needs. Skipping is faster than reading.
-fn is_ignored(name: gimli::DwAt) -> bool {
+fn is_ignored(name: gimli::DwAt, tag: DwTag) -> bool {
+    if name == dw::DW_AT_decl_file {
+        return !is_record(tag);
+    }
     matches!(
         name,
         dw::DW_AT_decl_line
@@ -287,5 +295,12 @@ fn is_ignored(name: gimli::DwAt) -> bool {
             | dw::DW_AT_GNU_entry_view
             | dw::DW_AT_GNU_locviews
             | dw::DW_AT_linkage_name
+    )
+}
+
+pub(super) fn is_record(tag: DwTag) -> bool {
+    matches!(
+        tag,
+        dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type
     )
 }

@@ -92,11 +92,17 @@ impl Demands {
             own.sort_unstable_by(|a: &Demand, b| b.cmp(a));
             own.dedup_by_key(|demand| (demand.region, demand.bin, demand.bytes));
             demands.append(&mut own);
-            for near in &usage.links {
-                let [a, b] = near.ends.map(|touch| &covered[touch as usize]);
-                if !a.is_empty() && !b.is_empty() {
-                    link(a.start, b.start, near.weight);
-                }
+            for (touch, near) in usage
+                .touches
+                .iter()
+                .zip(&covered)
+                .filter(|(_, near)| !near.is_empty())
+            {
+                usage.links_of(touch, |earlier, weight| {
+                    if !covered[earlier].is_empty() {
+                        link(covered[earlier].start, near.start, weight);
+                    }
+                });
             }
         }
         let top = bins.iter().map(|bin| bin.weight).max().unwrap_or(0);

@@ -31,6 +31,10 @@ pub(super) struct Touch {
     /// The loop that it is in.
     pub region: u32,
     pub weight: u64,
+    /// The position of the touch before it on the hottest path, if that one is near.
+    pub previous: u32,
+    /// How many accesses lie between the two, plus one; `Usage::WINDOW` if none is near.
+    pub distance: u8,
 }
 
 impl Touch {
@@ -39,18 +43,10 @@ impl Touch {
     }
 }
 
-/// Two touches, by position, that run close together.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Link {
-    pub ends: [u32; 2],
-    pub weight: u64,
-}
-
 #[derive(Debug, Clone)]
 pub(super) struct Usage {
     pub target: Target,
     pub touches: Vec<Touch>,
-    pub links: Vec<Link>,
     /// Whether code that was not followed may reach the object.
     pub escapes: bool,
     pub has_unknown_offset: bool,
@@ -69,22 +65,38 @@ pub(super) struct Site {
 
 impl Usage {
     /// Touches this many accesses apart are not linked; each access nearer adds one to a link.
-    pub const WINDOW: u32 = 16;
+    pub const WINDOW: u8 = 16;
 
-    /// A frame without bounds is no one object, and a graph of it would mean nothing.
-    pub fn needs_links(&self) -> bool {
-        self.target != Target::Frame || !self.escapes
+    /// Calls `link` with the position and the weight of each earlier touch that runs close to this one.
+    pub fn links_of(&self, touch: &Touch, mut link: impl FnMut(usize, u64)) {
+        // A frame without bounds is no one object, and a graph of it would mean nothing.
+        if touch.weight == 0 || self.target == Target::Frame && self.escapes {
+            return;
+        }
+        let (mut position, mut distance) = (touch.previous as usize, touch.distance);
+        while distance < Self::WINDOW {
+            let before = &self.touches[position];
+            if before.offset != touch.offset {
+                let nearness = u64::from(Self::WINDOW - distance);
+                link(
+                    position,
+                    touch.weight.min(before.weight).saturating_mul(nearness),
+                );
+            } else if before.weight >= touch.weight {
+                // What came before is linked to this offset already.
+                break;
+            }
+            (position, distance) = (before.previous as usize, distance + before.distance);
+        }
     }
 
     pub fn of(target: Target) -> Self {
-        let (touches, links, site) = Default::default();
         Self {
             target,
-            touches,
-            links,
+            touches: Vec::new(),
             escapes: false,
             has_unknown_offset: false,
-            site,
+            site: Site::default(),
         }
     }
 }

@@ -36,7 +36,7 @@ use machine::Machine;
 /// What each family does. Globals that some family lets go are marked in `program`.
 pub(super) fn observe(program: &mut Program<'_>, profile: Option<&Profile>) -> Vec<Observations> {
     let (context, shared) = (program.context, &*program);
-    let follow = |(cfg, body, variables): &mut (_, Body, Variables), leader| {
+    let follow = |(cfg, body, variables, spare): &mut (_, Body, Variables, _), leader| {
         context.rebuild_cfg(cfg, leader);
         let counts = profile.map(|profile| {
             let counts = profile.counts(context.function(leader));
@@ -49,12 +49,13 @@ pub(super) fn observe(program: &mut Program<'_>, profile: Option<&Profile>) -> V
         let hints = Hints::new(body, &variables.in_registers, shared.abi);
         let locals = Locals::of(body, &variables.on_stack, shared.abi);
         let mut machine = Machine::new(shared, body, &hints, &locals);
-        solver::solve(body, shared.abi, &mut machine);
+        solver::solve(body, shared.abi, &mut machine, spare);
         machine.finish()
     };
     let leaders = context.family_leaders().into_par_iter();
-    let (mut families, leaks): (Vec<_>, Vec<_>) =
-        leaders.map_init(<(Cfg<'_>, _, _)>::default, follow).unzip();
+    let (mut families, leaks): (Vec<_>, Vec<_>) = leaders
+        .map_init(<(Cfg<'_>, _, _, _)>::default, follow)
+        .unzip();
 
     let each = families.iter().zip(&leaks);
     let irregular: FxHashSet<u64> = each

@@ -175,7 +175,6 @@ impl<'o, 'p> Observer<'o, 'p> {
                 Target::Type(_) | Target::Global(_) => {}
             }
         }
-        self.trail.link(&mut self.found.usages);
         self.found.casts.sort_unstable();
         self.found.casts.dedup();
         self.found
@@ -226,12 +225,14 @@ impl<'o, 'p> Observer<'o, 'p> {
         let usage = &mut self.found.usages[position as usize];
         let offset = (0..=FRAME_BIAS).contains(&offset).then_some(offset as u32);
         usage.has_unknown_offset |= offsets.is_unknown || offset.is_none() || access.size == 0;
-        self.trail.add(position, usage.touches.len() as u32);
+        let (previous, distance) = self.trail.add(position, usage.touches.len() as u32);
         usage.touches.push(Touch {
             offset: offset.unwrap_or(0),
             size: access.size.max(1),
             is_write: access.is_write,
             region: self.region,
+            previous,
+            distance,
             weight: offsets.share_of(self.weight),
         });
     }

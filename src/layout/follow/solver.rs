@@ -14,10 +14,28 @@ use crate::arch::{Abi, Op, Reg};
 
 /// What holds where a block starts.
 #[derive(Clone, Default)]
-struct State {
+pub(super) struct State {
     /// One value for each live register.
     registers: Vec<Value>,
     slots: Slots,
+}
+
+impl State {
+    fn recycled(
+        spare: &mut Vec<Self>,
+        block: &Block,
+        value: impl Fn(usize) -> Value,
+        slots: &[(i64, Value)],
+    ) -> Self {
+        let mut state = spare.pop().unwrap_or_default();
+        state.registers.clear();
+        state
+            .registers
+            .reserve_exact(block.live.count_ones() as usize);
+        state.registers.extend(registers(block.live).map(value));
+        slots.clone_into(&mut state.slots);
+        state
+    }
 }
 
 struct Solver<'s, 'm, 'p> {
@@ -26,13 +44,13 @@ struct Solver<'s, 'm, 'p> {
     machine: &'s mut Machine<'m, 'p>,
     /// By rank.
     states: Vec<Option<State>>,
-    /// Those of finished blocks, kept for their memory.
-    spare: Vec<State>,
+    spare: &'s mut Vec<State>,
     /// Whether the machine holds the state of the next block, which then needs none of its own.
     is_continued: bool,
 }
 
-pub(super) fn solve(body: &Body, abi: &Abi, machine: &mut Machine<'_, '_>) {
+/// `spare` holds the states of finished blocks, for the sake of their memory.
+pub(super) fn solve(body: &Body, abi: &Abi, machine: &mut Machine<'_, '_>, spare: &mut Vec<State>) {
     let touches_memory = |&index: &u32| {
         let mut ops = body.ops[body.block(index).ops.clone()].iter();
         ops.any(|lowered| matches!(lowered.op, Op::Load { .. } | Op::Store { .. } | Op::Call(_)))
@@ -47,11 +65,11 @@ pub(super) fn solve(body: &Body, abi: &Abi, machine: &mut Machine<'_, '_>) {
         abi,
         machine,
         states,
-        spare: Vec::new(),
+        spare,
         is_continued: false,
     };
     for block in body.blocks.iter().filter(|block| block.is_entry) {
-        solver.states[block.rank as usize] = Some(initial(block, abi));
+        solver.states[block.rank as usize] = Some(initial(block, abi, solver.spare));
     }
     let mut done = 0;
     for stretch in &body.cyclic {
@@ -125,7 +143,8 @@ impl<'s> Solver<'s, '_, '_> {
     fn run(&mut self, rank: u32) -> &'s Block {
         let block = self.body.block(self.body.order[rank as usize]);
         if !std::mem::take(&mut self.is_continued) {
-            let state = self.states[rank as usize].get_or_insert_with(|| initial(block, self.abi));
+            let state = self.states[rank as usize]
+                .get_or_insert_with(|| initial(block, self.abi, self.spare));
             for (register, value) in registers(block.live).zip(&state.registers) {
                 self.machine.registers[register] = *value;
             }
@@ -144,13 +163,7 @@ impl<'s> Solver<'s, '_, '_> {
             ..
         } = self.machine;
         let Some(state) = &mut self.states[target.rank as usize] else {
-            let mut state = self.spare.pop().unwrap_or_default();
-            state.registers.clear();
-            state.registers.reserve(target.live.count_ones() as usize);
-            state
-                .registers
-                .extend(registers(target.live).map(|register| values[register]));
-            state.slots.clone_from(slots);
+            let state = State::recycled(self.spare, target, |register| values[register], slots);
             self.states[target.rank as usize] = Some(state);
             return true;
         };
@@ -196,7 +209,7 @@ impl<'s> Solver<'s, '_, '_> {
     }
 }
 
-fn initial(block: &Block, abi: &Abi) -> State {
+fn initial(block: &Block, abi: &Abi, spare: &mut Vec<State>) -> State {
     let value = |register: usize| match Reg(register as u8) {
         _ if !block.is_entry => Value::UNKNOWN,
         stack if stack == abi.stack_pointer => Value::at(Base::Frame, abi.entry_stack_offset),
@@ -206,8 +219,5 @@ fn initial(block: &Block, abi: &Abi) -> State {
             ..Value::UNKNOWN
         },
     };
-    State {
-        registers: registers(block.live).map(value).collect(),
-        slots: Slots::new(),
-    }
+    State::recycled(spare, block, value, &[])
 }

@@ -1,9 +1,9 @@
-//! Links the touches of an allocation that run close together.
+//! Finds, for each touch of an allocation, the one that ran shortly before it.
 //!
 //! Each block continues the path of its hottest predecessor, so the paths form a tree.
 
 use super::body::{Block, Body};
-use crate::layout::usage::{Link, Usage};
+use crate::layout::usage::Usage;
 
 /// A touch on some path.
 #[derive(Clone, Copy)]
@@ -53,46 +53,28 @@ impl Trail {
         self.steps.len()
     }
 
-    /// Notes a touch, by its position and that of its usage.
-    pub fn add(&mut self, usage: u32, touch: u32) {
+    /// Notes a touch, by its position and that of its usage. Gives the usage's touch before it
+    /// and the distance to that, as `Touch` has them.
+    pub fn add(&mut self, usage: u32, touch: u32) -> (u32, u8) {
+        let last = |position: Position| Some(self.steps[position.last? as usize]);
+        let distance = |step: &Step| self.now.time - step.before.time;
+        let previous = std::iter::successors(last(self.now), |step| last(step.before))
+            .take_while(|step| distance(step) < Usage::WINDOW.into())
+            .find(|step| step.usage == usage)
+            .map_or((0, Usage::WINDOW), |step| {
+                (step.touch, distance(&step) as u8)
+            });
         self.steps.push(Step {
             usage,
             touch,
             before: self.now,
         });
         self.now.last = Some(self.steps.len() as u32 - 1);
+        previous
     }
 
     /// Ends an access, which may have made several touches or none.
     pub fn tick(&mut self) {
         self.now.time += 1;
-    }
-
-    pub fn link(&self, usages: &mut [Usage]) {
-        let previous = |step: &Step| Some(&self.steps[step.before.last? as usize]);
-        for step in &self.steps {
-            let usage = &mut usages[step.usage as usize];
-            let touch = usage.touches[step.touch as usize];
-            if touch.weight == 0 || !usage.needs_links() {
-                continue;
-            }
-            let distance = |other: &Step| step.before.time - other.before.time;
-            let near = std::iter::successors(previous(step), |&other| previous(other))
-                .take_while(|other| distance(other) < Usage::WINDOW);
-            for other in near.filter(|other| other.usage == step.usage) {
-                let before = usage.touches[other.touch as usize];
-                if before.offset != touch.offset {
-                    let nearness = u64::from(Usage::WINDOW - distance(other));
-                    let weight = touch.weight.min(before.weight).saturating_mul(nearness);
-                    usage.links.push(Link {
-                        ends: [other.touch, step.touch],
-                        weight,
-                    });
-                } else if before.weight >= touch.weight {
-                    // What came before is linked to this offset already.
-                    break;
-                }
-            }
-        }
     }
 }
