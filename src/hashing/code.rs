@@ -91,6 +91,16 @@ impl<'c> Code<'c> {
         self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
     }
 
+    /// For each block of the graph, its position in `blocks`.
+    pub fn positions(&self) -> Vec<Option<u32>> {
+        let mut positions = vec![None; self.cfg.blocks().len()];
+        self.blocks
+            .iter()
+            .zip(0..)
+            .for_each(|(id, position)| positions[id.index()] = Some(position));
+        positions
+    }
+
     /// The instructions of a block, less its nops.
     pub fn instructions(
         &self,

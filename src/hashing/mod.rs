@@ -4,21 +4,19 @@
 //! Stored profiles hold them, so their values never change.
 
 mod code;
+mod levels;
 mod names;
 mod referents;
 
 pub(crate) use code::{Code, Meaning};
+pub(crate) use levels::{add_looser, add_neighbour};
 pub(crate) use names::source_name;
 pub use names::stable_name;
 pub(crate) use referents::{Referent, Referents};
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::arch::Flow;
-use crate::cfg::{BlockId, EdgeKind};
 use crate::context::BinaryContext;
-use crate::elf::Architecture;
 use crate::functions::FunctionId;
 
 /// The hashes of one block. Nops and addresses enter none of them.
@@ -91,109 +89,21 @@ impl<'c> Hasher<'c> {
     pub fn hash(&self, functions: &[FunctionId]) -> Vec<FunctionHashes> {
         let hash = |code: &mut Code<'c>, &function: &FunctionId| {
             code.load(&self.referents, function);
-            self.hash_loaded(code, function)
+            let (hash, mut blocks) = self.strict_hashes(code);
+            levels::add_looser(code, &mut blocks);
+            levels::add_neighbours(code, &mut blocks);
+            FunctionHashes {
+                function,
+                hash,
+                blocks,
+            }
         };
         functions.par_iter().map_init(Code::default, hash).collect()
     }
 
-    pub(crate) fn hash_loaded(&self, code: &Code<'_>, function: FunctionId) -> FunctionHashes {
-        let mut scratch = Scratch::default();
-        let architecture = self.referents.context.architecture();
-        let mut blocks: Vec<_> = code
-            .blocks
-            .iter()
-            .map(|&id| scratch.block(code, id, architecture))
-            .collect();
-        // Blocks of nops come and go with alignment, so each takes the number of the next.
-        let mut places = vec![None; code.cfg.blocks().len()];
-        let mut number = 0u32;
-        for (position, &id) in code.blocks.iter().enumerate() {
-            places[id.index()] = Some((position, number));
-            number += u32::from(code.instructions(id).len() > 0);
-        }
-        let whole = &mut scratch.strict;
-        whole.clear();
-        for (from, &id) in code.blocks.iter().enumerate() {
-            if code.instructions(id).len() > 0 {
-                whole.extend(blocks[from].strict.to_le_bytes());
-            }
-            for edge in code.cfg.successors(id) {
-                let Some((to, number)) = places[edge.to.index()] else {
-                    continue;
-                };
-                blocks[from].successors = add_neighbour(blocks[from].successors, blocks[to].loose);
-                blocks[to].predecessors =
-                    add_neighbour(blocks[to].predecessors, blocks[from].loose);
-                if edge.kind != EdgeKind::FallThrough {
-                    whole.extend(number.to_le_bytes());
-                }
-            }
-        }
-        FunctionHashes {
-            function,
-            hash: xxh3_64(whole),
-            blocks,
-        }
-    }
-}
-
-/// Adds a neighbour's loose hash to the hash of the others. The order does not matter.
-pub(crate) fn add_neighbour(others: u64, loose: u64) -> u64 {
-    others.wrapping_add(loose)
-}
-
-#[derive(Default)]
-struct Scratch {
-    strict: Vec<u8>,
-    opcodes: Vec<[u8; 8]>,
-    mnemonics: Vec<u64>,
-    callees: Vec<u64>,
-}
-
-impl Scratch {
-    fn block(&mut self, code: &Code<'_>, id: BlockId, architecture: Architecture) -> BlockHashes {
-        self.strict.clear();
-        self.opcodes.clear();
-        for (instruction, meaning) in code.instructions(id) {
-            // An x86 jump is encoded by how far it goes.
-            if architecture == Architecture::X86_64
-                && matches!(instruction.flow, Some(Flow::Branch | Flow::Jump))
-            {
-                self.strict.extend(meaning.mnemonic.to_le_bytes());
-            } else {
-                self.strict
-                    .extend_from_slice(&instruction.encoding[..instruction.size.into()]);
-            }
-            if meaning.names != 0 {
-                self.strict.extend(meaning.names.to_le_bytes());
-                self.callees.extend(meaning.calls.then_some(meaning.names));
-            }
-            self.opcodes.push(meaning.mnemonic.to_le_bytes());
-            if instruction.flow != Some(Flow::Jump) || meaning.calls {
-                self.mnemonics.push(meaning.mnemonic);
-            }
-        }
-        let (strict, opcode) = (xxh3_64(&self.strict), xxh3_64(self.opcodes.as_flattened()));
-        self.mnemonics.sort_unstable();
-        self.mnemonics.dedup();
-        self.callees.sort_unstable();
-        let mut drain = |values: &mut Vec<u64>| {
-            self.opcodes.clear();
-            self.opcodes.extend(values.drain(..).map(u64::to_le_bytes));
-            xxh3_64(self.opcodes.as_flattened())
-        };
-        let call = if self.callees.is_empty() {
-            0
-        } else {
-            drain(&mut self.callees)
-        };
-        BlockHashes {
-            address: code.cfg[id].address,
-            strict,
-            opcode,
-            call,
-            loose: drain(&mut self.mnemonics),
-            ..BlockHashes::default()
-        }
+    /// The function's hash, and its blocks with only their strict hashes.
+    pub(crate) fn strict_hashes(&self, code: &Code<'_>) -> (u64, Vec<BlockHashes>) {
+        let blocks = levels::strict(code, self.referents.context.architecture());
+        (levels::function(code, &blocks), blocks)
     }
 }

@@ -1,11 +1,14 @@
 //! Lays the records of a profile on one family's graph.
 
+use rustc_hash::FxHashMap;
+
 use super::fdata::Event;
 use super::{FamilyCounts, Transfer, Transfers, counted_edges, entry_blocks, repair};
 use crate::arch::{Flow, Record};
 use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
 use crate::context::BinaryContext;
 use crate::functions::FunctionId;
+use crate::sorted::distinct;
 
 /// BOLT's blocks are not quite ours, so one of its edges may cross this many of them.
 const LONGEST_ROUTE: usize = 4;
@@ -74,6 +77,7 @@ pub(super) fn count(
         cfg,
         has_block_sources: profile.has_block_sources,
         is_entry: entry_blocks(context, cfg),
+        tables: FxHashMap::default(),
         counts: FamilyCounts {
             blocks: zeros.clone(),
             entered: zeros,
@@ -110,7 +114,7 @@ fn add(sum: &mut u64, count: u64) {
 }
 
 /// Sorts, and adds up the counts of equal records.
-fn merge<A: Ord + Copy, B: Ord + Copy>(records: &mut Vec<(A, B, u64)>) {
+pub(crate) fn merge<A: Ord + Copy, B: Ord + Copy>(records: &mut Vec<(A, B, u64)>) {
     records.sort_unstable();
     records.dedup_by(|later, first| {
         let is_same = (later.0, later.1) == (first.0, first.1);
@@ -150,6 +154,8 @@ struct Counter<'a> {
     cfg: &'a Cfg<'a>,
     has_block_sources: bool,
     is_entry: Vec<bool>,
+    /// The sorted targets of the indirect jumps met so far, which may be many.
+    tables: FxHashMap<BlockId, Vec<BlockId>>,
     /// Until the end, `blocks` holds only what the profile says outright: samples, or a total.
     counts: FamilyCounts,
 }
@@ -263,7 +269,9 @@ impl Counter<'_> {
 
     /// The call that a record means, given that its source may be only the start of the block.
     fn call_site(&self, block: BlockId, from: u64, to: Option<u64>) -> Option<u64> {
-        if !self.has_block_sources {
+        if !self.has_block_sources
+            || from != self.cfg[block].address && transfer_at(self.context, from).is_some()
+        {
             return Some(from);
         }
         let calls = || {
@@ -271,9 +279,7 @@ impl Counter<'_> {
                 *at >= from && (record.flow.is_call() || record.flow.ends_block())
             })
         };
-        let exact = calls().find(|(at, record)| {
-            Some(record.target) == to || *at == from && from != self.cfg[block].address
-        });
+        let exact = calls().find(|(_, record)| Some(record.target) == to);
         let indirect = || {
             calls().find(|(_, record)| {
                 matches!(
@@ -294,11 +300,23 @@ impl Counter<'_> {
         for step in 0..LONGEST_ROUTE {
             let edges = || counted_edges(self.cfg, source);
             let chooses = step > 0 && edges().nth(1).is_some();
-            if !chooses && edges().any(|edge| edge.to == target) {
+            let is_table = self.cfg[source].exit == Exit::Indirect;
+            let leads_there = if is_table {
+                let targets = self
+                    .tables
+                    .entry(source)
+                    .or_insert_with(|| distinct(edges().map(|edge| edge.to)));
+                targets.binary_search(&target).is_ok()
+            } else {
+                edges().any(|edge| edge.to == target)
+            };
+            if !chooses && leads_there {
                 self.counts.edges.push((source, target, count));
                 return Some(());
             }
-            let Some(next) = edges().find(|edge| !chooses && edge.kind == EdgeKind::FallThrough)
+            let Some(next) = edges()
+                .take_while(|_| !chooses && !is_table)
+                .find(|edge| edge.kind == EdgeKind::FallThrough)
             else {
                 break;
             };

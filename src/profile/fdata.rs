@@ -160,9 +160,15 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self, what: &str, radix: u32) -> Result<u64, String> {
         let field = self.field();
-        let number = str::from_utf8(field)
-            .ok()
-            .and_then(|digits| u64::from_str_radix(digits, radix).ok());
+        let append = |number: u64, &digit: &u8| {
+            number
+                .checked_mul(radix.into())?
+                .checked_add(char::from(digit).to_digit(radix)?.into())
+        };
+        let number = field
+            .iter()
+            .try_fold(0, append)
+            .filter(|_| !field.is_empty());
         number.ok_or_else(|| unexpected(what, field))
     }
 }

@@ -14,6 +14,7 @@ use crate::cfg::{BlockId, Cfg, Edge, EdgeKind};
 use crate::context::BinaryContext;
 use crate::functions::FunctionId;
 use crate::names::printable;
+pub(crate) use family::merge;
 use fdata::Event;
 use names::BoltNames;
 
@@ -223,7 +224,7 @@ fn read_fdata(
             {
                 Ok(None)
             }
-            _ if memchr::memmem::find(&fdata.names[name as usize], b"PLT").is_some() => Ok(None),
+            _ if names::is_stub(&fdata.names[name as usize]) => Ok(None),
             _ => Err(name),
         },
     };
@@ -256,17 +257,20 @@ pub(crate) fn counted_edges(cfg: &Cfg<'_>, block: BlockId) -> impl Iterator<Item
 /// For each block, whether calls or exceptions enter it: a function's start, or a landing pad.
 pub(crate) fn entry_blocks(context: &BinaryContext<'_>, cfg: &Cfg<'_>) -> Vec<bool> {
     let mut is_entry = vec![true; cfg.blocks().len()];
-    let edges = || cfg.block_ids().flat_map(|block| cfg.successors(block));
-    edges().for_each(|edge| is_entry[edge.to.index()] = false);
-    let called = edges()
-        .filter(|edge| matches!(edge.kind, EdgeKind::Pad | EdgeKind::LocalCall))
-        .map(|edge| edge.to);
+    let mut called = Vec::new();
+    for block in cfg.block_ids() {
+        cfg.successors(block).for_each(|edge| match edge.kind {
+            EdgeKind::Pad | EdgeKind::LocalCall => called.push(edge.to),
+            _ => is_entry[edge.to.index()] = false,
+        });
+    }
     let starts = cfg
         .members()
         .iter()
         .filter(|member| !context.function(member.id).kind().is_fragment());
+    called.extend(starts.filter_map(|member| cfg.block_at(member.address)));
     called
-        .chain(starts.filter_map(|member| cfg.block_at(member.address)))
+        .into_iter()
         .for_each(|block| is_entry[block.index()] = true);
     is_entry
 }

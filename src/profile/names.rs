@@ -12,6 +12,11 @@ use crate::names::FunctionKind;
 /// BOLT's name for a function that only an FDE declares; its address follows.
 const UNNAMED: &str = "__BOLT_FDE_FUNCat";
 
+/// Whether BOLT made the name up for a linker's stub, or for a section of them.
+pub(super) fn is_stub(name: &[u8]) -> bool {
+    name.ends_with(b"@PLT") || name.starts_with(b"__BOLT_PSEUDO_")
+}
+
 pub(crate) struct BoltNames<'c> {
     context: &'c BinaryContext<'c>,
     /// The addresses of the local symbols of each name, and of each name and file, in order.

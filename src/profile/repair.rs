@@ -8,7 +8,7 @@ use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
 /// The cost of departing from a recorded count, where flow on an unrecorded edge costs 1.
 const RECORDED: u32 = 1000;
 /// As BOLT does, so that a share of one sample is not rounded away.
-const SAMPLE_SCALE: f64 = 1000.0;
+pub(super) const SAMPLE_SCALE: f64 = 1000.0;
 
 /// Fills in what branch records lack. `counts.blocks` holds the totals that the profile states.
 ///

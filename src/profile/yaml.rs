@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::fdata::Event;
-use super::names::BoltNames;
+use super::names::{BoltNames, is_stub};
+use super::repair::SAMPLE_SCALE;
 use super::{ProfileError, Transfer, Transfers, counted_edges};
 use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
 use crate::context::BinaryContext;
@@ -40,6 +41,8 @@ struct Function {
 #[derive(Deserialize)]
 struct Block {
     bid: u32,
+    #[serde(default)]
+    insns: u32,
     hash: u64,
     #[serde(default)]
     exec: u64,
@@ -134,6 +137,7 @@ pub(super) fn read(
                 cfg: &cfg,
                 function: context.function(id),
                 addresses: &addresses,
+                events: &document.header.profile_events,
             };
             reader
                 .read(
@@ -143,7 +147,7 @@ pub(super) fn read(
                 )
                 .is_some()
         });
-        if !fits && !function.name.contains("PLT") {
+        if !fits && !is_stub(function.name.as_bytes()) {
             transfers.list.truncate(first);
             let edges = function
                 .blocks
@@ -168,6 +172,7 @@ struct Reader<'a> {
     function: crate::Function<'a>,
     /// By BOLT's number for the function.
     addresses: &'a FxHashMap<u32, u64>,
+    events: &'a str,
 }
 
 impl Reader<'_> {
@@ -181,10 +186,14 @@ impl Reader<'_> {
         }
         let mut add = |from, to, count| transfers.list.push(Transfer { from, to, count });
         if transfers.event != Event::Branches {
-            function
-                .blocks
-                .iter()
-                .for_each(|block| add(None, Some(listed[&block.bid]), block.events));
+            for block in &function.blocks {
+                let address = listed[&block.bid];
+                add(
+                    None,
+                    Some(address),
+                    self.samples(block, self.cfg.block_containing(address)?),
+                );
+            }
             return Some(());
         }
         // BOLT counts jumps back to the start as executions of the function.
@@ -229,6 +238,22 @@ impl Reader<'_> {
             }
         }
         Some(())
+    }
+
+    /// BOLT scales a block's samples, and for some events divides them by its chances to draw one.
+    fn samples(&self, block: &Block, id: BlockId) -> u64 {
+        let chances = if self.events.contains("cycles") || self.events.contains("instructions") {
+            block.insns as usize
+        } else if self.events.contains("branches") {
+            1 + self
+                .cfg
+                .records(id)
+                .filter(|(_, record)| record.flow.is_call())
+                .count()
+        } else {
+            1
+        };
+        (block.events as f64 * chances.max(1) as f64 / SAMPLE_SCALE).ceil() as u64
     }
 
     /// Of the addresses with the block's 16 bits of offset, the first from `previous` on that starts a block.

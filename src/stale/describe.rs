@@ -1,35 +1,32 @@
 //! Builds the model of a binary: a summary of every function, and a body where one is wanted.
 
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::features::{self, Kind};
-use super::indirect::{held_callees, methods};
-use super::model::{Block, Body, Call, Edge, End, Function, FunctionIndex, SKETCH_SIZE};
-use crate::arch::Flow;
-use crate::cfg::{BlockId, EdgeKind, Exit};
+use super::body::{self, Addresses};
+use super::features;
+use super::indirect::methods;
+use super::lists::Lists;
+use super::model::{Body, Function, FunctionIndex, SKETCH_SIZE};
 use crate::context::BinaryContext;
 use crate::functions::FunctionId;
-use crate::hashing::{BlockHashes, Code, Hasher, stable_name};
-use crate::profile::{FamilyCounts, Profile, counted_edges, entry_blocks};
-use crate::sorted::{distinct, run_of};
-
-/// Where the parts of a [`Body`] are in the binary.
-#[derive(Default)]
-pub struct Addresses {
-    /// Each block's start and last instruction; `None` for the block of a conditional tail call.
-    pub blocks: Vec<Option<(u64, u64)>>,
-    /// Whether BOLT has each edge. It has none that runs off the end of a fragment.
-    pub is_written: Vec<bool>,
-    /// Each call's instruction, and its target unless that is in a register.
-    pub calls: Vec<(u64, Option<u64>)>,
-}
+use crate::hashing::{BlockHashes, Code, Hasher, add_looser, source_name, stable_name};
+use crate::profile::{FamilyCounts, Profile};
+use crate::sorted::distinct;
 
 pub struct Describer<'c> {
     pub context: &'c BinaryContext<'c>,
-    hasher: Hasher<'c>,
+    pub hasher: Hasher<'c>,
     /// By [`FunctionIndex`].
     pub mains: Vec<FunctionId>,
+}
+
+/// What a function's summary leaves behind for its body. The buffers serve the next function too.
+#[derive(Default)]
+struct Decoded<'c> {
+    code: Code<'c>,
+    hashes: Vec<BlockHashes>,
+    features: Lists,
 }
 
 impl<'c> Describer<'c> {
@@ -42,40 +39,68 @@ impl<'c> Describer<'c> {
         }
     }
 
-    fn index_of(&self, id: FunctionId) -> Option<FunctionIndex> {
+    pub fn index_of(&self, id: FunctionId) -> Option<FunctionIndex> {
         self.mains
             .binary_search(&id)
             .ok()
             .map(|index| index as FunctionIndex)
     }
 
-    /// Every function; with a body if it has counts in `profile`.
-    pub fn functions(&self, profile: Option<&Profile>) -> Vec<Function> {
-        let describe = |code: &mut Code<'c>, &main: &FunctionId| {
-            code.load(&self.hasher.referents, main);
-            let hashes = self.hasher.hash_loaded(code, main);
-            let counts = profile.and_then(|profile| profile.counts(self.context.function(main)));
-            let body = counts.map(|counts| self.body_of(code, &hashes.blocks, Some(counts)).0);
+    /// Every function, with a body if it has counts in `profile`.
+    pub fn profiled(&self, profile: &Profile) -> Vec<Function> {
+        let describe = |decoded: &mut Decoded<'c>, &main: &FunctionId| {
+            let function = self.summary(decoded, main);
+            let counts = profile.counts(self.context.function(main));
             Function {
-                hash: hashes.hash,
-                body,
-                ..self.summary(code, main)
+                body: counts.map(|_| self.body_of(decoded, counts).0),
+                ..function
             }
         };
         self.mains
             .par_iter()
-            .map_init(Code::default, describe)
+            .map_init(Decoded::default, describe)
             .collect()
+    }
+
+    /// Every function. One that is named like an `old` one that ran will most likely be wanted
+    /// whole, so its body is built while it is decoded.
+    pub fn unprofiled(&self, old: &[Function]) -> (Vec<Function>, Vec<Option<(Body, Addresses)>>) {
+        let ran = old
+            .iter()
+            .filter(|function| function.body.is_some() && !function.name.is_empty());
+        let names: FxHashSet<_> = ran
+            .map(|function| source_name(&function.stable_name))
+            .collect();
+        let describe = |decoded: &mut Decoded<'c>, &main: &FunctionId| {
+            let function = self.summary(decoded, main);
+            let body = names
+                .contains(source_name(&function.stable_name))
+                .then(|| self.body_of(decoded, None));
+            (function, body)
+        };
+        self.mains
+            .par_iter()
+            .map_init(Decoded::default, describe)
+            .unzip()
     }
 
     /// A function's body, without counts.
     pub fn body(&self, function: FunctionIndex) -> (Body, Addresses) {
-        let (mut code, main) = (Code::default(), self.mains[function as usize]);
-        code.load(&self.hasher.referents, main);
-        self.body_of(&code, &self.hasher.hash_loaded(&code, main).blocks, None)
+        let mut decoded = Decoded::default();
+        self.summary(&mut decoded, self.mains[function as usize]);
+        self.body_of(&mut decoded, None)
     }
 
-    fn summary(&self, code: &Code<'_>, main: FunctionId) -> Function {
+    fn summary(&self, decoded: &mut Decoded<'c>, main: FunctionId) -> Function {
+        let (
+            program,
+            Decoded {
+                code,
+                hashes,
+                features,
+            },
+        ) = (&self.context.program, decoded);
+        code.load(&self.hasher.referents, main);
         let name = String::from_utf8_lossy(&self.context.function(main).name().unwrap_or_default())
             .into_owned();
         let mut function = Function {
@@ -83,252 +108,62 @@ impl<'c> Describer<'c> {
             name,
             ..Function::default()
         };
-        let (mut features, mut seen) = (Vec::new(), FxHashSet::default());
-        for (instruction, meaning) in code
-            .blocks
-            .iter()
-            .flat_map(|&block| code.instructions(block))
-        {
-            let string = features::string(&self.context.program.image, instruction, meaning);
-            features::add_features(instruction, meaning, string, &mut features);
-            function.strings.extend(string);
-            let table = instruction
-                .constant_reference
-                .or(instruction.reference)
-                .filter(|_| meaning.names == 0 && instruction.flow.is_none());
-            let referenced = meaning.function.into_iter().chain(
-                table
-                    .into_iter()
-                    .flat_map(|table| methods(&self.context.program, table)),
-            );
+        (function.hash, *hashes) = self.hasher.strict_hashes(code);
+
+        let mut seen = FxHashSet::default();
+        let mut refer = |id| {
             function.references.extend(
-                referenced
+                Some(id)
                     .filter(|&id| id != main && seen.insert(id))
-                    .filter_map(|id| self.index_of(id)),
-            );
-            function.instructions += 1;
-            for feature in features.drain(..) {
-                let (least, value) = (
-                    &mut function.sketch[feature as usize % SKETCH_SIZE],
-                    ((feature >> 16) as u16).max(1),
-                );
-                *least = if *least == 0 {
-                    value
-                } else {
-                    value.min(*least)
-                };
-            }
+                    .and_then(|id| self.index_of(id)),
+            )
+        };
+        features.clear();
+        for &block in &code.blocks {
+            features.push_with(|features| {
+                for (instruction, meaning) in code.instructions(block) {
+                    features::add_features(instruction, meaning, features);
+                    meaning.function.into_iter().for_each(&mut refer);
+                    let Some(data) = features::nameless_data(instruction, meaning) else {
+                        continue;
+                    };
+                    match features::string(&program.image, data) {
+                        Some(string) => {
+                            features.push(string);
+                            function.strings.push(string);
+                        }
+                        None => methods(program, data).for_each(&mut refer),
+                    }
+                }
+            });
+            function.instructions += code.instructions(block).len() as u32;
         }
         function.strings = distinct(function.strings);
+        function.sketch = sketch(features.all());
         function
     }
 
     fn body_of(
         &self,
-        code: &Code<'_>,
-        hashes: &[BlockHashes],
+        decoded: &mut Decoded<'c>,
         counts: Option<&FamilyCounts>,
     ) -> (Body, Addresses) {
-        let mut positions = vec![None; code.cfg.blocks().len()];
-        code.blocks
-            .iter()
-            .zip(0..)
-            .for_each(|(id, position)| positions[id.index()] = Some(position));
-        let mut builder = Builder {
-            describer: self,
-            code,
+        add_looser(&decoded.code, &mut decoded.hashes);
+        body::build(
+            self,
+            &decoded.code,
+            &decoded.hashes,
+            &decoded.features,
             counts,
-            positions,
-            held: held_callees(&self.hasher.referents, code),
-            body: Body::default(),
-            addresses: Addresses::default(),
-            branches_out: Vec::new(),
-        };
-        let is_entry = entry_blocks(self.context, &code.cfg);
-        for (position, (&id, hashes)) in code.blocks.iter().zip(hashes).enumerate() {
-            builder.add_block(id, hashes, position == 0 || is_entry[id.index()]);
-        }
-        builder.finish()
+        )
     }
 }
 
-struct Builder<'a> {
-    describer: &'a Describer<'a>,
-    code: &'a Code<'a>,
-    counts: Option<&'a FamilyCounts>,
-    /// Each block's position in the body.
-    positions: Vec<Option<u32>>,
-    held: FxHashMap<u64, FunctionId>,
-    body: Body,
-    addresses: Addresses,
-    /// Conditional tail calls. Each gets a block after the real ones, so that a branch has two edges.
-    branches_out: Vec<(Call, (u64, Option<u64>))>,
-}
-
-impl Builder<'_> {
-    fn add_block(&mut self, id: BlockId, hashes: &BlockHashes, is_entry: bool) {
-        let (code, from) = (self.code, self.body.blocks.len() as u32);
-        let &BlockHashes {
-            strict,
-            opcode,
-            call,
-            loose,
-            ..
-        } = hashes;
-        let entered = is_entry.then(|| self.counts.map_or(0, |counts| counts.entered[id.index()]));
-        let mut block = Block {
-            strict,
-            opcode,
-            call,
-            loose,
-            entered,
-            ..Block::default()
-        };
-        let first_edge = self.body.edges.len();
-        let has_edges = counted_edges(&code.cfg, id).next().is_some();
-        for (instruction, meaning) in code.instructions(id) {
-            let string =
-                features::string(&self.describer.context.program.image, instruction, meaning);
-            features::add_features(instruction, meaning, string, &mut block.features);
-            if meaning.calls || instruction.flow == Some(Flow::JumpIndirect) && !has_edges {
-                let is_direct = matches!(
-                    instruction.flow,
-                    Some(Flow::Call | Flow::Jump | Flow::Branch)
-                );
-                let named = meaning
-                    .function
-                    .filter(|_| instruction.flow != Some(Flow::CallIndirect));
-                let callee = named.or_else(|| self.held.get(&instruction.address).copied());
-                let target = callee
-                    .map(|id| self.describer.context.function(id).address())
-                    .or(instruction.reference.filter(|_| is_direct));
-                let call = self.call(
-                    from,
-                    instruction.address,
-                    callee,
-                    !instruction.flow.is_some_and(Flow::is_call),
-                );
-                if instruction.flow == Some(Flow::Branch) {
-                    let to = (code.blocks.len() + self.branches_out.len()) as u32;
-                    self.body.edges.push(Edge {
-                        from,
-                        to,
-                        count: call.count,
-                    });
-                    self.addresses.is_written.push(false);
-                    self.branches_out
-                        .push((Call { block: to, ..call }, (instruction.address, target)));
-                } else {
-                    self.body.calls.push(call);
-                    self.addresses.calls.push((instruction.address, target));
-                }
-            }
-        }
-        self.add_edges(id, from);
-        block.end = match code.cfg[id].exit {
-            Exit::Indirect if has_edges => End::Switch,
-            Exit::Return | Exit::Jump | Exit::Indirect if !has_edges => End::Return,
-            _ => End::Plain,
-        };
-        if let Some((condition, end, test)) = features::branch(code.instructions(id))
-            .filter(|_| self.body.edges.len() == first_edge + 2)
-        {
-            (block.end, block.test) = (end, test);
-            block.features.push(test);
-            if !condition.taken_first {
-                self.body.edges.swap(first_edge, first_edge + 1);
-                self.addresses.is_written.swap(first_edge, first_edge + 1);
-            }
-        }
-        self.body.blocks.push(block);
-        self.addresses
-            .blocks
-            .push(Some((code.cfg[id].address, code.cfg.last_instruction(id))));
+fn sketch(features: &[u32]) -> [u16; SKETCH_SIZE] {
+    let mut least = [u16::MAX; SKETCH_SIZE];
+    for &feature in features {
+        let bucket = &mut least[feature as usize % SKETCH_SIZE];
+        *bucket = (*bucket).min((feature >> 16) as u16);
     }
-
-    fn add_edges(&mut self, id: BlockId, from: u32) {
-        let cfg = &self.code.cfg;
-        let mut last = None;
-        for edge in counted_edges(cfg, id).filter(|edge| last.replace(edge.to) != Some(edge.to)) {
-            let Some(to) = self.positions[edge.to.index()] else {
-                continue;
-            };
-            self.body.edges.push(Edge {
-                from,
-                to,
-                count: self.counts.map_or(0, |counts| counts.edge(id, edge.to)),
-            });
-            self.addresses.is_written.push(
-                edge.kind != EdgeKind::FallThrough || cfg[id].function == cfg[edge.to].function,
-            );
-        }
-    }
-
-    fn call(&self, block: u32, site: u64, callee: Option<FunctionId>, tail: bool) -> Call {
-        let records = self
-            .counts
-            .map_or(&[][..], |counts| run_of(&counts.calls, |call| call.0, site));
-        let callee = callee.and_then(|id| self.describer.index_of(id));
-        let target = |&(_, to, count): &(u64, Option<u64>, u64)| {
-            Some((
-                self.describer
-                    .index_of(self.describer.context.program.functions.starting_at(to?)?)?,
-                count,
-            ))
-        };
-        let targets = records
-            .iter()
-            .filter(|_| callee.is_none())
-            .filter_map(target)
-            .collect();
-        Call {
-            block,
-            callee,
-            tail,
-            count: records
-                .iter()
-                .fold(0, |sum, record| sum.saturating_add(record.2)),
-            targets,
-        }
-    }
-
-    fn finish(mut self) -> (Body, Addresses) {
-        for (call, addresses) in self.branches_out {
-            self.body.blocks.push(Block {
-                end: End::Return,
-                ..Block::default()
-            });
-            self.addresses.blocks.push(None);
-            self.body.calls.push(call);
-            self.addresses.calls.push(addresses);
-        }
-        // The arms of a switch often look alike, but for the case that leads to them.
-        let mut is_labelled = vec![false; self.body.blocks.len()];
-        for table in self
-            .describer
-            .context
-            .tables_of(self.code.cfg.members()[0].id)
-        {
-            for (case, &target) in (0..).zip(&table.targets) {
-                let Some(position) = self
-                    .code
-                    .cfg
-                    .block_at(target)
-                    .and_then(|id| self.positions[id.index()])
-                else {
-                    continue;
-                };
-                if !std::mem::replace(&mut is_labelled[position as usize], true) {
-                    self.body.blocks[position as usize]
-                        .features
-                        .push(features::feature(Kind::Case, &[case]));
-                }
-            }
-        }
-        self.body
-            .blocks
-            .iter_mut()
-            .for_each(|block| block.features.sort_unstable());
-        (self.body, self.addresses)
-    }
+    least.map(|value| value.wrapping_add(1))
 }

@@ -1,6 +1,5 @@
 //! Writes the new build's counts as the branch records that BOLT takes for a fresh profile.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use rustc_hash::FxHashMap;
@@ -8,16 +7,17 @@ use rustc_hash::FxHashMap;
 use super::Builds;
 use super::transfer::Flow;
 use crate::profile::fdata::write_record;
+use crate::profile::merge;
 use crate::profile::names::BoltNames;
 
 /// Counts by source and target address. No source means code outside the profile.
-type Records = BTreeMap<(Option<u64>, u64), u64>;
+type Records = Vec<(Option<u64>, u64, u64)>;
 
 pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> io::Result<Vec<u8>> {
     let context = builds.describer.context;
     let (names, mut spelt) = (BoltNames::new(context), FxHashMap::default());
     let mut text = Vec::new();
-    for ((from, to), count) in records(builds, flows) {
+    for (from, to, count) in records(builds, flows) {
         let places = [from, Some(to)].map(|address| {
             let function = context.function_containing(address?)?;
             spelt
@@ -83,10 +83,10 @@ fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
             .into_iter()
             .map(|(entry, count)| (None, entry, count)),
     );
-    let mut records = Records::new();
-    for (from, to, count) in list.into_iter().filter(|record| record.2 >= 0.5) {
-        let total = records.entry((from, to)).or_default();
-        *total = total.saturating_add(count.round() as u64);
-    }
+    let whole = list.into_iter().filter(|record| record.2 >= 0.5);
+    let mut records = whole
+        .map(|(from, to, count)| (from, to, count.round() as u64))
+        .collect();
+    merge(&mut records);
     records
 }

@@ -24,13 +24,9 @@ pub enum Kind {
     Case,
 }
 
-pub fn feature(kind: Kind, values: &[u64]) -> u32 {
-    let mut bytes = [[0; 8]; 4];
-    bytes
-        .iter_mut()
-        .zip(values)
-        .for_each(|(bytes, value)| *bytes = value.to_le_bytes());
-    xxh3_64_with_seed(bytes[..values.len()].as_flattened(), kind as u64) as u32
+#[inline(always)]
+pub fn feature<const N: usize>(kind: Kind, values: [u64; N]) -> u32 {
+    xxh3_64_with_seed(values.map(u64::to_le_bytes).as_flattened(), kind as u64) as u32
 }
 
 /// An instruction in a spelling that its equivalents share.
@@ -73,19 +69,13 @@ fn operation(instruction: &Instruction, meaning: &Meaning) -> Operation {
 }
 
 /// Appends the features of one instruction. Those of a call depend on the pairing, and come later.
-pub fn add_features(
-    instruction: &Instruction,
-    meaning: &Meaning,
-    string: Option<u32>,
-    out: &mut Vec<u32>,
-) {
+pub fn add_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
     if let Some(condition) = Condition::of(instruction) {
-        return out.push(feature(Kind::Test, &[condition.class]));
+        return out.push(feature(Kind::Test, [condition.class]));
     } else if meaning.calls || instruction.flow == Some(Flow::Jump) {
-        return out.extend((meaning.names != 0).then(|| feature(Kind::Name, &[meaning.names])));
+        return out.extend((meaning.names != 0).then(|| feature(Kind::Name, [meaning.names])));
     }
-    out.extend(string);
-    out.extend((meaning.names != 0).then(|| feature(Kind::Name, &[meaning.names])));
+    out.extend((meaning.names != 0).then(|| feature(Kind::Name, [meaning.names])));
     let Operation {
         name,
         constant,
@@ -95,30 +85,32 @@ pub fn add_features(
     if !is_move || constant.is_some() || field.is_some() {
         out.push(feature(
             Kind::Operation,
-            &[
+            [
                 name,
                 u64::from(constant.is_some()),
                 u64::from(is_move && field.is_some()),
             ],
         ));
     }
-    out.extend(field.map(|field| feature(Kind::Field, &[field as u64])));
-    out.extend(constant.map(|constant| feature(Kind::Constant, &[name, constant as u64])));
+    out.extend(field.map(|field| feature(Kind::Field, [field as u64])));
+    out.extend(constant.map(|constant| feature(Kind::Constant, [name, constant as u64])));
     out.extend(
         constant
             .zip(field)
-            .map(|(constant, field)| feature(Kind::Exact, &[name, constant as u64, field as u64])),
+            .map(|(constant, field)| feature(Kind::Exact, [name, constant as u64, field as u64])),
     );
 }
 
-/// A hash of the text that an instruction points to, if it is text.
-pub fn string(image: &Image<'_>, instruction: &Instruction, meaning: &Meaning) -> Option<u32> {
-    let address = instruction
-        .constant_reference
-        .or(instruction.reference)
-        .filter(|_| {
-            meaning.names == 0 && instruction.flow.is_none() && instruction.mnemonic != "adrp"
-        })?;
+/// The address of the constant that an instruction points to, if that has no name.
+pub fn nameless_data(instruction: &Instruction, meaning: &Meaning) -> Option<u64> {
+    let address = instruction.constant_reference.or(instruction.reference);
+    address.filter(|_| {
+        meaning.names == 0 && instruction.flow.is_none() && instruction.mnemonic != "adrp"
+    })
+}
+
+/// A hash of the text at an address, if it is text.
+pub fn string(image: &Image<'_>, address: u64) -> Option<u32> {
     let bytes = image.bytes(address, STRING_PREFIX as u64);
     let length = bytes
         .iter()
@@ -190,7 +182,7 @@ pub fn branch<'a>(
     };
     let hash = feature(
         Kind::Test,
-        &[
+        [
             condition.class,
             test.map_or(0, |test| test.name),
             constant.unwrap_or(i64::MIN) as u64,

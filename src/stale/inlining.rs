@@ -18,7 +18,7 @@ use super::model::{Body, End, FunctionIndex};
 /// How many calls deep grafts may nest.
 const ROUNDS: usize = 6;
 /// How many blocks a side may grow by, beyond twice the other side's size.
-const SPARE_BLOCKS: usize = 300;
+const SPARE_BLOCKS: usize = 150;
 /// How much of a graft must be found. A function that is in both builds has counts of its own to lose.
 const FOUND_OF_PAIRED: f32 = 0.22;
 const FOUND_OF_UNPAIRED: f32 = 0.1;
@@ -93,14 +93,8 @@ fn expand<'a>(builds: &'a Builds, old: Instance<'a>, new: Instance<'a>) -> [Vec<
                     .counted_body(site.callee)
                     .is_some_and(|body| body.entries() > 0.0)
         });
-        let come = new.sites(|site| {
-            !predecessor(site.callee).is_some_and(|f| old_callees.contains(&f))
-                && builds
-                    .new_body(site.callee)
-                    .blocks
-                    .iter()
-                    .any(|block| block.end == End::Return)
-        });
+        let come =
+            new.sites(|site| !predecessor(site.callee).is_some_and(|f| old_callees.contains(&f)));
         // A function that one build lacks may hold the very calls that the other side misses.
         let mut vanished = gone.clone();
         vanished.retain(|site| successor(site.callee).is_none());
@@ -207,7 +201,8 @@ impl<'a> Tree<'a> {
             let Some(body) = body_of(site.callee) else {
                 continue;
             };
-            if self.blocks + body.blocks.len() <= 2 * other_blocks + SPARE_BLOCKS {
+            let fits = self.blocks + body.blocks.len() <= 2 * other_blocks + SPARE_BLOCKS;
+            if fits && body.blocks.iter().any(|block| block.end == End::Return) {
                 let share = (site.count / body.entries().max(1.0)).min(1.0);
                 self.push(Instance {
                     function: site.callee,

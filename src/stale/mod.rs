@@ -17,6 +17,7 @@
 //! ```
 
 mod blocks;
+mod body;
 mod describe;
 mod emit;
 mod features;
@@ -24,6 +25,7 @@ mod graph;
 mod indirect;
 mod infer;
 mod inlining;
+mod lists;
 mod model;
 mod pairing;
 mod predict;
@@ -40,7 +42,8 @@ use std::sync::OnceLock;
 
 use crate::context::BinaryContext;
 use crate::profile::Profile;
-use describe::{Addresses, Describer};
+use body::Addresses;
+use describe::Describer;
 use model::{Body, Function, FunctionIndex};
 use pairing::Pairing;
 
@@ -96,7 +99,7 @@ impl ProfiledBuild {
     pub fn new(context: &BinaryContext<'_>, profile: &Profile) -> Self {
         Self {
             architecture: context.architecture().to_string(),
-            functions: Describer::new(context).functions(Some(profile)),
+            functions: Describer::new(context).profiled(profile),
         }
     }
 
@@ -113,12 +116,16 @@ impl ProfiledBuild {
             });
         }
         let describer = Describer::new(new);
-        let new = describer.functions(None);
+        let (new, bodies) = describer.unprofiled(&self.functions);
         let builds = Builds {
             old: &self.functions,
             new: &new,
             pairing: Pairing::new(&self.functions, &new),
-            bodies: new.iter().map(|_| OnceLock::new()).collect(),
+            bodies: bodies
+                .into_iter()
+                .map(|body| body.map(OnceLock::from).unwrap_or_default())
+                .collect(),
+            was_called: called_functions(&self.functions),
             describer,
         };
         let (flows, summary) = program::carry(&builds, on_progress);
@@ -136,6 +143,8 @@ struct Builds<'a> {
     old: &'a [Function],
     new: &'a [Function],
     pairing: Pairing,
+    /// For each old function, whether a block that calls it ran.
+    was_called: Vec<bool>,
     describer: Describer<'a>,
     /// Most of a large program never runs, so a new function's body is built when it is first wanted.
     bodies: Vec<OnceLock<(Body, Addresses)>>,
@@ -150,6 +159,13 @@ impl Builds<'_> {
             .filter(|body| !body.is_opaque())
     }
 
+    /// Of a new function whose predecessor has no counts, whether that was called all the same.
+    /// BOLT's instrumentation is silent on the functions that it cannot rewrite.
+    fn ran_unseen(&self, new: FunctionIndex) -> Option<bool> {
+        let old = self.pairing.old_of[new as usize]? as usize;
+        self.old[old].body.is_none().then_some(self.was_called[old])
+    }
+
     fn new_body(&self, function: FunctionIndex) -> &Body {
         &self.described(function).0
     }
@@ -157,6 +173,20 @@ impl Builds<'_> {
     fn described(&self, function: FunctionIndex) -> &(Body, Addresses) {
         self.bodies[function as usize].get_or_init(|| self.describer.body(function))
     }
+}
+
+fn called_functions(functions: &[Function]) -> Vec<bool> {
+    let mut is_called = vec![false; functions.len()];
+    for body in functions.iter().flat_map(|function| &function.body) {
+        let counts = body.block_counts();
+        let made = body
+            .calls
+            .iter()
+            .filter(|call| counts[call.block as usize] > 0.0);
+        made.filter_map(|call| call.callee)
+            .for_each(|callee| is_called[callee as usize] = true);
+    }
+    is_called
 }
 
 /// At most `width` items of a sorted list, from around the place of `value`.

@@ -74,6 +74,8 @@ struct Shape<'a> {
     blocks: &'a [Block],
     /// Whether a return can be reached from each block.
     returns: Vec<bool>,
+    /// A hash of each block's features and callees.
+    contents: Vec<u64>,
 }
 
 impl<'a> Shape<'a> {
@@ -94,17 +96,22 @@ impl<'a> Shape<'a> {
         Self {
             blocks: &body.blocks,
             returns,
+            contents: body
+                .blocks
+                .iter()
+                .map(|block| {
+                    block
+                        .features
+                        .iter()
+                        .fold(block.call, |sum, &feature| sum.wrapping_add(feature.into()))
+                })
+                .collect(),
         }
     }
 
     fn clues(&self, from: u32, slot: usize, to: u32) -> [u64; CLUE_WEIGHTS.len()] {
         let (source, target) = (&self.blocks[from as usize], &self.blocks[to as usize]);
-        let content = |block: &Block| {
-            block
-                .features
-                .iter()
-                .fold(block.call, |sum, &feature| sum.wrapping_add(feature.into()))
-        };
+        let (from_content, to_content) = (self.contents[from as usize], self.contents[to as usize]);
         let way = u64::from(to == from + 1)
             | u64::from(to <= from) << 1
             | u64::from(source.end == End::Switch) << 2;
@@ -115,10 +122,10 @@ impl<'a> Shape<'a> {
         };
         let test = u64::from(source.test) << 8 | side;
         let parts = [
-            [content(source), content(target) ^ side],
-            [content(source), side],
-            [test, content(target)],
-            [content(target), way >> 2],
+            [from_content, to_content ^ side],
+            [from_content, side],
+            [test, to_content],
+            [to_content, way >> 2],
             [test, way],
             [target.call, way],
         ];

@@ -127,7 +127,11 @@ fn call_new_functions(
     predictor: &Predictor,
     flows: &mut [Option<Flow>],
 ) -> Vec<FunctionIndex> {
-    let has_own: Vec<bool> = flows.iter().map(Option::is_some).collect();
+    // A guess would not improve on the silence of the old profile.
+    let is_settled = |(function, flow): (FunctionIndex, &Option<Flow>)| {
+        flow.is_some() || builds.ran_unseen(function) == Some(true)
+    };
+    let has_own: Vec<bool> = (0..).zip(&*flows).map(is_settled).collect();
     // Calls that go round a cycle would grow without end.
     let mut visits = vec![0u8; flows.len()];
     let mut callers: Vec<(FunctionIndex, Flow)> = (0..)

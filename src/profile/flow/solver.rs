@@ -11,6 +11,9 @@ use std::collections::BinaryHeap;
 
 use super::Adjacency;
 
+/// How many moves a node tries at a time, so that a search need not try every case of a switch.
+const TURN: usize = 8;
+
 /// An arc without an upper bound, whose flow costs `weight` for each unit away from `target`.
 #[derive(Clone, Copy, Debug)]
 pub struct Arc {
@@ -48,6 +51,7 @@ pub fn circulate(nodes: usize, arcs: &[Arc]) -> Vec<u64> {
         touched: Vec::new(),
         frontier: BinaryHeap::new(),
         level: Vec::new(),
+        cursor: vec![0; nodes],
     };
     for source in sources {
         while solver.surplus[source as usize] > 0 {
@@ -70,7 +74,10 @@ struct Solver<'a> {
     touched: Vec<u32>,
     frontier: BinaryHeap<Reverse<(i64, u32)>>,
     /// Nodes at the distance being settled; most steps are free, and bypass the heap.
-    level: Vec<u32>,
+    /// Each comes with how many of its moves have been tried.
+    level: Vec<(u32, usize)>,
+    /// For each node, the move to try next. A search goes on where the last one stopped.
+    cursor: Vec<usize>,
 }
 
 struct Residual {
@@ -111,7 +118,7 @@ impl Solver<'_> {
     fn nearest_deficit(&mut self, source: u32) -> u32 {
         self.distance[source as usize] = 0;
         self.touched.push(source);
-        self.level.push(source);
+        self.level.push((source, 0));
         let (mut reach, mut settled) = (0, 0);
         let sink = loop {
             if settled == self.level.len() {
@@ -123,14 +130,14 @@ impl Solver<'_> {
                     continue;
                 }
                 reach = distance;
-                self.level.push(node);
+                self.level.push((node, 0));
             }
-            let node = self.level[settled];
+            let (node, tried) = self.level[settled];
             settled += 1;
             if self.surplus[node as usize] < 0 {
                 break node;
             }
-            self.relax(node, reach);
+            self.relax(node, tried, reach);
         };
         for node in self.touched.drain(..) {
             let distance = std::mem::replace(&mut self.distance[node as usize], i64::MAX);
@@ -141,8 +148,18 @@ impl Solver<'_> {
         sink
     }
 
-    fn relax(&mut self, node: u32, reach: i64) {
-        for &step in self.moves.of(node) {
+    fn relax(&mut self, node: u32, tried: usize, reach: i64) {
+        let mut moves = self.moves.of(node);
+        if moves.len() > TURN {
+            let cursor = &mut self.cursor[node as usize];
+            let length = TURN.min(moves.len() - tried).min(moves.len() - *cursor);
+            if tried + length < moves.len() {
+                self.level.push((node, tried + length));
+            }
+            let start = std::mem::replace(cursor, (*cursor + length) % moves.len());
+            moves = &moves[start..start + length];
+        }
+        for &step in moves {
             let Residual { to, cost, room, .. } = self.residual(step);
             let distance =
                 reach + cost + self.potential[node as usize] - self.potential[to as usize];
@@ -155,7 +172,7 @@ impl Solver<'_> {
             self.distance[to as usize] = distance;
             self.reached_by[to as usize] = step;
             if distance == reach {
-                self.level.push(to);
+                self.level.push((to, 0));
             } else {
                 self.frontier.push(Reverse((distance, to)));
             }

@@ -1,6 +1,6 @@
 //! Which nodes every way to a node passes. That tells the copies of inlined code apart.
 
-use super::view::Lists;
+use crate::stale::lists::Lists;
 
 /// A search for a common dominator that takes more steps settles for the entry.
 const LONGEST_SEARCH: usize = 256;

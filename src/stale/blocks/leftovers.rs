@@ -36,7 +36,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
     }
 
     let estimate = |node: u32| {
-        if matcher.old_of[node as usize].is_some() {
+        if matcher.old_of[node as usize].is_some() || matcher.is_idle[node as usize] {
             return None;
         }
         let beside = views

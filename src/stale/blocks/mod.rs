@@ -11,20 +11,23 @@ mod score;
 mod similar;
 mod view;
 
-use std::hash::Hash;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::Builds;
 use super::graph::Graph;
 use super::model::{Block, End};
-use crate::hashing::add_neighbour;
 use view::{View, Views};
 
 /// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
-const SEED_SCORE: f32 = 2.2;
-const SPREAD_SCORE: f32 = 2.4;
+const SEED_SCORE: f32 = 1.9;
+const SPREAD_SCORE: f32 = 1.9;
+/// The score at which a pair that never ran vouches for the blocks behind it.
+const IDLE_SCORE: f32 = 2.0;
+/// How sure it is that those do not run.
+const IDLE_CONFIDENCE: f32 = 0.5;
 /// How sure it is that a switch's edges stand for those to the paired blocks.
 const SWITCH_CONFIDENCE: f32 = 0.5;
 /// How much it says about two branches' edges that they make the same test, that both have a
@@ -33,7 +36,7 @@ const SAME_TEST_LEAD: f32 = 1.0;
 const ORIENTED_LEAD: f32 = 0.3;
 const ORDER_LEAD: f32 = 0.1;
 /// This weight of features counts as found, since a short callee may leave no trace when inlined.
-const DOUBT_MASS: f32 = 5.0;
+const DOUBT_MASS: f32 = 0.3;
 
 /// How sure a branch's odds are if its test changed, and if its kind did too.
 const OTHER_TEST_CONFIDENCE: f32 = 0.6;
@@ -92,7 +95,7 @@ pub struct Counterpart {
     pub old: u32,
     /// From 0 to 1. It is 0 for a lookalike that is paired elsewhere, whose count says nothing.
     pub confidence: f32,
-    /// For each outgoing edge, the old edge that it stands for.
+    /// For each outgoing edge, the old edge that it stands for. Empty if the old node never ran.
     pub edges: Vec<Option<u32>>,
     /// How sure `edges` is, from 0 to 1.
     pub edge_confidence: f32,
@@ -114,18 +117,27 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
         views: &views,
         new_of: vec![None; old.nodes.len()],
         old_of: vec![None; new.nodes.len()],
+        is_idle: vec![false; new.nodes.len()],
+        was_thrown: old.nodes[1..].iter().any(|node| node.entered > Some(0.0)),
     };
     matcher.pair(0, 0);
     for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
         matcher.pair_at(level);
     }
+    matcher.mark_idle();
     let lookalikes = similar::pair_the_rest(&mut matcher);
     let counterpart = |new: u32| {
         let (old, confidence) = match matcher.old_of[new as usize] {
+            Some(old) if matcher.is_idle[new as usize] => (old, IDLE_CONFIDENCE),
             Some(old) => (old, matcher.confidence(old, new)),
             None => (lookalikes[new as usize]?, 0.0),
         };
-        let (edges, edge_confidence) = matcher.align_edges(old, new);
+        let ran = views.old.graph.nodes[old as usize].count > 0.0;
+        let (edges, edge_confidence) = if ran {
+            matcher.align_edges(old, new)
+        } else {
+            (Vec::new(), 0.0)
+        };
         Some(Counterpart {
             old,
             confidence,
@@ -151,7 +163,9 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
             let ran = old.nodes[node as usize].count > 0.0;
             ran.then(|| matcher.new_of[node as usize].map_or(0.0, confidence))
         }),
-        found(&views.new, |node| Some(confidence(node))),
+        found(&views.new, |node| {
+            (!matcher.is_idle[node as usize]).then(|| confidence(node))
+        }),
     ];
     Matching {
         levels: old.ids().map(level).collect(),
@@ -179,11 +193,22 @@ struct Matcher<'a> {
     views: &'a Views<'a>,
     new_of: Vec<Option<u32>>,
     old_of: Vec<Option<u32>>,
+    is_idle: Vec<bool>,
+    /// Whether an exception ever entered the old graph.
+    was_thrown: bool,
 }
 
 impl Matcher<'_> {
     fn are_free(&self, old: u32, new: u32) -> bool {
         self.new_of[old as usize].is_none() && self.old_of[new as usize].is_none()
+    }
+
+    fn are_paired(&self, old: u32, new: u32) -> bool {
+        self.old_of[new as usize] == Some(old)
+    }
+
+    fn is_wanting(&self, new: u32) -> bool {
+        self.old_of[new as usize].is_none() && !self.is_idle[new as usize]
     }
 
     fn pair(&mut self, old: u32, new: u32) {
@@ -201,57 +226,84 @@ impl Matcher<'_> {
     fn pair_at(&mut self, level: Level) {
         let Views { old, new, .. } = self.views;
         let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
-        let in_context = |view: &View, node: u32| {
-            let loose = |nodes: &[u32]| {
-                nodes
-                    .iter()
-                    .filter_map(|&n| Some(view.graph.nodes[n as usize].block?.loose))
-                    .fold(0, add_neighbour)
+        let free = [(old, &self.new_of), (new, &self.old_of)].map(|(view, partners)| {
+            let nodes = view
+                .solid()
+                .filter(|&node| partners[node as usize].is_none());
+            nodes
+                .filter_map(|node| Some((hash(view, node)?, node)))
+                .collect::<Vec<_>>()
+        });
+        let in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
+            let key = |&(hash, node): &(u64, u32)| {
+                (
+                    FxBuildHasher.hash_one((hash, view.surroundings[node as usize])),
+                    node,
+                )
             };
-            Some((
-                hash(view, node)?,
-                view.neighbours().map(|lists| loose(lists.of(node))),
-            ))
-        };
+            free.iter().map(key).collect()
+        });
         // Between copies of the same code, equal registers are chance.
-        let mut seeds = singled_out(
-            old.solid().map(|n| (n, in_context(old, n))),
-            new.solid().map(|n| (n, in_context(new, n))),
-        );
+        let mut seeds = singled_out(in_context);
         seeds.retain(|&(a, b)| {
             !old.has_twin_in_context[a as usize] && !new.has_twin_in_context[b as usize]
         });
-        let alone = singled_out(
-            old.solid().map(|n| (n, hash(old, n))),
-            new.solid().map(|n| (n, hash(new, n))),
-        );
-        seeds.extend(
-            alone
-                .into_iter()
-                .filter(|&(a, b)| !old.has_twin[a as usize] && !new.has_twin[b as usize]),
-        );
+        let alone = singled_out(free).into_iter();
+        seeds
+            .extend(alone.filter(|&(a, b)| !old.has_twin[a as usize] && !new.has_twin[b as usize]));
         for (a, b) in seeds {
             if self.are_free(a, b) && self.score(a, b) >= SEED_SCORE {
                 self.pair(a, b);
             }
         }
+
         let mut pending = self.pairs();
         while let Some((a, b)) = pending.pop() {
             for (ours, theirs) in old.neighbours().into_iter().zip(new.neighbours()) {
                 let (ours, theirs) = (ours.of(a), theirs.of(b));
-                if ours.iter().all(|&n| self.new_of[n as usize].is_some()) {
+                let is_done = |nodes: &[u32], partners: &[Option<u32>]| {
+                    nodes.iter().all(|&n| partners[n as usize].is_some())
+                };
+                if is_done(ours, &self.new_of) || is_done(theirs, &self.old_of) {
                     continue;
                 }
-                for (a, b) in singled_out(
-                    ours.iter().map(|&n| (n, hash(old, n))),
-                    theirs.iter().map(|&n| (n, hash(new, n))),
-                ) {
+                let keyed = [(old, ours), (new, theirs)].map(|(view, nodes)| {
+                    nodes
+                        .iter()
+                        .filter_map(|&n| Some((hash(view, n)?, n)))
+                        .collect()
+                });
+                for (a, b) in singled_out(keyed) {
                     if self.are_free(a, b) && self.score(a, b) >= SPREAD_SCORE {
                         self.pair(a, b);
                         pending.push((a, b));
                     }
                 }
             }
+        }
+    }
+
+    /// Marks the new nodes that lie behind a pair which never ran. They are not worth pairing.
+    fn mark_idle(&mut self) {
+        let (old, new) = (&self.views.old, &self.views.new);
+        for &node in &new.dominators.order[1..] {
+            let above = new.dominators.of(node).next().unwrap_or(0);
+            let is_pad = new.graph.nodes[node as usize].entered.is_some();
+            self.is_idle[node as usize] = match self.old_of[node as usize] {
+                Some(partner) => {
+                    old.graph.nodes[partner as usize].count == 0.0
+                        && (self.is_idle[above as usize] || self.score(partner, node) >= IDLE_SCORE)
+                }
+                None if is_pad => !self.was_thrown,
+                None => {
+                    self.is_idle[above as usize]
+                        || new
+                            .previous
+                            .of(node)
+                            .iter()
+                            .all(|&from| self.is_idle[from as usize])
+                }
+            };
         }
     }
 
@@ -310,22 +362,22 @@ impl Matcher<'_> {
 }
 
 /// The pairs of nodes whose key no other node on either side has, in the order of the new ones.
-fn singled_out<K: Hash + Eq>(
-    old: impl Iterator<Item = (u32, Option<K>)>,
-    new: impl Iterator<Item = (u32, Option<K>)>,
-) -> Vec<(u32, u32)> {
-    let mut seen: FxHashMap<K, [(u32, u32); 2]> = FxHashMap::default();
-    for (side, (node, key)) in old.map(|item| (0, item)).chain(new.map(|item| (1, item))) {
-        if let Some(key) = key {
-            let (last, times) = &mut seen.entry(key).or_default()[side];
-            (*last, *times) = (node, *times + 1);
-        }
-    }
-    let mut pairs: Vec<_> = seen
-        .into_values()
-        .filter(|[old, new]| old.1 == 1 && new.1 == 1)
-        .map(|[old, new]| (old.0, new.0))
-        .collect();
+fn singled_out(mut keyed: [Vec<(u64, u32)>; 2]) -> Vec<(u32, u32)> {
+    keyed
+        .iter_mut()
+        .for_each(|nodes| nodes.sort_unstable_by_key(|node| node.0));
+    let [old, new] = keyed.each_ref().map(|nodes| {
+        nodes
+            .chunk_by(|a, b| a.0 == b.0)
+            .filter(|equal| equal.len() == 1)
+            .map(|equal| equal[0])
+    });
+    let mut old = old.peekable();
+    let partner = |(key, new)| {
+        while old.next_if(|old| old.0 < key).is_some() {}
+        Some((old.next_if(|old| old.0 == key)?.1, new))
+    };
+    let mut pairs: Vec<_> = new.filter_map(partner).collect();
     pairs.sort_unstable_by_key(|pair| pair.1);
     pairs
 }

@@ -1,10 +1,12 @@
 //! How well an old and a new block stand for each other, by what they hold and where they sit.
 
-use super::view::{Lists, View};
+use super::view::View;
 use super::{Level, Matcher};
+use crate::stale::lists::Lists;
+use crate::stale::model::End;
 
 /// Beyond this many neighbours, as at a switch, they are not compared each with each.
-pub(super) const FEW: usize = 5;
+pub(super) const FEW: usize = 4;
 
 // Parts of two blocks' likeness.
 /// That of equal blocks with no weight; it grows by half a point at `TELLING_WEIGHT`.
@@ -39,15 +41,12 @@ impl Matcher<'_> {
     }
 
     fn straying(&self, old: u32, new: u32) -> f32 {
-        let strays = |ours: &View, partners: &[Option<u32>], node, theirs: &View, other| {
-            let mut above = ours.dominators.of(node).take(DOMINATOR_STEPS);
-            let anchor = above.find_map(|dominator| partners[dominator as usize]);
-            f32::from(anchor.is_some_and(|anchor| !theirs.dominators.dominates(anchor, other)))
-        };
         let (ours, theirs) = (&self.views.old, &self.views.new);
-        STRAY_PENALTY
-            * (strays(ours, &self.new_of, old, theirs, new)
-                + strays(theirs, &self.old_of, new, ours, old))
+        let sides = [
+            strays((ours, old), (theirs, new), &self.new_of),
+            strays((theirs, new), (ours, old), &self.old_of),
+        ];
+        STRAY_PENALTY * (f32::from(sides[0]) + f32::from(sides[1]))
     }
 
     pub(super) fn confidence(&self, old: u32, new: u32) -> f32 {
@@ -78,7 +77,7 @@ impl Matcher<'_> {
         share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT)) + hashes + end
     }
 
-    pub(super) fn support(&self, old: u32, new: u32) -> f32 {
+    fn support(&self, old: u32, new: u32) -> f32 {
         let directions = self
             .views
             .old
@@ -94,11 +93,15 @@ impl Matcher<'_> {
         match (ours, theirs) {
             ([], []) => BOTH_END_LINK,
             ([], _) | (_, []) => 0.0,
+            (&[a, b], &[x, y]) if self.are_paired(a, x) && self.are_paired(b, y) => 1.0,
             (&[a, b], &[x, y]) => {
                 (self.link(a, x) + self.link(b, y)).max(self.link(a, y) + self.link(b, x)) / 2.0
             }
             _ if ours.len().max(theirs.len()) <= FEW => {
                 let best = |&new: &u32| {
+                    if ours.iter().any(|&old| self.are_paired(old, new)) {
+                        return 1.0;
+                    }
                     ours.iter()
                         .map(|&old| self.link(old, new))
                         .fold(f32::MIN, f32::max)
@@ -118,7 +121,7 @@ impl Matcher<'_> {
 
     /// How well two nodes stand for each other, given the pairs so far.
     fn link(&self, old: u32, new: u32) -> f32 {
-        if self.old_of[new as usize] == Some(old) {
+        if self.are_paired(old, new) {
             return 1.0;
         }
         let share = self.views.overlap(old, new).1;
@@ -143,4 +146,45 @@ impl Matcher<'_> {
         self.link(old, new)
             + LOOKAHEAD * self.agreement(self.views.old.next.of(old), self.views.new.next.of(new))
     }
+}
+
+/// Whether `other` lies outside the region that stands for the one `node` is in: that of the nearest
+/// pair above it, and the same side of that pair's branch.
+fn strays(
+    (ours, node): (&View, u32),
+    (theirs, other): (&View, u32),
+    partners: &[Option<u32>],
+) -> bool {
+    let mut below = node;
+    for above in ours.dominators.of(node).take(DOMINATOR_STEPS) {
+        let Some(anchor) = partners[above as usize] else {
+            below = above;
+            continue;
+        };
+        let test = |view: &View, node: u32| {
+            Some(
+                view.graph.nodes[node as usize]
+                    .block
+                    .filter(|block| block.end == End::Oriented)?
+                    .test,
+            )
+        };
+        let crosses = match (ours.next.of(above), theirs.next.of(anchor)) {
+            (&[a, b], &[x, y])
+                if a != b
+                    && x != y
+                    && test(ours, above).is_some_and(|it| test(theirs, anchor) == Some(it)) =>
+            {
+                let is_behind = |side| {
+                    side != anchor
+                        && theirs.dominators.of(side).next() == Some(anchor)
+                        && theirs.dominators.dominates(side, other)
+                };
+                below == a && is_behind(y) || below == b && is_behind(x)
+            }
+            _ => false,
+        };
+        return crosses || !theirs.dominators.dominates(anchor, other);
+    }
+    false
 }

@@ -8,25 +8,25 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashSet;
+
 use super::Matcher;
 use super::score::FEW;
-use super::view::Lists;
 use crate::profile::flow::Adjacency;
 use crate::stale::around;
+use crate::stale::lists::Lists;
 
 /// How many old blocks a new one is compared with, and how many of those with their neighbours.
-const CANDIDATES: usize = 48;
-const FINALISTS: usize = 6;
-/// The second round redoes the pairs that their neighbours have not borne out.
-const ROUNDS: usize = 2;
+const CANDIDATES: usize = 32;
+const FINALISTS: usize = 3;
+/// How much less alike than the best a finalist may be.
+const FINALIST_MARGIN: f32 = 0.4;
 
 // The least score of a pair, by how it was found.
-const GOOD_SCORE: f32 = 1.8;
+const OBVIOUS_SCORE: f32 = 1.9;
 const FINALIST_SCORE: f32 = 1.2;
 const NEIGHBOUR_SCORE: f32 = 1.0;
 const LOOKALIKE_SCORE: f32 = 1.1;
-/// A pair with less support is made again in the next round.
-const SETTLED_SUPPORT: f32 = 1.2;
 /// A candidate must beat the next best by this much to be taken out of turn.
 const CLEAR_LEAD: f32 = 0.2;
 /// Candidates rank lower if they have a good rival, or are paired already.
@@ -34,33 +34,41 @@ const RIVAL_PENALTY: f32 = 0.4;
 const TAKEN_PENALTY: f32 = 0.15;
 /// How many unpaired blocks before or after a pair are offered.
 const REACH: usize = 4;
+const CROWD: usize = 16;
+/// Among more offers than this, the unlike ones are not scored.
+const FEW_OFFERS: usize = 4;
+const LEAST_LIKENESS: f32 = 0.15;
 
 /// Returns, for each new node left unpaired, the old one that it most resembles.
 pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
-    let finalists = finalists(matcher);
+    // Searching is dear, so the obvious neighbours go first.
     let mut queue = Queue::default();
-    for _ in 0..ROUNDS {
-        release_doubtful(matcher, &finalists);
-        for (new, candidates) in (0..).zip(&finalists) {
-            let clear = best(matcher, candidates, new).filter(|best| {
-                best.score >= FINALIST_SCORE && best.score - best.rival >= CLEAR_LEAD
-            });
-            if let Some(Best { old, score, rival }) = clear {
-                queue.push(score - RIVAL_PENALTY * rival, old, new);
-            }
+    for (old, new) in matcher.pairs() {
+        queue.offer_neighbours(matcher, old, new);
+    }
+    queue.drain(matcher, OBVIOUS_SCORE);
+    matcher.mark_idle();
+    let finalists = finalists(matcher);
+    let mut waiting = Vec::new();
+    for &new in &matcher.views.new.dominators.order {
+        let best = best(matcher, &finalists[new as usize], new)
+            .filter(|best| best.score >= FINALIST_SCORE);
+        let Some(Best { old, score, rival }) = best else {
+            continue;
+        };
+        if score - rival >= CLEAR_LEAD {
+            queue.push(score - RIVAL_PENALTY * rival, old, new);
         }
-        for (old, new) in matcher.pairs() {
-            queue.offer_neighbours(matcher, old, new);
-        }
-        queue.drain(matcher);
-        for least in [GOOD_SCORE, FINALIST_SCORE] {
-            for &new in &matcher.views.new.dominators.order {
-                if let Some(best) =
-                    best(matcher, &finalists[new as usize], new).filter(|best| best.score >= least)
-                {
-                    queue.push(best.score, best.old, new);
-                    queue.drain(matcher);
-                }
+        waiting.push(new);
+    }
+    queue.drain(matcher, 0.0);
+    for least in [OBVIOUS_SCORE, FINALIST_SCORE] {
+        for &new in &waiting {
+            if let Some(best) =
+                best(matcher, &finalists[new as usize], new).filter(|best| best.score >= least)
+            {
+                queue.push(best.score, best.old, new);
+                queue.drain(matcher, 0.0);
             }
         }
     }
@@ -101,29 +109,22 @@ fn best(matcher: &Matcher, candidates: &[u32], new: u32) -> Option<Best> {
     })
 }
 
-/// Undoes the early guesses that the pairs made since have not borne out.
-fn release_doubtful(matcher: &mut Matcher, finalists: &[Vec<u32>]) {
-    let mut pairs = matcher.pairs();
-    pairs.retain(|&(old, new)| {
-        new != 0
-            && !finalists[new as usize].is_empty()
-            && matcher.support(old, new) < SETTLED_SUPPORT
-    });
-    for (old, new) in pairs {
-        matcher.new_of[old as usize] = None;
-        matcher.old_of[new as usize] = None;
-    }
-}
-
 /// For each unpaired new node, the most alike of the old nodes that share its rarest features.
 fn finalists(matcher: &Matcher) -> Vec<Vec<u32>> {
     let (old, new) = (&matcher.views.old, &matcher.views.new);
-    let (owners, features): (Vec<u32>, Vec<u32>) = old
-        .solid()
-        .flat_map(|node| old.features.of(node).iter().map(move |&f| (node, f)))
-        .unzip();
-    let index = Adjacency::new(matcher.views.weights.len(), features.iter().copied());
     let mut finalists = vec![Vec::new(); new.graph.nodes.len()];
+    if !new.solid().any(|node| matcher.is_wanting(node)) {
+        return finalists;
+    }
+    let owners: Vec<u32> = old
+        .graph
+        .ids()
+        .flat_map(|node| old.features.of(node).iter().map(move |_| node))
+        .collect();
+    let index = Adjacency::new(
+        matcher.views.weights.len(),
+        old.features.all().iter().copied(),
+    );
     // Code mostly keeps its order, so the last pair tells where to look among many lookalikes.
     let mut anchor = (0, 0);
     for node in new.solid() {
@@ -131,12 +132,15 @@ fn finalists(matcher: &Matcher) -> Vec<Vec<u32>> {
             anchor = (old, node);
             continue;
         }
+        if !matcher.is_wanting(node) {
+            continue;
+        }
         let expected = anchor.0 + (node - anchor.1);
         let position = owners.partition_point(|&owner| owner < expected) as u32;
         let mut rarest = new.features.of(node).to_vec();
         rarest.dedup();
         rarest.sort_by_key(|&feature| index.of(feature).len());
-        let mut candidates = Vec::new();
+        let mut candidates = Vec::with_capacity(2 * CANDIDATES);
         for feature in rarest {
             if candidates.len() < CANDIDATES {
                 candidates.extend(
@@ -146,6 +150,7 @@ fn finalists(matcher: &Matcher) -> Vec<Vec<u32>> {
                 );
             }
         }
+        candidates.retain(|&candidate| matcher.views.are_comparable(candidate, node));
         candidates.sort_unstable();
         candidates.dedup();
         let rank = |old: u32| {
@@ -161,25 +166,38 @@ fn finalists(matcher: &Matcher) -> Vec<Vec<u32>> {
         let mut ranked: Vec<_> = candidates.into_iter().map(|old| (rank(old), old)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         finalists[node as usize] = ranked
-            .into_iter()
+            .iter()
             .take(FINALISTS)
-            .map(|(_, old)| old)
+            .take_while(|candidate| candidate.0 >= ranked[0].0 - FINALIST_MARGIN)
+            .map(|candidate| candidate.1)
             .collect();
     }
     finalists
 }
 
-/// Candidate pairs: the best score first, then the earliest blocks.
 #[derive(Default)]
-struct Queue(BinaryHeap<(i32, Reverse<(u32, u32)>)>);
+struct Queue {
+    /// Candidate pairs: the best score first, then the earliest blocks.
+    offers: BinaryHeap<(i32, Reverse<(u32, u32)>)>,
+    /// The new nodes that were offered as one of a crowd, by direction. Once is enough: each
+    /// handler of a threaded interpreter is a neighbour of all the others.
+    crowded: [FxHashSet<u32>; 2],
+}
 
 impl Queue {
     fn push(&mut self, score: f32, old: u32, new: u32) {
-        self.0.push(((score * 1000.0) as i32, Reverse((new, old))));
+        self.offers
+            .push(((score * 1000.0) as i32, Reverse((new, old))));
     }
 
-    fn drain(&mut self, matcher: &mut Matcher) {
-        while let Some((_, Reverse((new, old)))) = self.0.pop() {
+    /// Makes the pairs that score at least this much, and those that they lead to.
+    fn drain(&mut self, matcher: &mut Matcher, least: f32) {
+        while let Some(&(_, Reverse((new, old)))) = self
+            .offers
+            .peek()
+            .filter(|best| best.0 as f32 >= least * 1000.0)
+        {
+            self.offers.pop();
             if matcher.are_free(old, new) {
                 matcher.pair(old, new);
                 self.offer_neighbours(matcher, old, new);
@@ -188,22 +206,28 @@ impl Queue {
     }
 
     fn offer_neighbours(&mut self, matcher: &Matcher, old: u32, new: u32) {
-        for (ours, theirs) in matcher
-            .views
-            .old
-            .neighbours()
-            .into_iter()
-            .zip(matcher.views.new.neighbours())
-        {
-            let theirs = free_nearby(theirs, new, &matcher.old_of);
+        let (old_lists, new_lists) = (
+            matcher.views.old.neighbours(),
+            matcher.views.new.neighbours(),
+        );
+        for (direction, (ours, theirs)) in old_lists.into_iter().zip(new_lists).enumerate() {
+            let theirs = free_nearby(theirs, new, |node| matcher.is_wanting(node));
             if theirs.is_empty() {
                 continue;
             }
-            let ours = free_nearby(ours, old, &matcher.new_of);
+            let ours = free_nearby(ours, old, |node| matcher.new_of[node as usize].is_none());
             for (position, &new) in theirs.iter().enumerate() {
+                if theirs.len() > CROWD && !self.crowded[direction].insert(new) {
+                    continue;
+                }
                 let middle = position * ours.len() / theirs.len();
                 for &old in &ours[middle.saturating_sub(2 * FEW)..ours.len().min(middle + 2 * FEW)]
                 {
+                    if matcher.likeness(old, new) < LEAST_LIKENESS
+                        && ours.len() * theirs.len() > FEW_OFFERS
+                    {
+                        continue;
+                    }
                     let score = matcher.score(old, new);
                     if score >= NEIGHBOUR_SCORE {
                         self.push(score, old, new);
@@ -215,14 +239,8 @@ impl Queue {
 }
 
 /// The unpaired neighbours of `node`, and if those are few, the unpaired nodes behind them.
-fn free_nearby(neighbours: &Lists, node: u32, partners: &[Option<u32>]) -> Vec<u32> {
-    let free = |node: u32| {
-        neighbours
-            .of(node)
-            .iter()
-            .copied()
-            .filter(|&n| partners[n as usize].is_none())
-    };
+fn free_nearby(neighbours: &Lists, node: u32, is_free: impl Fn(u32) -> bool) -> Vec<u32> {
+    let free = |node: u32| neighbours.of(node).iter().copied().filter(|&n| is_free(n));
     let mut nearby: Vec<u32> = free(node).collect();
     let mut passed = 0;
     while passed < nearby.len() && nearby.len() < REACH {

@@ -1,5 +1,6 @@
 //! The two graphs as the matcher sees them: weighted features, and neighbours past empty blocks.
 
+use std::cell::Cell;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -7,38 +8,23 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::dominators::Dominators;
 use crate::hashing::add_neighbour;
+use crate::profile::flow::Adjacency;
 use crate::stale::Builds;
 use crate::stale::graph::{Graph, Node};
+use crate::stale::lists::Lists;
 use crate::stale::model::{End, FunctionIndex};
 
-/// A list for each node.
-#[derive(Default)]
-pub struct Lists {
-    ends: Vec<u32>,
-    items: Vec<u32>,
-}
-
-impl Lists {
-    fn push(&mut self, items: impl IntoIterator<Item = u32>) -> &mut [u32] {
-        let start = self.items.len();
-        self.items.extend(items);
-        self.ends.push(self.items.len() as u32);
-        &mut self.items[start..]
-    }
-
-    pub fn of(&self, node: u32) -> &[u32] {
-        let start = node
-            .checked_sub(1)
-            .map_or(0, |before| self.ends[before as usize]);
-        &self.items[start as usize..self.ends[node as usize] as usize]
-    }
-}
+const MASS_RATIO: f32 = 2.0;
 
 pub struct View<'a> {
     pub graph: &'a Graph<'a>,
     /// Sorted indices into [`Views::weights`].
     pub features: Lists,
+    /// The weight of each node's features, and a hash of them.
     pub mass: Vec<f32>,
+    contents: Vec<u64>,
+    /// Hashes of the loose hashes of each node's successors and predecessors.
+    pub surroundings: Vec<[u64; 2]>,
     /// Where each node leads if it only passes control on, and otherwise the node itself.
     pub through: Vec<u32>,
     /// One for each outgoing edge, in their order.
@@ -58,11 +44,16 @@ pub struct Views<'a> {
     /// Features of callees that no old block names, with how often the old graph reached them:
     /// through a pointer, or never, if they did not run at all.
     pub hidden_calls: Vec<(u32, f64)>,
+    /// The weight that two nodes share, for recent pairs: most are asked for many times.
+    recent: Vec<Cell<(u64, f32)>>,
 }
 
 impl<'a> Views<'a> {
     pub fn new(builds: &Builds, old: &'a Graph, new: &'a Graph) -> Self {
-        let mut vocabulary = Vocabulary::default();
+        let mut vocabulary = Vocabulary {
+            indices: FxHashMap::with_capacity_and_hasher(2 * new.nodes.len(), FxBuildHasher),
+            uses: Vec::with_capacity(2 * new.nodes.len()),
+        };
         // A callee counts twice: as the pair it is in, and by name, in case the pairing is wrong.
         let name = |name: &str| xxh3_64(crate::hashing::source_name(name).as_bytes()) as u32;
         let old_callee = |f| {
@@ -83,10 +74,7 @@ impl<'a> Views<'a> {
                 )
             })
         });
-        let never_ran = |&f: &FunctionIndex| {
-            builds.pairing.old_of[f as usize]
-                .is_some_and(|old| builds.old[old as usize].body.is_none())
-        };
+        let never_ran = |&f: &FunctionIndex| builds.ran_unseen(f) == Some(false);
         let idle = new
             .nodes
             .iter()
@@ -110,29 +98,47 @@ impl<'a> Views<'a> {
             new: View::new(new, new_features, &weights),
             weights,
             hidden_calls,
+            recent: vec![Cell::new((u64::MAX, 0.0)); (2 * new.nodes.len()).next_power_of_two()],
         }
     }
 
     /// The weight of the features that two nodes share, and its share of all their features.
+    #[inline]
     pub fn overlap(&self, old: u32, new: u32) -> (f32, f32) {
-        let (a, b) = (self.old.features.of(old), self.new.features.of(new));
-        let (mut i, mut j, mut shared) = (0, 0, 0.0);
-        while let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) {
-            if x == y {
-                shared += self.weights[x as usize];
-            }
-            i += usize::from(x <= y);
-            j += usize::from(y <= x);
+        let key = u64::from(old) << 32 | u64::from(new);
+        let slot = &self.recent[FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1)];
+        if slot.get().0 != key {
+            slot.set((key, self.shared_weight(old, new)));
         }
+        let shared = slot.get().1;
         (
             shared,
             (2.0 * shared + 0.5)
                 / (self.old.mass[old as usize] + self.new.mass[new as usize] + 0.5),
         )
     }
+
+    /// Whether two nodes are near enough in weight to be much alike.
+    pub fn are_comparable(&self, old: u32, new: u32) -> bool {
+        let (a, b) = (self.old.mass[old as usize], self.new.mass[new as usize]);
+        a.max(b) <= MASS_RATIO * a.min(b)
+    }
+
+    fn shared_weight(&self, old: u32, new: u32) -> f32 {
+        if self.old.contents[old as usize] == self.new.contents[new as usize] {
+            return self.new.mass[new as usize];
+        }
+        let (a, b) = (self.old.features.of(old), self.new.features.of(new));
+        let (mut i, mut j, mut shared) = (0, 0, 0.0);
+        while let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) {
+            shared += self.weights[x as usize] * f32::from(x == y);
+            i += usize::from(x <= y);
+            j += usize::from(y <= x);
+        }
+        shared
+    }
 }
 
-#[derive(Default)]
 struct Vocabulary {
     indices: FxHashMap<u32, u32>,
     uses: Vec<u32>,
@@ -140,27 +146,29 @@ struct Vocabulary {
 
 impl Vocabulary {
     fn features(&mut self, graph: &Graph, of_callee: impl Fn(FunctionIndex) -> [u32; 2]) -> Lists {
-        let mut lists = Lists::default();
+        let mut lists = Lists::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
         for Node { block, calls, .. } in &graph.nodes {
-            let own = block
-                .iter()
-                .flat_map(|block| block.features.iter().copied());
-            let callees = calls
-                .iter()
-                .flat_map(|(_, call)| call.callee.map_or([u32::MAX; 2], &of_callee));
-            lists
-                .push(own.chain(callees).map(|feature| self.index(feature)))
-                .sort_unstable();
+            let own = block.map_or(&[][..], |block| &block.features);
+            let list = lists.push_with(|list| {
+                list.extend(own.iter().map(|&feature| self.index(feature)));
+                for (_, call) in calls {
+                    list.extend(
+                        call.callee
+                            .map_or([u32::MAX; 2], &of_callee)
+                            .map(|feature| self.index(feature)),
+                    );
+                }
+            });
+            list.sort_unstable();
         }
         lists
     }
 
     fn index(&mut self, feature: u32) -> u32 {
-        let index = *self
-            .indices
-            .entry(feature)
-            .or_insert(self.uses.len() as u32);
-        self.uses.resize(self.indices.len(), 0);
+        let index = *self.indices.entry(feature).or_insert_with(|| {
+            self.uses.push(0);
+            self.uses.len() as u32 - 1
+        });
         self.uses[index as usize] += 1;
         index
     }
@@ -190,26 +198,24 @@ impl<'a> View<'a> {
                     .unwrap_or(node)
             })
             .collect();
-        let mut next = Lists::default();
-        let mut incoming = Vec::new();
+        let mut next = Lists::with_capacity(graph.nodes.len(), graph.edges.len());
+        let mut sources = Vec::with_capacity(graph.edges.len());
         for node in graph.ids() {
             let targets = graph
                 .successors(node)
                 .filter(|_| through[node as usize] == node);
-            incoming.extend(
+            sources.extend(
                 next.push(targets.map(|to| through[to as usize]))
                     .iter()
-                    .map(|&to| (to, node)),
+                    .map(|_| node),
             );
         }
-        incoming.sort_unstable();
-        incoming.dedup();
-        let mut previous = Lists::default();
-        let mut incoming = incoming.into_iter().peekable();
+        let incoming = Adjacency::new(graph.nodes.len(), next.all().iter().copied());
+        let mut previous = Lists::with_capacity(graph.nodes.len(), sources.len());
         for node in graph.ids() {
-            previous.push(std::iter::from_fn(|| {
-                Some(incoming.next_if(|edge| edge.0 == node)?.1)
-            }));
+            let mut last = None;
+            let from = incoming.of(node).iter().map(|&edge| sources[edge as usize]);
+            previous.push(from.filter(|&from| last.replace(from) != Some(from)));
         }
         let mut order = graph.reverse_postorder();
         order.retain(|&node| through[node as usize] == node);
@@ -217,6 +223,12 @@ impl<'a> View<'a> {
             .ids()
             .map(|node| FxBuildHasher.hash_one(features.of(node)))
             .collect();
+        let loose = |nodes: &[u32]| {
+            nodes
+                .iter()
+                .filter_map(|&n| Some(graph.nodes[n as usize].block?.loose))
+                .fold(0, add_neighbour)
+        };
         let in_context = |node: u32| {
             let sum = |lists: &Lists| {
                 lists
@@ -231,6 +243,11 @@ impl<'a> View<'a> {
             dominators: Dominators::new(graph.nodes.len(), order, &previous),
             has_twin: repeated(&contents),
             has_twin_in_context: repeated(&graph.ids().map(in_context).collect::<Vec<_>>()),
+            surroundings: graph
+                .ids()
+                .map(|node| [&next, &previous].map(|lists| loose(lists.of(node))))
+                .collect(),
+            contents,
             graph,
             features,
             mass,

@@ -91,7 +91,7 @@ fn a_new_check_that_cannot_return_is_taken_to_pass() {
     new.assert_output(&format!("{LOOP_PROFILE}\nwork:check work:passed 100"));
 }
 
-const CALLING: &str = "
+pub(super) const CALLING: &str = "
 func outer
         mov $40, %ebx
 head:   call clamp
@@ -106,7 +106,7 @@ cut:    movl $255, 24(%rdi)
 fits:   ret
 endfunc clamp";
 
-const CALLING_PROFILE: &str = "
+pub(super) const CALLING_PROFILE: &str = "
     ? outer 1
     outer outer:head 1
     outer:head clamp 40
@@ -116,7 +116,7 @@ const CALLING_PROFILE: &str = "
     clamp:choose clamp:cut 7
     clamp:cut clamp:fits 7";
 
-const INLINED: &str = "
+pub(super) const INLINED: &str = "
 func outer
         mov $40, %ecx
 head:   cmpl $255, 24(%rsi)
@@ -217,4 +217,106 @@ fn a_function_that_is_gone_is_reported_as_lost() {
     assert_eq!(new.report()["lost"], 50);
     assert_eq!(new.report()["losses"][0]["name"], "legacy");
     assert!(run.stdout.contains("legacy"), "{}", run.stdout);
+}
+
+#[test]
+fn a_call_through_a_pointer_may_become_direct_and_back() {
+    let callees = "func a\ncpuid\nret\nendfunc a\nfunc b\nrdtsc\nret\nendfunc b\nfunc c\nrdpmc\nret\nendfunc c\n";
+    let indirect = Program::new(&format!(
+        "{callees}func run\nsite: call *8(%rdi)\nret\nendfunc run"
+    ));
+    let direct = Program::new(&format!(
+        "{callees}func run\ncmp $1, %edi\none: je to_c\nrest: cmp $2, %edi\ntwo: je to_b\nto_a: call a\nret\nto_b: call b\nret\nto_c: call c\nret\nendfunc run"
+    ));
+    let profile = "? run 100\nrun:one run:rest 100\nrun:two run:to_a 70\nrun:two run:to_b 30\nrun:to_a a 70\nrun:to_b b 30";
+    indirect.carry("? run 100\nrun:site a 70\nrun:site b 30", &direct);
+    direct.assert_output(profile);
+    direct.carry(profile, &indirect);
+    indirect.assert_output("? run 100\n? a 70\n? b 30");
+}
+
+#[test]
+fn copies_of_inlined_code_are_told_apart_by_the_way_to_them() {
+    let copy = |name: &str, register: &str, prologue: &str| {
+        format!(
+            "{name}: {prologue}\n{name}_loop: imul $77, 16(%rsi), {register}\nadd {register}, 40(%rsi)\ndecl 8(%rsi)\n{name}_again: jnz {name}_loop\n{name}_done: ret\n"
+        )
+    };
+    let program = |copies: [String; 2]| {
+        Program::new(&format!(
+            "func work\ncmp $5, %edi\nchoose: je five\nelse: jmp other\n{}endfunc work",
+            copies.concat()
+        ))
+    };
+    let old = program([copy("five", "%eax", "nop"), copy("other", "%ecx", "nop")]);
+    // The copies swap places and registers, and new code comes between them and the choice.
+    let new = program([
+        copy("other", "%eax", "rdtsc"),
+        copy("five", "%ecx", "rdtsc"),
+    ]);
+    let profile = "? work 3\nwork:choose work:five 3\nwork:five work:five_loop 3\nwork:five_again work:five_loop 90\nwork:five_again work:five_done 3";
+    old.carry(profile, &new);
+    new.assert_output(profile);
+}
+
+#[test]
+fn both_halves_of_a_split_block_keep_its_count() {
+    let text = "func work\nxor %eax, %eax\nhead: imul $77, 16(%rsi), %eax\nadd %eax, 40(%rsi)\nrol $9, %eax\nCHECK\ntail: xorl $31, 64(%rsi)\nbswap %eax\nnext: dec %edi\nagain: jnz head\ndone: ret\nendfunc work";
+    let old = Program::new(&text.replace("CHECK", ""));
+    let new = Program::new(
+        &text
+            .replace("CHECK", "check: jc next")
+            .replace("bswap", "last: bswap"),
+    );
+    let profile = "? work 1\nwork work:head 1\nwork:again work:head 99\nwork:again work:done 1";
+    old.carry(profile, &new);
+    new.assert_output(&format!(
+        "{profile}\nwork:check work:tail 100\nwork:last work:next 100"
+    ));
+}
+
+#[test]
+fn identical_methods_are_told_apart_by_the_users_of_their_tables() {
+    let method = |hash: char| format!("_ZN4core5write17h{}E", hash.to_string().repeat(16));
+    let program = |users: [(&str, char); 2]| {
+        let parts = users.map(|(user, hash)| {
+            let name = method(hash);
+            format!("func {name}\nret\nendfunc {name}\nfunc {user}\nlea .L{user}(%rip), %rax\n{user}_call: call *24(%rax)\nret\nendfunc {user}\n.data\n.L{user}: .quad 0, 8, 8, {name}\n.text\n")
+        });
+        Program::new(&parts.concat())
+    };
+    let profile = |hash| format!("? ints 5\nints:ints_call {} 5", method(hash));
+    let new = program([("words", 'c'), ("ints", 'd')]);
+    program([("ints", 'a'), ("words", 'b')]).carry(&profile('a'), &new);
+    new.assert_output(&profile('d'));
+}
+
+#[test]
+fn fifty_thousand_identical_blocks_keep_their_order() {
+    let program = |start: &str| {
+        let steps: String = (0..25_000)
+            .map(|n| format!("cmp $7, %edi\nif{n}: je join{n}\nthen{n}: add $7, %eax\njoin{n}:\n"))
+            .collect();
+        Program::new(&format!("func work\n{start}\n{steps}ret\nendfunc work"))
+    };
+    let step = |n| {
+        let taken = 1 + n % 9;
+        format!(
+            "work:if{n} work:join{n} {taken}\nwork:if{n} work:then{n} {rest}\nwork:then{n} work:join{n} {rest}\n",
+            rest = 10 - taken
+        )
+    };
+    let profile = format!("? work 10\n{}", (0..25_000).map(step).collect::<String>());
+    let new = program("neg %eax");
+    program("").carry(&profile, &new);
+    new.assert_output(&profile);
+}
+
+#[test]
+fn nothing_is_made_up_for_a_function_that_the_profile_is_silent_on() {
+    let program = Program::new(CALLING);
+    let outer =
+        "? outer 1\nouter outer:head 1\nouter:again outer:head 39\nouter:again outer:done 1";
+    program.carry(&format!("{outer}\nouter:head ? 40"), &program);
+    program.assert_output(&format!("{outer}\nouter:head clamp 40"));
 }

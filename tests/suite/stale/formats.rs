@@ -21,20 +21,7 @@ fn assert_refused(run: &Run, words: &[&str]) {
 }
 
 fn store(program: &Program) -> String {
-    let (profile, stored) = (
-        program.file("profile", &program.fdata(LOOP_PROFILE)),
-        program.file("stored", ""),
-    );
-    boltlite(&[
-        &"hash",
-        &program.path(),
-        &"--profile",
-        &profile,
-        &"-o",
-        &stored,
-    ])
-    .success();
-    fs::read_to_string(stored).unwrap()
+    fs::read_to_string(program.store(LOOP_PROFILE)).unwrap()
 }
 
 fn match_stored(text: &str, new: &Program) -> Run {
@@ -106,7 +93,7 @@ fn text_as_editors_save_it_is_read_whole() {
 }
 
 /// As BOLT writes it: the low 16 bits of a hash are the offset, and the returning block is left out.
-const YAML: &str = "---
+pub(super) const YAML: &str = "---
 header:
   profile-version: 1
   binary-name:     bin
@@ -257,4 +244,48 @@ fn arguments_that_cannot_work_are_explained() {
         ]),
         &["architecture"],
     );
+}
+
+#[test]
+fn samples_in_yaml_give_what_they_give_in_fdata() {
+    let program = Program::new(LOOP);
+    let blocks = [
+        (0, 1, 2),
+        (2, 2, 100),
+        (0xa, 3, 100),
+        (0x11, 1, 2),
+        (0x12, 2, 10),
+    ];
+    for (event, is_divided) in [("cycles:u", true), ("cpu-clock", false)] {
+        let mut text = format!(
+            "---\nheader: {{ profile-flags: [ sample ], profile-events: '{event}' }}\nfunctions:\n- name: work\n  fid: 1\n  exec: 2000\n  blocks:\n"
+        );
+        text.extend((0..).zip(blocks).map(|(id, (offset, size, runs))| {
+            let events = 1000 * runs * if is_divided { 1 } else { size };
+            format!("  - {{ bid: {id}, insns: {size}, hash: {offset}, events: {events} }}\n")
+        }));
+        program.try_match(&text, &program).success();
+        program.assert_output(
+            &LOOP_PROFILE
+                .lines()
+                .skip(1)
+                .map(|line| format!("{line}000\n"))
+                .collect::<String>(),
+        );
+    }
+}
+
+#[test]
+fn records_of_stubs_draw_no_warning() {
+    let program = Program::new(LOOP);
+    let stubs =
+        "1 __BOLT_PSEUDO_.plt 10 1 __BOLT_PSEUDO_.plt 0 0 500\n1 puts@PLT 0 0 [unknown] 0 0 500\n";
+    assert_eq!(
+        program
+            .try_match(&(program.fdata(LOOP_PROFILE) + stubs), &program)
+            .success()
+            .stderr,
+        ""
+    );
+    program.assert_output(LOOP_PROFILE);
 }

@@ -1,8 +1,10 @@
 //! `boltlite hash` and `boltlite match`, on small assembly programs whose right counts are known.
 
 mod carrying;
+mod damage;
 mod formats;
 mod hashes;
+mod with_bolt;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -122,6 +124,24 @@ impl Program {
     #[track_caller]
     fn carry(&self, records: &str, new: &Self) {
         self.try_match(&self.fdata(records), new).success();
+    }
+
+    /// Stores `FROM TO COUNT` lines with `hash --profile`.
+    fn store(&self, records: &str) -> PathBuf {
+        let (profile, stored) = (
+            self.file("profile", &self.fdata(records)),
+            self.file("stored", ""),
+        );
+        boltlite(&[
+            &"hash",
+            &self.path(),
+            &"--profile",
+            &profile,
+            &"-o",
+            &stored,
+        ])
+        .success();
+        stored
     }
 
     fn output_path(&self) -> PathBuf {

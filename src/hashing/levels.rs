@@ -1,0 +1,120 @@
+//! What goes into each hash. Lists of blocks are in the order of [`Code::blocks`].
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{BlockHashes, Code};
+use crate::arch::Flow;
+use crate::cfg::{BlockId, EdgeKind};
+use crate::elf::Architecture;
+
+/// Room for most blocks.
+const BUFFER: usize = 512;
+
+pub(super) fn strict(code: &Code<'_>, architecture: Architecture) -> Vec<BlockHashes> {
+    let mut bytes = Vec::with_capacity(BUFFER);
+    let block = |&id: &BlockId| {
+        bytes.clear();
+        for (instruction, meaning) in code.instructions(id) {
+            // An x86 jump is encoded by how far it goes.
+            if architecture == Architecture::X86_64
+                && matches!(instruction.flow, Some(Flow::Branch | Flow::Jump))
+            {
+                bytes.extend_from_slice(&meaning.mnemonic.to_le_bytes());
+            } else {
+                // A copy of fixed size needs no call.
+                let end = bytes.len() + usize::from(instruction.size);
+                bytes.extend_from_slice(&instruction.encoding);
+                bytes.truncate(end);
+            }
+            if meaning.names != 0 {
+                bytes.extend_from_slice(&meaning.names.to_le_bytes());
+            }
+        }
+        BlockHashes {
+            address: code.cfg[id].address,
+            strict: xxh3_64(&bytes),
+            ..BlockHashes::default()
+        }
+    };
+    code.blocks.iter().map(block).collect()
+}
+
+pub(super) fn function(code: &Code<'_>, blocks: &[BlockHashes]) -> u64 {
+    // Blocks of nops come and go with alignment, so each takes the number of the next.
+    let mut numbers = vec![None; code.cfg.blocks().len()];
+    let mut number = 0u32;
+    for &id in &code.blocks {
+        numbers[id.index()] = Some(number);
+        number += u32::from(code.instructions(id).len() > 0);
+    }
+    let mut bytes = Vec::with_capacity(16 * blocks.len());
+    for (&id, block) in code.blocks.iter().zip(blocks) {
+        if code.instructions(id).len() > 0 {
+            bytes.extend_from_slice(&block.strict.to_le_bytes());
+        }
+        let jumps = code
+            .cfg
+            .successors(id)
+            .filter(|edge| edge.kind != EdgeKind::FallThrough);
+        jumps
+            .filter_map(|edge| numbers[edge.to.index()])
+            .for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()));
+    }
+    xxh3_64(&bytes)
+}
+
+/// Fills in the opcode, call and loose hashes.
+pub(crate) fn add_looser(code: &Code<'_>, blocks: &mut [BlockHashes]) {
+    let mut words: Vec<[u8; 8]> = Vec::with_capacity(BUFFER / 8);
+    let sort = |words: &mut [[u8; 8]]| words.sort_unstable_by_key(|&word| u64::from_le_bytes(word));
+    for (&id, block) in code.blocks.iter().zip(blocks) {
+        words.clear();
+        words.extend(
+            code.instructions(id)
+                .map(|(_, meaning)| meaning.mnemonic.to_le_bytes()),
+        );
+        block.opcode = xxh3_64(words.as_flattened());
+
+        if code
+            .instructions(id)
+            .next_back()
+            .is_some_and(|(last, meaning)| last.flow == Some(Flow::Jump) && !meaning.calls)
+        {
+            words.pop();
+        }
+        words.dedup();
+        sort(&mut words);
+        words.dedup();
+        block.loose = xxh3_64(words.as_flattened());
+
+        words.clear();
+        let calls = code
+            .instructions(id)
+            .filter(|(_, meaning)| meaning.calls && meaning.names != 0);
+        words.extend(calls.map(|(_, meaning)| meaning.names.to_le_bytes()));
+        if !words.is_empty() {
+            sort(&mut words);
+            block.call = xxh3_64(words.as_flattened());
+        }
+    }
+}
+
+pub(super) fn add_neighbours(code: &Code<'_>, blocks: &mut [BlockHashes]) {
+    let positions = code.positions();
+    for (from, &id) in code.blocks.iter().enumerate() {
+        code.cfg
+            .successors(id)
+            .filter_map(|edge| positions[edge.to.index()])
+            .for_each(|to| {
+                let to = to as usize;
+                blocks[from].successors = add_neighbour(blocks[from].successors, blocks[to].loose);
+                blocks[to].predecessors =
+                    add_neighbour(blocks[to].predecessors, blocks[from].loose);
+            });
+    }
+}
+
+/// Adds a neighbour's hash to the hash of the others. The order does not matter.
+pub(crate) fn add_neighbour(others: u64, hash: u64) -> u64 {
+    others.wrapping_add(hash)
+}
