@@ -1,5 +1,7 @@
 //! What the addresses in instructions stand for, by stable name.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -29,28 +31,47 @@ pub(crate) struct Referents<'c> {
     pub context: &'c BinaryContext<'c>,
     /// The hash of each function's stable name.
     functions: Vec<u64>,
+    /// By function; empty if it has no symbol.
+    pub stable_names: Vec<Cow<'c, str>>,
     /// In address order.
     objects: Vec<Object>,
 }
 
-fn name_hash(name: &[u8]) -> u64 {
+fn stable(name: &[u8]) -> Cow<'_, str> {
     // A library's symbol version is no part of the name.
     let name = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
-    xxh3_64(stable_name(&String::from_utf8_lossy(name)).as_bytes())
+    match str::from_utf8(name) {
+        Ok(name) => stable_name(name),
+        Err(_) => stable_name(&String::from_utf8_lossy(name))
+            .into_owned()
+            .into(),
+    }
+}
+
+fn name_hash(name: &[u8]) -> u64 {
+    xxh3_64(stable(name).as_bytes())
 }
 
 impl<'c> Referents<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let program = &context.program;
-        // Which alias comes first is up to the linker.
         let function = |index| {
-            program
+            let Some((first, aliases)) = program
                 .functions
                 .symbols(FunctionId::new(index))
-                .iter()
-                .map(|symbol| name_hash(symbol.name))
-                .min()
-                .unwrap_or(0)
+                .split_first()
+            else {
+                return (0, Cow::default());
+            };
+            let name = stable(first.name);
+            // Which alias comes first is up to the linker.
+            (
+                aliases
+                    .iter()
+                    .map(|alias| name_hash(alias.name))
+                    .fold(xxh3_64(name.as_bytes()), u64::min),
+                name,
+            )
         };
         let symbols = if program.image.symbols.is_empty() {
             &program.image.exports
@@ -67,13 +88,14 @@ impl<'c> Referents<'c> {
             })
             .collect();
         objects.sort_unstable_by_key(|object| (object.address, object.size, object.name));
-        let functions = (0..program.functions.len())
+        let (functions, stable_names) = (0..program.functions.len())
             .into_par_iter()
             .map(function)
-            .collect();
+            .unzip();
         Self {
             context,
             functions,
+            stable_names,
             objects,
         }
     }

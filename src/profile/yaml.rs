@@ -81,7 +81,13 @@ pub(super) fn read(
                     .map_or(1, |location| location.line() as usize);
                 ProfileError::Malformed {
                     line,
-                    cause: printable(error.to_string().as_bytes()).into(),
+                    cause: printable(
+                        error
+                            .to_string()
+                            .replace(&format!("line {line}, "), "")
+                            .as_bytes(),
+                    )
+                    .into(),
                 }
             },
         )?;

@@ -10,7 +10,7 @@ use super::lists::Lists;
 use super::model::{Body, Function, FunctionIndex, SKETCH_SIZE};
 use crate::context::BinaryContext;
 use crate::functions::FunctionId;
-use crate::hashing::{BlockHashes, Code, Hasher, add_looser, source_name, stable_name};
+use crate::hashing::{BlockHashes, Code, Hasher, add_looser, source_name};
 use crate::profile::{FamilyCounts, Profile};
 use crate::sorted::distinct;
 
@@ -104,7 +104,7 @@ impl<'c> Describer<'c> {
         let name = String::from_utf8_lossy(&self.context.function(main).name().unwrap_or_default())
             .into_owned();
         let mut function = Function {
-            stable_name: stable_name(&name).into(),
+            stable_name: self.hasher.referents.stable_names[main.index()].to_string(),
             name,
             ..Function::default()
         };

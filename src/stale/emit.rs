@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Builds;
 use super::transfer::Flow;
+use crate::context::Function;
 use crate::profile::fdata::write_record;
 use crate::profile::merge;
 use crate::profile::names::BoltNames;
@@ -17,16 +18,28 @@ pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> io::Result<Vec<u8>> {
     let context = builds.describer.context;
     let (names, mut spelt) = (BoltNames::new(context), FxHashMap::default());
     let mut text = Vec::new();
+    let mut recent: Option<Function> = None;
     for (from, to, count) in records(builds, flows) {
         let places = [from, Some(to)].map(|address| {
-            let function = context.function_containing(address?)?;
-            spelt
-                .entry(function.id())
-                .or_insert_with(|| names.name(function.id()));
+            // Most places are in the function of the one before.
+            let is_in = |function: &Function| {
+                address.is_some_and(|at| at.wrapping_sub(function.address()) < function.size())
+            };
+            recent = recent
+                .filter(is_in)
+                .or_else(|| context.function_containing(address?));
+            let function = recent?;
+            // The format has no way to spell a line break.
+            spelt.entry(function.id()).or_insert_with(|| {
+                Some(names.name(function.id())).filter(|name| !name.contains(&b'\n'))
+            });
             Some((function.id(), address? - function.address()))
         });
-        let [from, to] = places.map(|place| place.map(|(id, offset)| (&spelt[&id][..], offset)));
-        write_record(&mut text, from, to, count.min(i64::MAX as u64))?;
+        let [from, to] = places
+            .map(|place| place.and_then(|(id, offset)| Some((spelt[&id].as_deref()?, offset))));
+        if from.or(to).is_some() {
+            write_record(&mut text, from, to, count.min(i64::MAX as u64))?;
+        }
     }
     Ok(text)
 }

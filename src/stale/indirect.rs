@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::{Flow, Memory, Op, Reg, Source};
+use crate::arch::{Flow, Instruction, Memory, Op, Reg, Source};
 use crate::functions::FunctionId;
-use crate::hashing::{Code, Referent, Referents};
+use crate::hashing::{Code, Meaning, Referent, Referents};
 use crate::profile::counted_edges;
 use crate::scan::Program;
 
@@ -48,9 +48,11 @@ pub fn held_callees(referents: &Referents<'_>, code: &Code<'_>) -> FxHashMap<u64
             .flat_map(|&block| code.instructions(block))
     };
     let is_slot = |address: u64| program.scanner.ranges.got.contains(&address);
-    if !instructions().any(|(it, meaning)| {
+    let loads = |(it, meaning): (&Instruction, &Meaning)| {
         meaning.function.is_some() && !meaning.calls && it.reference.is_some_and(is_slot)
-    }) || !instructions().any(|(it, _)| it.flow == Some(Flow::CallIndirect))
+    };
+    if !instructions().any(loads)
+        || !instructions().any(|(it, _)| it.flow == Some(Flow::CallIndirect))
     {
         return callees;
     }
@@ -59,11 +61,13 @@ pub fn held_callees(referents: &Referents<'_>, code: &Code<'_>) -> FxHashMap<u64
     let mut operations = Vec::new();
     while let Some((id, mut registers)) = pending.pop() {
         let block = &code.cfg[id];
-        program.decoder().lower(
-            program.image.bytes(block.address, block.size.into()),
-            block.address,
-            &mut operations,
-        );
+        if registers.iter().any(Option::is_some) || code.instructions(id).any(loads) {
+            program.decoder().lower(
+                program.image.bytes(block.address, block.size.into()),
+                block.address,
+                &mut operations,
+            );
+        }
         for lowered in operations.drain(..) {
             let value = match lowered.op {
                 Op::Call(target) => {

@@ -19,7 +19,7 @@ const LEAST_LEFTOVER: f32 = 0.1;
 /// The cost of changing how often the function, or a landing pad, is entered.
 pub const ENTRY_WEIGHT: u32 = 100_000;
 /// How often estimates pass over the graph, which is also the most trips a guessed loop makes.
-const SWEEPS: usize = 12;
+const SWEEPS: usize = 6;
 
 /// Counts for `new`. Without an old graph they are all guessed, for `entries` calls.
 pub fn infer(
@@ -121,6 +121,10 @@ pub fn infer(
     }
     let first = problem.solve();
     // Where a block's count had to give way, as when its code was duplicated, its odds still hold.
+    let gave_way = |(wish, &count): (&Estimate, &u64)| wish.count.round() != count as f64;
+    if !problem.blocks.iter().zip(&first.blocks).any(gave_way) {
+        return first;
+    }
     for ((from, _, estimate), odds) in problem.edges.iter_mut().zip(&odds) {
         estimate.count = first.blocks[*from as usize] as f64 * odds;
     }

@@ -105,7 +105,9 @@ fn expand<'a>(builds: &'a Builds, old: Instance<'a>, new: Instance<'a>) -> [Vec<
         let mut graft = |gone: &[Site], come: &[Site]| {
             let before = old.blocks + new.blocks;
             old.graft(gone, new.blocks, |callee| builds.counted_body(callee));
-            new.graft(come, old.blocks, |callee| Some(builds.new_body(callee)));
+            new.graft(come, old.blocks, |callee| {
+                (!builds.is_opaque(callee)).then(|| builds.new_body(callee))
+            });
             old.blocks + new.blocks > before
         };
         if !graft(&vanished, &appeared) && !graft(&gone, &come) {

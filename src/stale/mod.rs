@@ -159,11 +159,23 @@ impl Builds<'_> {
             .filter(|body| !body.is_opaque())
     }
 
-    /// Of a new function whose predecessor has no counts, whether that was called all the same.
+    /// Whether the profile shows that a new function's predecessor was called, but not what it did.
     /// BOLT's instrumentation is silent on the functions that it cannot rewrite.
-    fn ran_unseen(&self, new: FunctionIndex) -> Option<bool> {
-        let old = self.pairing.old_of[new as usize]? as usize;
-        self.old[old].body.is_none().then_some(self.was_called[old])
+    fn is_opaque(&self, new: FunctionIndex) -> bool {
+        self.pairing.old_of[new as usize].is_some_and(|old| {
+            self.old[old as usize]
+                .body
+                .as_ref()
+                .map_or(self.was_called[old as usize], Body::is_opaque)
+        })
+    }
+
+    /// Whether a new function has a predecessor that never ran.
+    fn never_ran(&self, new: FunctionIndex) -> bool {
+        let old = self.pairing.old_of[new as usize];
+        old.is_some_and(|old| {
+            self.old[old as usize].body.is_none() && !self.was_called[old as usize]
+        })
     }
 
     fn new_body(&self, function: FunctionIndex) -> &Body {

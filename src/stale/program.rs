@@ -129,7 +129,7 @@ fn call_new_functions(
 ) -> Vec<FunctionIndex> {
     // A guess would not improve on the silence of the old profile.
     let is_settled = |(function, flow): (FunctionIndex, &Option<Flow>)| {
-        flow.is_some() || builds.ran_unseen(function) == Some(true)
+        flow.is_some() || builds.is_opaque(function)
     };
     let has_own: Vec<bool> = (0..).zip(&*flows).map(is_settled).collect();
     // Calls that go round a cycle would grow without end.

@@ -51,10 +51,10 @@ impl ProfiledBuild {
             .zip(lines)
             .filter(|(_, line)| !line.trim_ascii().is_empty());
         let first = lines.next().ok_or(StaleError::NotStored)?;
-        let signature = parse(first)
-            .ok()
-            .filter(|s: &Signature| s.format == FORMAT)
-            .ok_or(StaleError::NotStored)?;
+        if memchr::memmem::find(first.1, format!("\"{FORMAT}\"").as_bytes()).is_none() {
+            return Err(StaleError::NotStored);
+        }
+        let signature: Signature = parse(first)?;
         if signature.version != VERSION {
             return Err(StaleError::UnknownVersion(signature.version));
         }

@@ -22,8 +22,12 @@ struct Leftover {
 }
 
 /// For each unpaired new node, a count and a confidence from 0 to 1, if its features say anything.
+/// The list is empty if there is no such node.
 pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
     let views = matcher.views;
+    if !views.new.solid().any(|node| matcher.is_wanting(node)) {
+        return Vec::new();
+    }
     let mut leftovers = vec![Leftover::default(); views.weights.len()];
     let old = unexplained(&views.old, &matcher.new_of, &views.new);
     let old = old.map(|(node, feature)| (feature, views.old.graph.nodes[node as usize].count));
@@ -36,7 +40,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
     }
 
     let estimate = |node: u32| {
-        if matcher.old_of[node as usize].is_some() || matcher.is_idle[node as usize] {
+        if !matcher.is_wanting(node) {
             return None;
         }
         let beside = views

@@ -19,10 +19,11 @@ use serde::Serialize;
 use super::Builds;
 use super::graph::Graph;
 use super::model::{Block, End};
+use crate::sorted::distinct;
 use view::{View, Views};
 
 /// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
-const SEED_SCORE: f32 = 1.9;
+const SEED_SCORE: f32 = 2.5;
 const SPREAD_SCORE: f32 = 1.9;
 /// The score at which a pair that never ran vouches for the blocks behind it.
 const IDLE_SCORE: f32 = 2.0;
@@ -123,8 +124,10 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
     matcher.pair(0, 0);
     for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
         matcher.pair_at(level);
+        if level == Level::Opcode {
+            matcher.mark_idle();
+        }
     }
-    matcher.mark_idle();
     let lookalikes = similar::pair_the_rest(&mut matcher);
     let counterpart = |new: u32| {
         let (old, confidence) = match matcher.old_of[new as usize] {
@@ -226,15 +229,20 @@ impl Matcher<'_> {
     fn pair_at(&mut self, level: Level) {
         let Views { old, new, .. } = self.views;
         let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
-        let free = [(old, &self.new_of), (new, &self.old_of)].map(|(view, partners)| {
-            let nodes = view
-                .solid()
-                .filter(|&node| partners[node as usize].is_none());
-            nodes
-                .filter_map(|node| Some((hash(view, node)?, node)))
-                .collect::<Vec<_>>()
-        });
-        let in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
+        let mut free: [Vec<_>; 2] = [
+            old.solid()
+                .filter(|&n| self.new_of[n as usize].is_none())
+                .filter_map(|n| Some((hash(old, n)?, n)))
+                .collect(),
+            new.solid()
+                .filter(|&n| self.is_wanting(n))
+                .filter_map(|n| Some((hash(new, n)?, n)))
+                .collect(),
+        ];
+        if free.iter().any(Vec::is_empty) {
+            return;
+        }
+        let mut in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
             let key = |&(hash, node): &(u64, u32)| {
                 (
                     FxBuildHasher.hash_one((hash, view.surroundings[node as usize])),
@@ -244,36 +252,35 @@ impl Matcher<'_> {
             free.iter().map(key).collect()
         });
         // Between copies of the same code, equal registers are chance.
-        let mut seeds = singled_out(in_context);
-        seeds.retain(|&(a, b)| {
-            !old.has_twin_in_context[a as usize] && !new.has_twin_in_context[b as usize]
-        });
-        let alone = singled_out(free).into_iter();
-        seeds
-            .extend(alone.filter(|&(a, b)| !old.has_twin[a as usize] && !new.has_twin[b as usize]));
+        let is_sure = |twins: [&[bool]; 2], (a, b): (u32, u32)| {
+            !twins[0][a as usize] && !twins[1][b as usize]
+        };
+        let placed = singled_out(&mut in_context)
+            .filter(|&pair| is_sure([&old.has_twin_in_context, &new.has_twin_in_context], pair));
+        let alone =
+            singled_out(&mut free).filter(|&pair| is_sure([&old.has_twin, &new.has_twin], pair));
+        // In address order, so that the pairs before a block count for it.
+        let seeds = distinct(placed).into_iter().chain(distinct(alone));
         for (a, b) in seeds {
             if self.are_free(a, b) && self.score(a, b) >= SEED_SCORE {
                 self.pair(a, b);
             }
         }
 
-        let mut pending = self.pairs();
+        let (mut pending, mut keyed) = (self.pairs(), free);
         while let Some((a, b)) = pending.pop() {
             for (ours, theirs) in old.neighbours().into_iter().zip(new.neighbours()) {
                 let (ours, theirs) = (ours.of(a), theirs.of(b));
-                let is_done = |nodes: &[u32], partners: &[Option<u32>]| {
-                    nodes.iter().all(|&n| partners[n as usize].is_some())
-                };
-                if is_done(ours, &self.new_of) || is_done(theirs, &self.old_of) {
+                if !theirs.iter().any(|&n| self.is_wanting(n))
+                    || ours.iter().all(|&n| self.new_of[n as usize].is_some())
+                {
                     continue;
                 }
-                let keyed = [(old, ours), (new, theirs)].map(|(view, nodes)| {
-                    nodes
-                        .iter()
-                        .filter_map(|&n| Some((hash(view, n)?, n)))
-                        .collect()
-                });
-                for (a, b) in singled_out(keyed) {
+                for (keyed, (view, nodes)) in keyed.iter_mut().zip([(old, ours), (new, theirs)]) {
+                    keyed.clear();
+                    keyed.extend(nodes.iter().filter_map(|&n| Some((hash(view, n)?, n))));
+                }
+                for (a, b) in singled_out(&mut keyed) {
                     if self.are_free(a, b) && self.score(a, b) >= SPREAD_SCORE {
                         self.pair(a, b);
                         pending.push((a, b));
@@ -287,6 +294,9 @@ impl Matcher<'_> {
     fn mark_idle(&mut self) {
         let (old, new) = (&self.views.old, &self.views.new);
         for &node in &new.dominators.order[1..] {
+            if self.is_idle[node as usize] {
+                continue;
+            }
             let above = new.dominators.of(node).next().unwrap_or(0);
             let is_pad = new.graph.nodes[node as usize].entered.is_some();
             self.is_idle[node as usize] = match self.old_of[node as usize] {
@@ -314,8 +324,14 @@ impl Matcher<'_> {
         match (ours, theirs) {
             ([_], [_]) => (vec![Some(edges[0])], 1.0),
             (&[a, b], &[x, y]) => {
-                let lead = self.lead(a, x) + self.lead(b, y) - self.lead(a, y) - self.lead(b, x)
-                    + self.polarity(old, new);
+                let polarity = self.polarity(old, new);
+                let is_plain =
+                    polarity == SAME_TEST_LEAD && (self.are_paired(a, x) || self.are_paired(b, y));
+                let lead = if is_plain {
+                    polarity
+                } else {
+                    self.lead(a, x) + self.lead(b, y) - self.lead(a, y) - self.lead(b, x) + polarity
+                };
                 let order = if lead >= 0.0 { [0, 1] } else { [1, 0] };
                 (
                     order.map(|slot| Some(edges[slot])).into(),
@@ -361,8 +377,8 @@ impl Matcher<'_> {
     }
 }
 
-/// The pairs of nodes whose key no other node on either side has, in the order of the new ones.
-fn singled_out(mut keyed: [Vec<(u64, u32)>; 2]) -> Vec<(u32, u32)> {
+/// The pairs of nodes whose key no other node on either side has.
+fn singled_out(keyed: &mut [Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
     keyed
         .iter_mut()
         .for_each(|nodes| nodes.sort_unstable_by_key(|node| node.0));
@@ -373,11 +389,8 @@ fn singled_out(mut keyed: [Vec<(u64, u32)>; 2]) -> Vec<(u32, u32)> {
             .map(|equal| equal[0])
     });
     let mut old = old.peekable();
-    let partner = |(key, new)| {
+    new.filter_map(move |(key, new)| {
         while old.next_if(|old| old.0 < key).is_some() {}
         Some((old.next_if(|old| old.0 == key)?.1, new))
-    };
-    let mut pairs: Vec<_> = new.filter_map(partner).collect();
-    pairs.sort_unstable_by_key(|pair| pair.1);
-    pairs
+    })
 }

@@ -93,7 +93,10 @@ impl Matcher<'_> {
         match (ours, theirs) {
             ([], []) => BOTH_END_LINK,
             ([], _) | (_, []) => 0.0,
-            (&[a, b], &[x, y]) if self.are_paired(a, x) && self.are_paired(b, y) => 1.0,
+            (&[a], &[x]) => self.link(a, x),
+            (&[a, b], &[x, y]) if self.are_paired(a, x) || self.are_paired(b, y) => {
+                (self.link(a, x) + self.link(b, y)) / 2.0
+            }
             (&[a, b], &[x, y]) => {
                 (self.link(a, x) + self.link(b, y)).max(self.link(a, y) + self.link(b, x)) / 2.0
             }
@@ -123,6 +126,11 @@ impl Matcher<'_> {
     fn link(&self, old: u32, new: u32) -> f32 {
         if self.are_paired(old, new) {
             return 1.0;
+        }
+        let is_idle =
+            self.is_idle[new as usize] && self.views.old.graph.nodes[old as usize].count == 0.0;
+        if is_idle && self.are_free(old, new) {
+            return FREE_LINK;
         }
         let share = self.views.overlap(old, new).1;
         if self.are_free(old, new) {

@@ -74,7 +74,7 @@ impl<'a> Views<'a> {
                 )
             })
         });
-        let never_ran = |&f: &FunctionIndex| builds.ran_unseen(f) == Some(false);
+        let never_ran = |&f: &FunctionIndex| builds.never_ran(f);
         let idle = new
             .nodes
             .iter()
