@@ -64,7 +64,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         "--report and -o name the same file"
     );
 
-    let bar = session.progress(0).with_message("reading the old build");
+    let bar = session.progress(1).with_message("reading the old build");
     bar.tick();
     let build = old_build(arguments, old_binary.as_ref(), session)?;
     bar.set_message("pairing functions");

@@ -88,12 +88,6 @@ impl<'a> Graph<'a> {
             .map(|&edge| self.edges[edge as usize].to)
     }
 
-    pub fn predecessors(&self, node: u32) -> impl Iterator<Item = u32> {
-        self.edges_to(node)
-            .iter()
-            .map(|&edge| self.edges[edge as usize].from)
-    }
-
     pub fn ids(&self) -> std::ops::Range<u32> {
         0..self.nodes.len() as u32
     }

@@ -1,47 +1,29 @@
 //! Pairs the blocks of two graphs, one to one.
 //!
-//! The entries are always a pair. Then, level by level, blocks pair up when a hash singles them out
-//! on both sides, alone or with the hashes of their neighbours, and each such pair spreads along
-//! its edges to neighbours with equal hashes. The rest is left to [`similar`], and the blocks that
-//! stay unpaired to [`leftovers`].
+//! The entries are always a pair. Then come the blocks with equal hashes ([`hashed`]), and those
+//! that are only alike ([`similar`]). [`leftovers`] estimates the counts of those that stay unpaired.
 
 mod dominators;
+mod edges;
+mod hashed;
 mod leftovers;
 mod score;
 mod similar;
 mod view;
 
-use std::hash::BuildHasher;
-
-use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::Builds;
 use super::graph::Graph;
-use super::model::{Block, End};
-use crate::sorted::distinct;
+use super::model::Block;
 use view::{View, Views};
 
-/// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
-const SEED_SCORE: f32 = 2.5;
-const SPREAD_SCORE: f32 = 1.9;
 /// The score at which a pair that never ran vouches for the blocks behind it.
 const IDLE_SCORE: f32 = 2.0;
 /// How sure it is that those do not run.
 const IDLE_CONFIDENCE: f32 = 0.5;
-/// How sure it is that a switch's edges stand for those to the paired blocks.
-const SWITCH_CONFIDENCE: f32 = 0.5;
-/// How much it says about two branches' edges that they make the same test, that both have a
-/// fixed orientation, or that they merely come in this order.
-const SAME_TEST_LEAD: f32 = 1.0;
-const ORIENTED_LEAD: f32 = 0.3;
-const ORDER_LEAD: f32 = 0.1;
 /// This weight of features counts as found, since a short callee may leave no trace when inlined.
 const DOUBT_MASS: f32 = 0.3;
-
-/// How sure a branch's odds are if its test changed, and if its kind did too.
-const OTHER_TEST_CONFIDENCE: f32 = 0.6;
-const OTHER_BRANCH_CONFIDENCE: f32 = 0.2;
 
 /// The most that two paired blocks have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -196,6 +178,7 @@ struct Matcher<'a> {
     views: &'a Views<'a>,
     new_of: Vec<Option<u32>>,
     old_of: Vec<Option<u32>>,
+    /// For each new node, whether it is thought never to run.
     is_idle: Vec<bool>,
     /// Whether an exception ever entered the old graph.
     was_thrown: bool,
@@ -226,70 +209,6 @@ impl Matcher<'_> {
             .collect()
     }
 
-    fn pair_at(&mut self, level: Level) {
-        let Views { old, new, .. } = self.views;
-        let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
-        let mut free: [Vec<_>; 2] = [
-            old.solid()
-                .filter(|&n| self.new_of[n as usize].is_none())
-                .filter_map(|n| Some((hash(old, n)?, n)))
-                .collect(),
-            new.solid()
-                .filter(|&n| self.is_wanting(n))
-                .filter_map(|n| Some((hash(new, n)?, n)))
-                .collect(),
-        ];
-        if free.iter().any(Vec::is_empty) {
-            return;
-        }
-        let mut in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
-            let key = |&(hash, node): &(u64, u32)| {
-                (
-                    FxBuildHasher.hash_one((hash, view.surroundings[node as usize])),
-                    node,
-                )
-            };
-            free.iter().map(key).collect()
-        });
-        // Between copies of the same code, equal registers are chance.
-        let is_sure = |twins: [&[bool]; 2], (a, b): (u32, u32)| {
-            !twins[0][a as usize] && !twins[1][b as usize]
-        };
-        let placed = singled_out(&mut in_context)
-            .filter(|&pair| is_sure([&old.has_twin_in_context, &new.has_twin_in_context], pair));
-        let alone =
-            singled_out(&mut free).filter(|&pair| is_sure([&old.has_twin, &new.has_twin], pair));
-        // In address order, so that the pairs before a block count for it.
-        let seeds = distinct(placed).into_iter().chain(distinct(alone));
-        for (a, b) in seeds {
-            if self.are_free(a, b) && self.score(a, b) >= SEED_SCORE {
-                self.pair(a, b);
-            }
-        }
-
-        let (mut pending, mut keyed) = (self.pairs(), free);
-        while let Some((a, b)) = pending.pop() {
-            for (ours, theirs) in old.neighbours().into_iter().zip(new.neighbours()) {
-                let (ours, theirs) = (ours.of(a), theirs.of(b));
-                if !theirs.iter().any(|&n| self.is_wanting(n))
-                    || ours.iter().all(|&n| self.new_of[n as usize].is_some())
-                {
-                    continue;
-                }
-                for (keyed, (view, nodes)) in keyed.iter_mut().zip([(old, ours), (new, theirs)]) {
-                    keyed.clear();
-                    keyed.extend(nodes.iter().filter_map(|&n| Some((hash(view, n)?, n))));
-                }
-                for (a, b) in singled_out(&mut keyed) {
-                    if self.are_free(a, b) && self.score(a, b) >= SPREAD_SCORE {
-                        self.pair(a, b);
-                        pending.push((a, b));
-                    }
-                }
-            }
-        }
-    }
-
     /// Marks the new nodes that lie behind a pair which never ran. They are not worth pairing.
     fn mark_idle(&mut self) {
         let (old, new) = (&self.views.old, &self.views.new);
@@ -317,80 +236,9 @@ impl Matcher<'_> {
         }
     }
 
-    /// Which old edge each of `new`'s edges stands for, and how sure that is.
-    fn align_edges(&self, old: u32, new: u32) -> (Vec<Option<u32>>, f32) {
-        let (ours, theirs) = (self.views.old.next.of(old), self.views.new.next.of(new));
-        let edges = self.views.old.graph.edges_from(old);
-        match (ours, theirs) {
-            ([_], [_]) => (vec![Some(edges[0])], 1.0),
-            (&[a, b], &[x, y]) => {
-                let polarity = self.polarity(old, new);
-                let is_plain =
-                    polarity == SAME_TEST_LEAD && (self.are_paired(a, x) || self.are_paired(b, y));
-                let lead = if is_plain {
-                    polarity
-                } else {
-                    self.lead(a, x) + self.lead(b, y) - self.lead(a, y) - self.lead(b, x) + polarity
-                };
-                let order = if lead >= 0.0 { [0, 1] } else { [1, 0] };
-                (
-                    order.map(|slot| Some(edges[slot])).into(),
-                    lead.abs().min(1.0) * self.test_agreement(old, new),
-                )
-            }
-            _ => {
-                let mut by_target: FxHashMap<_, _> = ours
-                    .iter()
-                    .zip(edges)
-                    .filter_map(|(&to, &edge)| Some((self.new_of[to as usize]?, edge)))
-                    .collect();
-                (
-                    theirs.iter().map(|to| by_target.remove(to)).collect(),
-                    SWITCH_CONFIDENCE,
-                )
-            }
-        }
-    }
-
-    /// A block may keep its code but end in a new branch, whose odds are not the old one's.
-    fn test_agreement(&self, old: u32, new: u32) -> f32 {
-        match self.blocks(old, new) {
-            Some((a, b)) if a.test == b.test => 1.0,
-            Some((a, b)) if a.end == b.end => OTHER_TEST_CONFIDENCE,
-            _ => OTHER_BRANCH_CONFIDENCE,
-        }
-    }
-
-    /// How far the conditions of two branches suggest that their edges come in the same order.
-    fn polarity(&self, old: u32, new: u32) -> f32 {
-        match self.blocks(old, new) {
-            Some((a, b)) if a.test == b.test && a.end == End::Oriented => SAME_TEST_LEAD,
-            Some((a, b)) if a.end == b.end && a.end == End::Oriented => ORIENTED_LEAD,
-            _ => ORDER_LEAD,
-        }
-    }
-
     fn blocks(&self, old: u32, new: u32) -> Option<(&Block, &Block)> {
         self.views.old.graph.nodes[old as usize]
             .block
             .zip(self.views.new.graph.nodes[new as usize].block)
     }
-}
-
-/// The pairs of nodes whose key no other node on either side has.
-fn singled_out(keyed: &mut [Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
-    keyed
-        .iter_mut()
-        .for_each(|nodes| nodes.sort_unstable_by_key(|node| node.0));
-    let [old, new] = keyed.each_ref().map(|nodes| {
-        nodes
-            .chunk_by(|a, b| a.0 == b.0)
-            .filter(|equal| equal.len() == 1)
-            .map(|equal| equal[0])
-    });
-    let mut old = old.peekable();
-    new.filter_map(move |(key, new)| {
-        while old.next_if(|old| old.0 < key).is_some() {}
-        Some((old.next_if(|old| old.0 == key)?.1, new))
-    })
 }
