@@ -28,6 +28,13 @@ pub(super) fn lower(code: &[u8], address: u64, out: &mut Vec<Lowered>) {
                     from: Source::Const(value),
                 })
             });
+        } else if word.is_system() {
+            let effect = if word.field(21, 1) == 1 {
+                Op::Clobber
+            } else {
+                Op::Use
+            };
+            rd.map(effect).into_iter().for_each(emit);
         } else if let Some(literal) = word.literal() {
             let memory = Memory {
                 base: None,
@@ -326,7 +333,7 @@ impl Lowering {
             }
         }
         // Atomics and exclusive pairs may write either of their first two registers.
-        let results = if only_looks || mnemonic == "msr" {
+        let results = if only_looks {
             0
         } else {
             1 + usize::from(touches_memory)

@@ -56,9 +56,15 @@ fn decode(bits: u32) -> Option<Decoded> {
         let detail = capstone.insn_detail(instruction).ok()?;
         let detail = detail.arch_detail();
         let detail = detail.arm64()?;
+        // The crate turns a system register into an enum unchecked, though not all have a variant.
+        let is_system = Word { bits, address: 0 }.is_system();
         Some(Decoded {
             mnemonic: intern(instruction.mnemonic()?),
-            operands: detail.operands().collect(),
+            operands: if is_system {
+                Vec::new()
+            } else {
+                detail.operands().collect()
+            },
             condition: detail.cc(),
             sets_flags: detail.update_flags(),
             writes_back: detail.writeback(),
@@ -120,5 +126,19 @@ pub(super) fn register(id: RegId) -> (Bank, u8) {
         ARM64_REG_S0..=ARM64_REG_S31 => (Bank::Vector, 4),
         ARM64_REG_D0..=ARM64_REG_D31 => (Bank::Vector, 8),
         _ => (Bank::Vector, 16),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_word_decodes_safely() {
+        for own_register in [0xd514_03e0, 0xd503_001f] {
+            assert_eq!(decode(own_register).unwrap().mnemonic, "msr");
+        }
+        let spread = (0..100_000u32).map(|step| step.wrapping_mul(0x9e37_79b1));
+        assert!(spread.filter_map(decode).count() > 10_000);
     }
 }

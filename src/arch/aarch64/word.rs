@@ -60,6 +60,11 @@ impl Word {
         self.is(0x1c00_0000, 0x1400_0000)
     }
 
+    /// Hints, barriers, cache maintenance and moves of system registers.
+    pub fn is_system(self) -> bool {
+        self.is(0xffc0_0000, 0xd500_0000)
+    }
+
     #[inline]
     pub fn control_flow(self) -> Option<(Flow, u64)> {
         Some(if self.is(0x7c00_0000, 0x1400_0000) {
