@@ -39,8 +39,6 @@
 //! # Ok::<(), boltlite::LoadError>(())
 //! ```
 
-#![allow(dead_code)]
-
 mod arch;
 mod bits;
 mod calls;
