@@ -132,11 +132,11 @@ impl<'p, 'c> Places<'p, 'c> {
     /// The function in a slot of the GOT. A symbol that the loader looks up may be interposed,
     /// so its slot equals no other.
     pub fn slot(&self, slot: u64, usage: Use) -> Option<Referent> {
-        let image = &self.context.program.image;
-        if !image.section_at(slot)?.name.starts_with(b".got") {
+        let program = &self.context.program;
+        if !program.scanner.ranges.got.contains(&slot) {
             return None;
         }
-        match image.pointer(slot)? {
+        match program.image.pointer(slot)? {
             Pointer::Address(address) => self.entry(address, usage),
             _ => None,
         }

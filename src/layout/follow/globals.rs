@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::arch::Got;
 use crate::dwarf::{DebugInfo, MemberKind, Object, Records};
 use crate::elf::{Image, Section, SymbolKind};
 
@@ -34,7 +35,7 @@ pub(in crate::layout) struct Globals<'a> {
 }
 
 impl<'a> Globals<'a> {
-    pub(super) fn of(image: &Image<'a>, debug: &DebugInfo<'_>) -> Self {
+    pub(super) fn of(image: &Image<'a>, got: &Got, debug: &DebugInfo<'_>) -> Self {
         let symbols = image
             .symbols
             .iter()
@@ -92,7 +93,7 @@ impl<'a> Globals<'a> {
             .iter()
             .filter(|symbol| symbol.kind == SymbolKind::Object);
         let exported = exported.map(|symbol| globals.within(symbol.address, 1));
-        let stored = stored_addresses(image, span.start..span.end.saturating_add(1));
+        let stored = stored_addresses(image, got, span.start..span.end.saturating_add(1));
         let exposed: Vec<_> = exported
             .chain(
                 stored
@@ -168,7 +169,7 @@ impl<'a> Globals<'a> {
 }
 
 /// The addresses among `wanted` that data holds. Loads from the GOT are followed, so it is left out.
-fn stored_addresses(image: &Image<'_>, wanted: Range<u64>) -> Vec<u64> {
+fn stored_addresses(image: &Image<'_>, got: &Got, wanted: Range<u64>) -> Vec<u64> {
     if wanted.start == 0 {
         return Vec::new();
     }
@@ -176,14 +177,16 @@ fn stored_addresses(image: &Image<'_>, wanted: Range<u64>) -> Vec<u64> {
     if image.is_position_independent {
         let stored = image
             .relocated_pointers()
-            .filter(|&(slot, _)| !image.section_at(slot).is_some_and(is_got));
+            .filter(|(slot, _)| !got.contains(slot));
         return stored
             .filter_map(|(_, pointer)| pointer.address())
             .filter(is_wanted)
             .collect();
     }
     let is_data = |section: &&Section<'_>| {
-        !section.is_code() && !is_got(section) && !section.name.starts_with(b".eh_frame")
+        !section.is_code()
+            && !got.contains(&section.address)
+            && !section.name.starts_with(b".eh_frame")
     };
     let words = image
         .loaded_sections()
@@ -199,9 +202,4 @@ fn stored_addresses(image: &Image<'_>, wanted: Range<u64>) -> Vec<u64> {
         .map(|&word| u64::from_le_bytes(word))
         .filter(is_wanted)
         .collect()
-}
-
-/// Some linkers put data between `.got` and `.got.plt`, so the two are no one range.
-pub(super) fn is_got(section: &Section<'_>) -> bool {
-    section.name.starts_with(b".got")
 }

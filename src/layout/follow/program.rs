@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::callees::Callee;
-use super::globals::{Globals, is_got};
+use super::globals::Globals;
 use super::value::{Base, Value};
 use crate::arch::{Abi, Flow};
 use crate::context::BinaryContext;
@@ -32,11 +32,12 @@ pub(in crate::layout) struct Program<'p> {
 impl<'p> Program<'p> {
     pub fn new(context: &'p BinaryContext<'p>, debug: DebugInfo<'p>) -> Self {
         let (image, functions) = (&context.program.image, &context.program.functions);
-        let globals = Globals::of(image, &debug);
+        let got = &context.program.scanner.ranges.got;
+        let globals = Globals::of(image, got, &debug);
         let tables = image
             .loaded_sections()
             .iter()
-            .filter(|section| is_got(section));
+            .filter(|section| got.contains(&section.address));
         let slots = tables.flat_map(|table| {
             (table.address..table.end())
                 .step_by(8)
