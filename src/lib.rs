@@ -62,6 +62,7 @@ pub mod preflight;
 pub mod profile;
 mod report;
 mod scan;
+mod shell;
 mod sorted;
 pub mod stale;
 mod summary;

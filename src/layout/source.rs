@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::Bin;
 use crate::dwarf::{DebugInfo, Member, MemberKind, Record};
 use crate::names::printable;
+use crate::shell;
 
 /// A type with its members in their new order.
 pub(super) struct Reordered<'r, 'a> {
@@ -126,26 +127,17 @@ impl<'r, 'a> Reordered<'r, 'a> {
         if record.is_rust || record.is_named_by_typedef || self.is_partial() || sources.is_empty() {
             return None;
         }
-        let name = printable(
-            record
-                .name
-                .as_deref()
-                .filter(|name| !name.contains(&b'<'))?,
-        );
-        let fields = self
-            .members
-            .iter()
-            .map(|(member, _)| member.name.map(printable));
-        let fields = fields.collect::<Option<Vec<_>>>()?.join(",");
-        let operand = |source: &Vec<u8>| {
-            let guard = if source.starts_with(b"-") { "./" } else { "" };
-            quoted(&format!("{guard}{}", printable(source)))
-        };
-        let sources: Vec<_> = sources.iter().map(operand).collect();
+        let name = record
+            .name
+            .as_deref()
+            .filter(|name| !name.contains(&b'<'))?;
+        let fields = self.members.iter().map(|(member, _)| member.name);
+        let fields = fields.collect::<Option<Vec<_>>>()?.join(&b',');
+        let sources: Vec<_> = sources.iter().map(|source| shell::file(source)).collect();
         Some(format!(
             "clang-reorder-fields -record-name={} -fields-order={} -i {} --",
-            quoted(&name),
-            quoted(&fields),
+            shell::word(name),
+            shell::word(&fields),
             sources.join(" ")
         ))
     }
@@ -153,25 +145,4 @@ impl<'r, 'a> Reordered<'r, 'a> {
 
 fn heat(bin: &Bin) -> &'static str {
     if bin.is_hot { " hot" } else { "" }
-}
-
-/// The text as one word of a POSIX shell.
-fn quoted(text: &str) -> String {
-    match !text.is_empty()
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-+.,:/".contains(c))
-    {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn names_stay_one_word_of_the_shell() {
-        assert_eq!(super::quoted("a::b,c"), "a::b,c");
-        assert_eq!(super::quoted("it's $HOME.c"), r"'it'\''s $HOME.c'");
-    }
 }

@@ -1,5 +1,7 @@
 //! The predictions for llvm-bolt, with the commands that remedy them, as text and as JSON.
 
+mod commands;
+
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -10,7 +12,7 @@ use super::text::{self, BOLD, GUTTER, counted, severity_style};
 use crate::checks::Severity;
 use crate::context::BinaryContext;
 use crate::names::printable;
-use crate::preflight::{Outcome, Preflight, Problem, Remedy, SymbolEdits};
+use crate::preflight::{Outcome, Preflight, Problem};
 
 const MOST_CASES_SHOWN: usize = 5;
 
@@ -89,46 +91,6 @@ impl Report<'_> {
         });
         json::write_line(out, &document)
     }
-
-    /// Shell commands that remedy every problem; none if there is no problem, or no such remedy.
-    fn commands(&self) -> Vec<String> {
-        let preflight = self.preflight;
-        if preflight.problems.is_empty() || preflight.needs(Remedy::Rebuild) {
-            return Vec::new();
-        }
-        let binary = self.context.binary.path();
-        // New files go to the current folder, since the binary's may be read-only.
-        let new_file = |suffix| file_word(binary.file_name().unwrap_or_default().as_ref(), suffix);
-        let (mut commands, mut input) = (Vec::new(), file_word(binary, ""));
-        let mut options = format!("-o {}", new_file(".bolt"));
-        if preflight.needs(Remedy::AllowStripped) {
-            options += " --allow-stripped";
-        }
-        if preflight.needs(Remedy::Skip) {
-            let list = (self.skip_file).map_or_else(|| new_file(".skip"), |it| file_word(it, ""));
-            if self.skip_file.is_none() {
-                commands.push(format!("boltlite preflight {input} --skip-funcs {list}"));
-            }
-            options += &format!(" --skip-funcs-file={list}");
-        }
-        if preflight.needs(Remedy::Objcopy) {
-            let edited = new_file(".edited");
-            commands.push(format!(
-                "llvm-objcopy {} {input} {edited}",
-                objcopy_options(&preflight.edits)
-            ));
-            input = edited;
-        }
-        commands.push(format!("llvm-bolt {input} {options}"));
-        commands
-    }
-}
-
-fn objcopy_options(edits: &SymbolEdits<'_>) -> String {
-    let localised = (edits.localised.iter()).map(|name| [b"--localize-symbol=", *name].concat());
-    let renamed =
-        (edits.renames.iter()).map(|(old, new)| [b"--redefine-sym=", *old, b"=", new].concat());
-    Vec::from_iter(localised.chain(renamed).map(|option| shell_word(&option))).join(" ")
 }
 
 /// The problems of one rule.
@@ -172,30 +134,4 @@ fn write_headline(
 
 fn write_remark(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}")
-}
-
-/// A path with a suffix, as a word that no tool takes for an option or a response file.
-fn file_word(path: &Path, suffix: &str) -> String {
-    let path = path.as_os_str().as_encoded_bytes();
-    let folder: &[u8] = if matches!(path, [b'-' | b'@', ..]) {
-        b"./"
-    } else {
-        b""
-    };
-    shell_word(&[folder, path, suffix.as_bytes()].concat())
-}
-
-/// `bytes` as one word of a shell command, in printable ASCII.
-fn shell_word(bytes: &[u8]) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=.,/:@".contains(byte);
-    if bytes.iter().all(is_plain) {
-        String::from_utf8_lossy(bytes).into_owned()
-    } else if bytes
-        .iter()
-        .all(|&byte| matches!(byte, b' '..=b'~') && byte != b'\'')
-    {
-        format!("'{}'", String::from_utf8_lossy(bytes))
-    } else {
-        format!("$'{}'", bytes.escape_ascii())
-    }
 }
