@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use super::input::DebugOptions;
 use super::{Session, Status, output, profile};
 use crate::layout::{Layouts, Options};
-use crate::report::{layout_dot, layout_json, layout_text};
+use crate::report::layout::{dot, json, text};
 
 /// Advise on the order of the fields of structs, globals, heap blocks and locals
 #[derive(Args)]
@@ -79,7 +79,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     match arguments.format {
         Format::Text => {
             let mut out = session.styled_stdout();
-            layout_text::write(
+            text::write(
                 &mut out,
                 binary.path(),
                 &layouts,
@@ -89,9 +89,9 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
             out.flush()?;
         }
         Format::Json => output::write_to(None, &[], |out| {
-            layout_json::write(out, &layouts, arguments.top.unwrap_or(usize::MAX))
+            json::write(out, &layouts, arguments.top.unwrap_or(usize::MAX))
         })?,
-        Format::Dot => output::write_to(None, &[], |out| layout_dot::write(out, &layouts, top))?,
+        Format::Dot => output::write_to(None, &[], |out| dot::write(out, &layouts, top))?,
     }
     Ok(Status::Done)
 }

@@ -5,8 +5,6 @@ use std::io::{self, Write};
 use super::text::abridged;
 use crate::names::FunctionKind;
 
-/// The most characters of a name in a node.
-pub(crate) const WIDTH: usize = 81;
 pub(crate) const DEFAULTS: &str =
     "  node [shape=box, style=\"filled,rounded\", fontname=monospace];
   edge [fontname=monospace, fontsize=10];";
@@ -36,20 +34,6 @@ pub(crate) fn open_cluster(out: &mut impl Write, address: u64, name: &str) -> io
     let label = quoted(&abridged(name));
     writeln!(out, "  subgraph cluster_{address:x} {{")?;
     writeln!(out, "    label={label}; color=gray; fontname=monospace;")
-}
-
-/// `text`, cut to a width that fits in a node.
-pub(crate) fn shortened(text: &str) -> String {
-    const KEPT: usize = WIDTH / 2;
-    let characters: Vec<char> = text.chars().collect();
-    match characters.len().checked_sub(WIDTH) {
-        None | Some(0) => text.to_owned(),
-        Some(_) => characters[..KEPT]
-            .iter()
-            .chain(&['…'])
-            .chain(&characters[characters.len() - KEPT..])
-            .collect(),
-    }
 }
 
 pub(crate) fn fill_colour(kind: FunctionKind) -> &'static str {

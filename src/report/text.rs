@@ -1,12 +1,15 @@
 //! What the text formats share. Styles are always written; the output stream drops them if need be.
 
+use std::io::{self, Write};
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 
-use super::dot;
 use crate::checks::Severity;
 use crate::names;
+
+/// The most characters of a name in a remark or a node.
+const WIDTH: usize = 81;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -20,6 +23,34 @@ pub(crate) fn severity_style(severity: Severity) -> Style {
     }
     .on_default()
     .bold()
+}
+
+/// `warning[code]: headline`, after an empty line.
+pub(crate) fn write_headline(
+    out: &mut impl Write,
+    severity: Severity,
+    code: &str,
+    headline: &str,
+) -> io::Result<()> {
+    let (style, level) = (severity_style(severity), severity.as_str());
+    writeln!(
+        out,
+        "\n{style}{level}[{code}]{style:#}{BOLD}: {headline}{BOLD:#}"
+    )
+}
+
+/// `= help: text`, under a gutter that is `margin` columns wide.
+pub(crate) fn write_remark(
+    out: &mut impl Write,
+    margin: usize,
+    label: &str,
+    text: &str,
+) -> io::Result<()> {
+    writeln!(
+        out,
+        "{:margin$} {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}",
+        ""
+    )
 }
 
 /// `1,234,567`
@@ -48,7 +79,7 @@ pub(crate) fn path(path: &Path) -> String {
 /// A function's name, cut to the width of a remark. Types go first, since the last component of
 /// the path, which says the most, often stands between two long lists of them.
 pub(crate) fn abridged(name: &str) -> String {
-    if name.chars().count() <= dot::WIDTH {
+    if name.chars().count() <= WIDTH {
         return name.to_owned();
     }
     // Rust puts a method's own type in leading brackets.
@@ -70,7 +101,21 @@ pub(crate) fn abridged(name: &str) -> String {
         before = character;
     }
     // An operator's name can leave a bracket open.
-    dot::shortened(if depth == 0 { &text } else { name })
+    shortened(if depth == 0 { &text } else { name })
+}
+
+/// `text`, without its middle if it is too wide.
+pub(crate) fn shortened(text: &str) -> String {
+    const KEPT: usize = WIDTH / 2;
+    let characters: Vec<char> = text.chars().collect();
+    match characters.len().checked_sub(WIDTH) {
+        None | Some(0) => text.to_owned(),
+        Some(_) => characters[..KEPT]
+            .iter()
+            .chain(&['…'])
+            .chain(&characters[characters.len() - KEPT..])
+            .collect(),
+    }
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashSet;
 
-use super::analysis_text::write_diagnostics;
 use super::diagnostic::{Diagnostic, diagnostics};
+use super::diagnostic_text::write_diagnostics;
 use super::disassembly::{self, Label, Line};
 use super::text::{BOLD, DIM, GUTTER, abridged, counted, severity_style};
 use crate::arch::{Flow, Record};

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::json::{self, Hex, SCHEMA};
-use super::text::{self, BOLD, GUTTER, counted, severity_style};
+use super::text::{self, BOLD, GUTTER, counted, write_headline, write_remark};
 use crate::checks::Severity;
 use crate::context::BinaryContext;
 use crate::names::printable;
@@ -44,7 +44,7 @@ impl Report<'_> {
                 out,
                 " {GUTTER}-->{GUTTER:#} left unoptimised: {count}, {size}"
             )?;
-            write_remark(out, "help", it.help)?;
+            write_remark(out, 1, "help", it.help)?;
         }
         let commands = self.commands();
         if !commands.is_empty() {
@@ -115,23 +115,6 @@ fn write_cases(
             " {GUTTER}-->{GUTTER:#} and {more} more, which `--format json` lists"
         )?;
     }
-    write_remark(out, "note", rule.cause)?;
-    write_remark(out, "help", rule.help)
-}
-
-fn write_headline(
-    out: &mut impl Write,
-    severity: Severity,
-    code: &str,
-    headline: &str,
-) -> io::Result<()> {
-    let (style, level) = (severity_style(severity), severity.as_str());
-    writeln!(
-        out,
-        "\n{style}{level}[{code}]{style:#}{BOLD}: {headline}{BOLD:#}"
-    )
-}
-
-fn write_remark(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
-    writeln!(out, "  {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}")
+    write_remark(out, 1, "note", rule.cause)?;
+    write_remark(out, 1, "help", rule.help)
 }

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::dot::{quoted, shortened};
 use crate::layout::Layouts;
+use crate::report::dot::quoted;
+use crate::report::text::shortened;
 
 /// One cluster for each allocation. Hot bins are filled, and heavier edges are thicker.
 pub(crate) fn write(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::Result<()> {

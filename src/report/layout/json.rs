@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::json::{SCHEMA, Streamed, write_line};
 use crate::layout::{Allocation, Bin, Coverage, LINE, Layouts, Verdict};
+use crate::report::json::{SCHEMA, Streamed, write_line};
 
 #[derive(Serialize)]
 struct Document<A> {

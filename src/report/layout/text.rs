@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 
-use super::layout_picture::{CELL, picture};
-use super::text::{BOLD, DIM, counted, number, path};
+use super::picture::{CELL, picture};
 use crate::layout::{Allocation, AllocationKind, Layouts, Refusal, Verdict};
+use crate::report::text::{BOLD, DIM, counted, number, path};
 
 const HOT: Style = AnsiColor::Red.on_default().bold();
 const MOST_BINS_LISTED: usize = 24;
