@@ -4,7 +4,7 @@ use std::io::Write;
 use std::mem;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 
@@ -148,22 +148,14 @@ impl<'p> Printer<'p> {
 
     fn add(&mut self, context: &BinaryContext<'_>) -> anyhow::Result<()> {
         let (levels, least) = (self.levels, self.least);
-        unless_closed(match self.format {
-            Format::Text => {
-                let mut out = self.session.styled_stdout();
-                let separator = if mem::take(&mut self.is_first) {
-                    ""
-                } else {
-                    "\n"
-                };
-                write!(out, "{separator}")
-                    .and_then(|()| analysis_text::write(&mut out, context, levels, least))
-                    .and_then(|()| out.flush())
-                    .context("cannot write the output")
-            }
-            Format::Json => {
-                output::write_to(None, &[], |out| analysis_json::write(out, context, levels))
-            }
+        output::unless_closed(match self.format {
+            Format::Text => self.session.print_styled(|out| {
+                if !mem::take(&mut self.is_first) {
+                    writeln!(out)?;
+                }
+                analysis_text::write(out, context, levels, least)
+            }),
+            Format::Json => output::print(|out| analysis_json::write(out, context, levels)),
             Format::Sarif => {
                 self.sarif.add(
                     context,
@@ -181,21 +173,8 @@ impl<'p> Printer<'p> {
 
     fn finish(self) -> anyhow::Result<()> {
         match self.format {
-            Format::Sarif => {
-                unless_closed(output::write_to(None, &[], |out| self.sarif.write(out)))
-            }
+            Format::Sarif => output::unless_closed(output::print(|out| self.sarif.write(out))),
             Format::Text | Format::Json => Ok(()),
         }
     }
-}
-
-/// A gate such as `--deny warnings a b | head` must still judge every file.
-fn unless_closed(written: anyhow::Result<()>) -> anyhow::Result<()> {
-    written.or_else(|error| {
-        if output::is_closed_pipe(&error) {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
 }

@@ -26,6 +26,6 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         "boltlite",
         &mut script,
     );
-    output::write_to(None, &[], |out| out.write_all(&script))?;
+    output::print(|out| out.write_all(&script))?;
     Ok(Status::Done)
 }

@@ -1,8 +1,5 @@
 //! `boltlite explain`
 
-use std::io::Write;
-
-use anyhow::Context;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
@@ -10,7 +7,7 @@ use super::{Session, Status};
 use crate::checks::Code;
 use crate::report::manual;
 
-/// Explain a finding: what it means, what causes it and what to do
+/// Explain a finding of `analyze`: what it means, what causes it and what to do
 #[derive(Args)]
 #[command(after_help = "Example:\n  boltlite explain unrelated-fragment-reference")]
 pub(super) struct Arguments {
@@ -20,14 +17,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
-    let mut out = session.styled_stdout();
     let is_wanted = |code: &&Code| arguments.code.as_deref() == Some(code.as_str());
-    let written = match Code::ALL.iter().find(is_wanted) {
-        Some(&code) => manual::write_section(&mut out, code),
-        None => manual::write_index(&mut out),
-    };
-    written
-        .and_then(|()| out.flush())
-        .context("cannot write the output")?;
+    session.print_styled(|out| match Code::ALL.iter().find(is_wanted) {
+        Some(&code) => manual::write_section(out, code),
+        None => manual::write_index(out),
+    })?;
     Ok(Status::Done)
 }

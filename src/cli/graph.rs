@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::{Args, ValueEnum};
 
 use super::input::{self, DebugOptions};
+use super::select::select;
 use super::{Session, Status, output};
 use crate::graph::fragment_graph;
 use crate::report;
@@ -54,9 +55,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
     let query = arguments.function.as_ref();
-    let selected = query
-        .map(|query| input::select(&context, query))
-        .transpose()?;
+    let selected = query.map(|query| select(&context, query)).transpose()?;
     let leaders = distinct(
         selected
             .iter()

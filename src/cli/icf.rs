@@ -1,15 +1,13 @@
 //! `boltlite icf`
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::{Args, ValueEnum};
 
 use super::input::DebugOptions;
 use super::{Session, Status, output};
 use crate::icf::Folding;
-use crate::report;
+use crate::report::icf::{write_json, write_text};
 
 const GROUPS_IN_TEXT: usize = 20;
 
@@ -32,7 +30,9 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
+    /// The totals, then the groups
     Text,
+    /// One document
     Json,
 }
 
@@ -40,19 +40,12 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
     let folding = session.time("icf", || Folding::find(&context));
-    match arguments.format {
+    let top = |default| arguments.top.unwrap_or(default);
+    session.time("report", || match arguments.format {
         Format::Text => {
-            let (mut out, top) = (
-                session.styled_stdout(),
-                arguments.top.unwrap_or(GROUPS_IN_TEXT),
-            );
-            report::icf::write_text(&mut out, &context, &folding, top)
-                .and_then(|()| out.flush())
-                .context("cannot write the output")?;
+            session.print_styled(|out| write_text(out, &context, &folding, top(GROUPS_IN_TEXT)))
         }
-        Format::Json => output::write_to(None, &[], |out| {
-            report::icf::write_json(out, &context, &folding, arguments.top.unwrap_or(usize::MAX))
-        })?,
-    }
+        Format::Json => output::print(|out| write_json(out, &context, &folding, top(usize::MAX))),
+    })?;
     Ok(Status::Done)
 }

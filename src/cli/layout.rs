@@ -1,6 +1,5 @@
 //! `boltlite layout`
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -36,8 +35,11 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
+    /// The advice, with pictures and new declarations
     Text,
+    /// One document
     Json,
+    /// The field access graphs, for Graphviz
     Dot,
 }
 
@@ -75,23 +77,14 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
             binary.path().display()
         );
     }
-    let top = arguments.top.unwrap_or(DEFAULT_TOP);
-    match arguments.format {
-        Format::Text => {
-            let mut out = session.styled_stdout();
-            text::write(
-                &mut out,
-                binary.path(),
-                &layouts,
-                top,
-                options.name.is_some(),
-            )?;
-            out.flush()?;
-        }
-        Format::Json => output::write_to(None, &[], |out| {
-            json::write(out, &layouts, arguments.top.unwrap_or(usize::MAX))
-        })?,
-        Format::Dot => output::write_to(None, &[], |out| dot::write(out, &layouts, top))?,
-    }
+    let top = |default| arguments.top.unwrap_or(default);
+    let is_selected = options.name.is_some();
+    session.time("report", || match arguments.format {
+        Format::Text => session.print_styled(|out| {
+            text::write(out, binary.path(), &layouts, top(DEFAULT_TOP), is_selected)
+        }),
+        Format::Json => output::print(|out| json::write(out, &layouts, top(usize::MAX))),
+        Format::Dot => output::print(|out| dot::write(out, &layouts, top(DEFAULT_TOP))),
+    })?;
     Ok(Status::Done)
 }

@@ -37,6 +37,6 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             .with_context(|| format!("there is no subcommand `{name}`"))?,
         None => &main,
     };
-    output::write_to(None, &[], |out| Man::new(command.clone()).render(out))?;
+    output::print(|out| Man::new(command.clone()).render(out))?;
     Ok(Status::Done)
 }

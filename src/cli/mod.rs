@@ -13,6 +13,7 @@ mod man;
 mod output;
 mod preflight;
 mod profile;
+mod select;
 mod session;
 mod show;
 

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+pub(super) const STDOUT_FAILED: &str = "cannot write the output";
+
 /// Buffered in front of the dynamic call, so that small writes stay cheap.
 pub(super) type Sink<'s> = BufWriter<&'s mut dyn Write>;
 
@@ -19,14 +21,30 @@ pub(super) fn write_to(
     match path {
         Some(path) => write_file(path, inputs, write)
             .with_context(|| format!("cannot write {}", path.display())),
-        None => buffered(&mut io::stdout().lock(), write).context("cannot write the output"),
+        None => print(write),
     }
+}
+
+/// Runs `write` on standard output.
+pub(super) fn print(write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> anyhow::Result<()> {
+    buffered(&mut io::stdout().lock(), write).context(STDOUT_FAILED)
 }
 
 pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<io::Error>()
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A gate such as `--deny warnings a b | head` must still judge every file, and fail.
+pub(super) fn unless_closed(written: anyhow::Result<()>) -> anyhow::Result<()> {
+    written.or_else(|error| {
+        if is_closed_pipe(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Fails as `write_to` would for an input or a missing folder, without writing.

@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::{Args, ValueEnum};
 
 use super::{Session, Status, input, output};
@@ -34,7 +33,9 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
+    /// The verdict, the problems and the commands that remedy them
     Text,
+    /// One document, with every problem
     Json,
 }
 
@@ -42,6 +43,9 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = Binary::open_with(&arguments.binary, &DebugFile::Ignore)?;
     let context = session.analyze(&binary)?;
     let preflight = session.time("preflight", || Preflight::of(&context));
+    let status = preflight
+        .outcome()
+        .map_or(Status::Done, |_| Status::Findings);
     if let Some(path) = &arguments.skip_funcs {
         output::write_to(Some(path), &input::files_of(&binary), |out| {
             preflight
@@ -55,18 +59,9 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         preflight: &preflight,
         skip_file: arguments.skip_funcs.as_deref(),
     };
-    let written = match arguments.format {
-        Format::Json => output::write_to(None, &[], |out| report.write_json(out)),
-        Format::Text => {
-            let mut out = session.styled_stdout();
-            let written = report.write_text(&mut out).and_then(|()| out.flush());
-            written.context("cannot write the output")
-        }
-    };
-    match written {
-        // A gate that is piped into `head` must still fail.
-        Err(error) if !output::is_closed_pipe(&error) => Err(error),
-        _ if preflight.problems.is_empty() => Ok(Status::Done),
-        _ => Ok(Status::Findings),
-    }
+    output::unless_closed(session.time("report", || match arguments.format {
+        Format::Text => session.print_styled(|out| report.write_text(out)),
+        Format::Json => output::print(|out| report.write_json(out)),
+    }))?;
+    Ok(status)
 }

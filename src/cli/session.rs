@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use log::LevelFilter;
 
 use super::GlobalOptions;
+use super::output::STDOUT_FAILED;
 use crate::checks::Severity;
 use crate::context::BinaryContext;
 use crate::elf::Binary;
@@ -18,6 +19,8 @@ use crate::report::text::severity_style;
 
 /// More threads than this only cost memory.
 const MOST_THREADS: usize = 256;
+
+type Styled = BufWriter<AutoStream<Box<dyn Write>>>;
 
 pub(super) struct Session {
     options: GlobalOptions,
@@ -69,8 +72,19 @@ impl Session {
         }
     }
 
-    /// Standard output for text. It drops styles unless colour is wanted. Flush it when done.
-    pub fn styled_stdout(&self) -> impl Write + use<> {
+    /// Runs `write` on standard output, and drops styles unless colour is wanted.
+    pub fn print_styled(
+        &self,
+        write: impl FnOnce(&mut Styled) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut out = self.styled_stdout();
+        write(&mut out)
+            .and_then(|()| out.flush())
+            .context(STDOUT_FAILED)
+    }
+
+    /// The stream of [`Self::print_styled`]. Flush it when done.
+    pub fn styled_stdout(&self) -> Styled {
         let colour = match self.colour() {
             anstream::ColorChoice::Auto => AutoStream::choice(&io::stdout()),
             chosen => chosen,

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::Args;
 
-use super::input::{self, DebugOptions};
+use super::input::DebugOptions;
+use super::select::select;
 use super::{Session, Status};
 use crate::report::listing;
 use crate::sorted::distinct;
@@ -33,23 +33,22 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
-    let selected = session.time("look up", || input::select(&context, &arguments.function))?;
+    let selected = session.time("look up", || select(&context, &arguments.function))?;
     let leaders = distinct(selected.iter().map(|&id| context.relations.leader(id)));
     let print = || {
-        let mut out = session.styled_stdout();
-        if leaders.len() > 1 {
-            listing::write_namesakes(&mut out, &context, &selected)?;
-        }
-        for &leader in leaders.iter().filter(|_| leaders.len() <= MOST_FAMILIES) {
+        session.print_styled(|out| {
             if leaders.len() > 1 {
-                writeln!(out)?;
+                listing::write_namesakes(out, &context, &selected)?;
             }
-            listing::write(&mut out, &context, leader)?;
-        }
-        out.flush()
+            for &leader in leaders.iter().filter(|_| leaders.len() <= MOST_FAMILIES) {
+                if leaders.len() > 1 {
+                    writeln!(out)?;
+                }
+                listing::write(out, &context, leader)?;
+            }
+            Ok(())
+        })
     };
-    session
-        .time("report", print)
-        .context("cannot write the output")?;
+    session.time("report", print)?;
     Ok(Status::Done)
 }
