@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+const STDOUT: &str = "/dev/stdout";
 pub(super) const STDOUT_FAILED: &str = "cannot write the output";
 
 /// Buffered in front of the dynamic call, so that small writes stay cheap.
 pub(super) type Sink<'s> = BufWriter<&'s mut dyn Write>;
 
-/// Runs `write` on the file at `path`, or else on standard output.
+/// Runs `write` on the file at `path`, or on standard output for `-` or no path.
 pub(super) fn write_to(
     path: Option<&Path>,
     inputs: &[&Path],
@@ -53,8 +54,24 @@ pub(super) fn check(path: &Path, inputs: &[&Path]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether two paths lead to one file, which need not exist yet.
+/// Whether two outputs go to one file, which need not exist yet.
 pub(super) fn are_one_file(a: &Path, b: &Path) -> bool {
+    is_same(meant(a), meant(b))
+}
+
+pub(super) fn is_stdout(output: &Path) -> bool {
+    are_one_file(output, Path::new(STDOUT))
+}
+
+fn meant(output: &Path) -> &Path {
+    if output.as_os_str() == "-" {
+        Path::new(STDOUT)
+    } else {
+        output
+    }
+}
+
+fn is_same(a: &Path, b: &Path) -> bool {
     let identity = |path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
     match (identity(a), identity(b)) {
         (None, None) => std::path::absolute(a).ok() == std::path::absolute(b).ok(),
@@ -63,8 +80,9 @@ pub(super) fn are_one_file(a: &Path, b: &Path) -> bool {
 }
 
 fn destination(path: &Path, inputs: &[&Path]) -> anyhow::Result<PathBuf> {
+    let path = meant(path);
     ensure!(
-        !inputs.iter().any(|input| are_one_file(path, input)),
+        !inputs.iter().any(|input| is_same(path, input)),
         "it is an input"
     );
     // A symbolic link stays one.
@@ -89,6 +107,10 @@ fn write_file(
     write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>,
 ) -> anyhow::Result<()> {
     let path = destination(path, inputs)?;
+    // Replacing the file behind it would lose what `>>` was to keep.
+    if is_stdout(&path) {
+        return Ok(buffered(&mut io::stdout().lock(), write)?);
+    }
     let existing = fs::metadata(&path).ok();
     // A device or a pipe must not be replaced by a file.
     if existing.as_ref().is_some_and(|it| !it.is_file()) {

@@ -53,6 +53,10 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
                 .iter()
                 .try_for_each(|line| writeln!(out, "{line}"))
         })?;
+        // The report must not end up inside the list.
+        if output::is_stdout(path) {
+            return Ok(status);
+        }
     }
     let report = Report {
         context: &context,

@@ -141,3 +141,21 @@ fn every_help_has_an_example() {
         assert!(help.contains(&format!("\n  boltlite {name}")), "{help}");
     }
 }
+
+#[test]
+fn a_dash_is_standard_output_and_what_that_holds_is_kept() {
+    let (folder, binary) = (TempDir::new().unwrap(), input("bad-table-entry"));
+    let log = folder.path().join("log");
+    fs::write(&log, "earlier\n").unwrap();
+    for target in ["-", "/dev/stdout"] {
+        let mut appending = limited("exec >> log");
+        appending.current_dir(&folder).arg("preflight").arg(&binary);
+        assert_eq!(Run::of(appending.args(["--skip-funcs", target])).status, 1);
+    }
+    let list = "dispatch\nbystander\n";
+    assert_eq!(
+        fs::read_to_string(log).unwrap(),
+        format!("earlier\n{list}{list}")
+    );
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
