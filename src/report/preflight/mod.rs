@@ -7,11 +7,10 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::json::{self, Hex, SCHEMA};
+use super::json::{self, Hex, Name, SCHEMA};
 use super::text::{self, BOLD, GUTTER, counted, write_headline, write_remark};
 use crate::checks::Severity;
 use crate::context::BinaryContext;
-use crate::names::printable;
 use crate::preflight::{Outcome, Preflight, Problem};
 
 const MOST_CASES_SHOWN: usize = 5;
@@ -40,10 +39,12 @@ impl Report<'_> {
         for it in &self.preflight.unoptimised {
             write_headline(out, Severity::Note, it.code, it.headline)?;
             let (count, size) = (counted(it.functions, "function"), text::bytes(it.bytes));
-            writeln!(
-                out,
-                " {GUTTER}-->{GUTTER:#} left unoptimised: {count}, {size}"
-            )?;
+            if it.functions > 0 {
+                writeln!(
+                    out,
+                    " {GUTTER}-->{GUTTER:#} left unoptimised: {count}, {size}"
+                )?;
+            }
             write_remark(out, 1, "help", it.help)?;
         }
         let commands = self.commands();
@@ -67,7 +68,7 @@ impl Report<'_> {
                 "outcome": problem.rule.outcome.as_str(),
                 "message": problem.rule.headline,
                 "detail": problem.detail(self.context),
-                "function": function.and_then(|it| it.name()).map(|name| printable(&name).into_owned()),
+                "function": function.and_then(|it| it.name()).map(Name),
                 "address": function.map(|it| Hex(it.address())),
                 "remedy": problem.remedy.as_str(),
                 "help": problem.rule.help,
@@ -77,7 +78,7 @@ impl Report<'_> {
             json!({"code": it.code, "functions": it.functions, "bytes": it.bytes, "message": it.headline, "help": it.help})
         });
         let renames = (preflight.edits.renames.iter())
-            .map(|(old, new)| json!({"from": printable(old), "to": printable(new)}));
+            .map(|(old, new)| json!({"from": Name(old), "to": Name(new)}));
         let document = json!({
             "schema": SCHEMA,
             "file": text::path(self.context.binary.path()),
@@ -85,7 +86,7 @@ impl Report<'_> {
             "problems": Vec::from_iter(problems),
             "unoptimised": Vec::from_iter(unoptimised),
             "renames": Vec::from_iter(renames),
-            "localised": Vec::from_iter(preflight.edits.localised.iter().map(|name| printable(name))),
+            "localised": Vec::from_iter(preflight.edits.localised.iter().map(Name)),
             "skip_funcs": preflight.skip_list,
             "commands": self.commands(),
         });

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::programs::{ODD_NAME, oddly_named};
 use super::{preflight, skipped};
-use crate::support::{Run, boltlite, command, input};
+use crate::support::{Run, boltlite, command, input, items};
 
 #[test]
 fn the_text_names_the_cause_and_the_commands() {
@@ -76,6 +76,15 @@ fn an_odd_name_stays_text() {
         );
     }
     let report = preflight(&binary.path());
+    let function = items(&report["problems"])
+        .iter()
+        .filter_map(|it| it["function"].as_str());
+    assert!(
+        function
+            .into_iter()
+            .any(|name| name == String::from_utf8_lossy(ODD_NAME)),
+        "{report}"
+    );
     let stem = r#"a'"\\ \$\(touch x\)`\|\*\[\{[^ -~]\[31m[^ -~][^ -~][^ -~][^ -~]<"#;
     assert_eq!(
         skipped(&report),
