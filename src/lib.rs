@@ -38,6 +38,16 @@
 //! assert_eq!(cfg.successors(block).count(), 1, "the taken branch leaves the family");
 //! # Ok::<(), boltlite::LoadError>(())
 //! ```
+//!
+//! The other analyses start from a context:
+//!
+//! | to | call |
+//! |---|---|
+//! | find identical functions | [`Folding::find`] |
+//! | get advice on the order of fields | [`layout::Layouts::analyze`] |
+//! | hash functions and blocks | [`hashing::Hasher::new`] |
+//! | read a profile | [`profile::Profile::read`] |
+//! | carry it to a new build | [`stale::ProfiledBuild::carry_to`] |
 
 mod arch;
 mod bits;
@@ -58,7 +68,7 @@ mod icf;
 pub mod layout;
 mod lookup;
 mod names;
-pub mod preflight;
+mod preflight;
 pub mod profile;
 mod report;
 mod scan;
@@ -72,7 +82,6 @@ mod timing;
 pub use cfg::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, JumpTable, TableBound};
 pub use checks::{Code, Explanation, Finding, Severity, Site};
 pub use context::{BinaryContext, Function, LandingPad};
-pub use dwarf::DwarfError;
 pub use elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
 pub use fragments::{EquivalenceClasses, Evidence, Parent};
 pub use functions::FunctionId;

@@ -17,11 +17,12 @@ mod refusals;
 mod source;
 mod usage;
 
+pub use crate::dwarf::DwarfError;
 pub use model::{Allocation, AllocationKind, Bin, Coverage, Edge, Layouts, Pin, Refusal, Verdict};
 pub(crate) use place::LINE;
 
 use crate::context::BinaryContext;
-use crate::dwarf::{DebugInfo, DwarfError, Sections};
+use crate::dwarf::{DebugInfo, Sections};
 use crate::profile::Profile;
 use follow::Program;
 
