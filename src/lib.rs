@@ -72,6 +72,8 @@ mod preflight;
 pub mod profile;
 mod report;
 mod scan;
+#[cfg(test)]
+mod seeded;
 mod shell;
 mod sorted;
 pub mod stale;

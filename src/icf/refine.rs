@@ -152,7 +152,6 @@ fn effect(changes: &[Change]) -> impl Iterator<Item = (u32, u32)> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -179,11 +178,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded::seeded(256))]
 
         #[test]
         fn classes_match_the_definition(graph in prop::collection::vec(node(), NODES)) {

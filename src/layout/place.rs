@@ -168,7 +168,6 @@ impl Placer<'_> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -198,7 +197,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded::seeded(2000))]
 
         #[test]
         fn a_placement_loses_nothing_overlaps_nothing_and_keeps_alignment(

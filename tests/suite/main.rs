@@ -11,6 +11,8 @@ mod loading;
 mod preflight;
 mod process;
 mod reports;
+#[path = "../../src/seeded.rs"]
+mod seeded;
 mod stale;
 mod stripped;
 mod support;

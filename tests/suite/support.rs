@@ -9,9 +9,10 @@ use std::process::Command;
 use goblin::elf::Elf;
 use goblin::elf::section_header::SHN_UNDEF;
 use goblin::elf::sym::STT_FILE;
-use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use crate::seeded::seeded;
 
 /// A path inside the repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -30,16 +31,6 @@ pub fn inputs() -> Vec<PathBuf> {
     let mut binaries: Vec<PathBuf> = binaries.filter(|binary| binary.exists()).collect();
     binaries.sort();
     binaries
-}
-
-/// Settings for a property test that runs the same `cases` every time.
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
 }
 
 /// What a finished process left behind.
