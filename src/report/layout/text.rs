@@ -99,7 +99,7 @@ pub(crate) fn write(
         writeln!(
             out,
             "the order is part of a file format or an interface, or initialisers or other code count on it.\n\
-             clang-reorder-fields silently declines `int a, b;` and fields from macros; use the declaration then.{DIM:#}"
+             clang-reorder-fields silently declines `int a, b;`, `#if` and macros of several fields; then copy the declaration.{DIM:#}"
         )?;
     }
     Ok(())

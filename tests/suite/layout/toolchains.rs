@@ -1,5 +1,6 @@
 //! Other compilers, languages and architectures.
 
+use std::fs;
 use std::process::Command;
 
 use serde_json::Value;
@@ -153,6 +154,30 @@ fn rust_structs_are_followed_through_slices_and_boxes() {
         "{declaration}"
     );
     assert_eq!(find(&report, "heap", "boxed")["size"], 24);
+}
+
+#[test]
+#[ignore = "needs clang-reorder-fields"]
+fn the_tool_declines_what_the_report_says_it_does() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("s.c");
+    for (fields, is_declined) in [
+        ("int a; int b;", false),
+        ("int a, b;", true),
+        ("BOTH", true),
+        ("int a;\n#if 1\nint b;\n#endif\n", true),
+    ] {
+        let source = format!("#define BOTH int a; int b;\nstruct s {{ {fields} long c; }};\n");
+        fs::write(&file, &source).unwrap();
+        let mut tool = Command::new("clang-reorder-fields-22");
+        tool.args(["-record-name=s", "-fields-order=c,a,b", "-i"]);
+        Run::of(tool.arg(&file).arg("--")).success();
+        assert_eq!(
+            fs::read_to_string(&file).unwrap() == source,
+            is_declined,
+            "{fields}"
+        );
+    }
 }
 
 #[test]
