@@ -152,7 +152,7 @@ fn a_dash_is_standard_output_and_what_that_holds_is_kept() {
         appending.current_dir(&folder).arg("preflight").arg(&binary);
         assert_eq!(Run::of(appending.args(["--skip-funcs", target])).status, 1);
     }
-    let list = "dispatch\nbystander\n";
+    let list = "bystander\ndispatch\n";
     assert_eq!(
         fs::read_to_string(log).unwrap(),
         format!("earlier\n{list}{list}")
