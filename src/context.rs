@@ -198,20 +198,19 @@ impl<'a> BinaryContext<'a> {
 
     /// Every landing pad, in address order.
     pub fn landing_pads(&self) -> Vec<LandingPad> {
-        let mut pads = Vec::new();
-        for function in self.program.functions.ids() {
-            let own = distinct(
-                self.program
-                    .call_sites(function)
-                    .filter_map(|site| site.pad),
-            );
-            pads.extend(
-                own.into_iter()
-                    .map(|address| LandingPad { address, function }),
-            );
-        }
-        pads.sort();
-        pads
+        distinct(self.pads_by_function())
+    }
+
+    pub(crate) fn pads_by_function(&self) -> impl Iterator<Item = LandingPad> {
+        self.program.functions.ids().flat_map(|function| {
+            let pads = self
+                .program
+                .call_sites(function)
+                .filter_map(|site| site.pad);
+            distinct(pads)
+                .into_iter()
+                .map(move |address| LandingPad { address, function })
+        })
     }
 
     /// Every finding, notes included, in address order.

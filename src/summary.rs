@@ -57,7 +57,7 @@ impl BinaryContext<'_> {
             split_families: self.split_families().len() as u64,
             blocks: self.flows.block_count(),
             indirect_jumps: self.flows.indirect_jump_count(),
-            landing_pads: self.landing_pads().len() as u64,
+            landing_pads: self.pads_by_function().count() as u64,
             ..Summary::default()
         };
         for function in self.functions() {

@@ -5,6 +5,7 @@ use goblin::elf::sym::{self, Sym, Symtab};
 use rayon::prelude::*;
 
 use super::headers::{ELF64, Headers, string_at};
+use crate::names::{self, FunctionKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SymbolKind {
@@ -31,6 +32,8 @@ pub(crate) struct Symbol<'a> {
     pub is_local: bool,
     /// A global that the linker may have made local.
     pub is_hidden: bool,
+    /// What the name says it is, if a fragment. Noted while the name is still in the cache.
+    pub fragment: Option<FunctionKind>,
 }
 
 /// One symbol table, read on demand.
@@ -79,10 +82,14 @@ impl<'a> SymbolTable<'a> {
                 kind,
                 is_local,
                 is_hidden: entry.st_visibility() != sym::STV_DEFAULT,
+                fragment: None,
             });
         }
         let named = symbols.par_iter_mut().zip(name_offsets).with_min_len(8192);
-        named.for_each(|(symbol, offset)| symbol.name = string_at(self.strings, offset as usize));
+        named.for_each(|(symbol, offset)| {
+            symbol.name = string_at(self.strings, offset as usize);
+            symbol.fragment = names::split_fragment(symbol.name).map(|(_, kind)| kind);
+        });
         symbols
     }
 }

@@ -50,8 +50,7 @@ impl<'a> Functions<'a> {
                 .map(symbol),
             );
             let fde = fdes.next_if(|fde| fde.0 == address);
-            let is_empty_fragment =
-                |s: &mut Symbol<'_>| s.size == 0 && names::split_fragment(s.name).is_some();
+            let is_empty_fragment = |s: &mut Symbol<'_>| s.size == 0 && s.fragment.is_some();
             functions
                 .empty_fragments
                 .extend(here.extract_if(.., is_empty_fragment));
@@ -114,12 +113,10 @@ impl<'a> Functions<'a> {
         if let Some(previous) = self.extents.last_mut() {
             previous.size = (extent.address - previous.address).min(previous.size.into()) as u32;
         }
-        let fragment =
-            |symbol: &Symbol<'a>| names::split_fragment(symbol.name).map(|(_, kind)| kind);
         if names.len() > 1 {
-            names.sort_by_key(|s| (s.size == 0, fragment(s).is_none(), s.kind, s.is_local));
+            names.sort_by_key(|s| (s.size == 0, s.fragment.is_none(), s.kind, s.is_local));
             // A label that owns no bytes is no alias of a fragment, nor of a typed function.
-            let (keeps_empty, best) = (fragment(&names[0]).is_none(), names[0].kind);
+            let (keeps_empty, best) = (names[0].fragment.is_none(), names[0].kind);
             names.retain(|s| s.size > 0 || keeps_empty && s.kind <= best);
         }
         let in_old_text = || {
@@ -134,7 +131,7 @@ impl<'a> Functions<'a> {
             Some(first) if image.architecture == Architecture::AArch64 && is_thunk(first) => {
                 extent.is_thunk = true
             }
-            Some(first) => extent.declared_kind = fragment(first).unwrap_or(FunctionKind::Main),
+            Some(first) => extent.declared_kind = first.fragment.unwrap_or(FunctionKind::Main),
             None if in_old_text() => extent.declared_kind = FunctionKind::Original,
             None => {}
         }
@@ -161,9 +158,8 @@ fn code_symbols(image: &Image<'_>) -> Vec<(u64, u32)> {
         _ => false,
     };
     // An empty fragment may lie just past the end of its section.
-    let is_placed = |s: &Symbol<'_>| {
-        holds_functions(image, s.address) || s.size == 0 && names::split_fragment(s.name).is_some()
-    };
+    let is_placed =
+        |s: &Symbol<'_>| holds_functions(image, s.address) || s.size == 0 && s.fragment.is_some();
     let all = image.symbols.iter().chain(&image.exports).zip(0..);
     let mut found: Vec<_> = all
         .filter(|(s, _)| may_name_code(s) && is_placed(s))

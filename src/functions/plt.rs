@@ -60,5 +60,6 @@ fn import<'a>(image: &Image<'a>, slot: u64, address: u64) -> Option<Symbol<'a>> 
         kind: SymbolKind::Function,
         is_local: false,
         is_hidden: false,
+        fragment: None,
     })
 }
