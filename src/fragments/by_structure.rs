@@ -73,7 +73,9 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
             _ => run.map(|(main, is_apart)| Adoptable::After { main, is_apart }),
         };
         draft.adoptable.extend(adoptable.map(|why| (id, why)));
-        loose.push(suspect);
+        if suspect.starts_in_frame || !links.is_address_taken[id.index()] {
+            loose.push(suspect);
+        }
     }
     for pass in 1..=PASSES {
         loose.retain(|suspect| {
@@ -232,8 +234,6 @@ impl<'s> Suspect<'s> {
             [both, bound, at_start]
                 .into_iter()
                 .find(|ids| !ids.is_empty())?
-        } else if self.links.is_address_taken[self.id.index()] {
-            return None;
         } else if both.is_empty() && self.is_in_split_section && at_start.len() == 1 {
             sources(&|link| link.kind != LinkKind::Jump || self.kind == FunctionKind::Warm)
         } else {
