@@ -6,11 +6,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 corpus=tests/fuzz/corpus/$target
 mkdir -p "$corpus"
+cp Cargo.lock tests/fuzz/
 case $target in
     analysis) for binary in inputs/*/bin*; do cp "$binary" "$corpus/${binary//\//-}"; done ;;
     profile) cp tests/fuzz/seeds/* "$corpus" ;;
     stored) cp tests/samples/stored-profile-* "$corpus" ;;
 esac
-# Overflow checks and assertions stay on. The only unsafe code maps a file, which no target does.
+# Overflow checks and assertions stay on. The crate's only unsafe code maps a file, which no target does.
 cargo +nightly fuzz run --fuzz-dir tests/fuzz --sanitizer none "$target" -- \
     -max_total_time="${2:-600}" -timeout=5 -malloc_limit_mb=1024
