@@ -44,6 +44,15 @@ fn capstone_agrees_on_boundaries_and_branches() {
                 );
                 let code = &bytes_from(block.address)[..block.size as usize];
                 let decoded = capstone.disasm_all(code, block.address).unwrap();
+                if block.exit == Exit::Undecodable {
+                    let known: usize = decoded.iter().map(|it| it.len()).sum();
+                    assert_eq!(
+                        block.address + known as u64,
+                        cfg.last_instruction(id),
+                        "{place}"
+                    );
+                    continue;
+                }
                 let (last, rest) = decoded.split_last().expect(&place);
                 assert_eq!(last.address(), cfg.last_instruction(id), "{place}");
                 assert_eq!(last.address() + last.len() as u64, block.end(), "{place}");
