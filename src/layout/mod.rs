@@ -27,7 +27,7 @@ use crate::profile::Profile;
 use follow::Program;
 
 /// What to analyse, and by which weights.
-#[derive(Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy)]
 pub struct Options<'o> {
     /// Block counts for the same context. Without them, loop depth stands in.
     pub profile: Option<&'o Profile>,
