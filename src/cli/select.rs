@@ -2,9 +2,10 @@
 
 use anyhow::{Context, ensure};
 
-use crate::context::BinaryContext;
+use crate::context::{BinaryContext, Function};
 use crate::functions::FunctionId;
 use crate::lookup;
+use crate::names::FunctionKind;
 
 /// The functions that `query`, a name or a `0x` address, stands for. There is at least one.
 pub(super) fn select(context: &BinaryContext<'_>, query: &str) -> anyhow::Result<Vec<FunctionId>> {
@@ -24,6 +25,20 @@ pub(super) fn select(context: &BinaryContext<'_>, query: &str) -> anyhow::Result
         let named = context.functions_named(name);
         if !named.is_empty() {
             return Ok(named.into_iter().map(|function| function.id()).collect());
+        }
+    }
+    if bare.ends_with("@plt") {
+        let is_named = |it: &Function<'_>| {
+            it.kind() == FunctionKind::Plt
+                && (it.name().as_deref() == Some(bare.as_bytes()) || it.display_name() == bare)
+        };
+        let stubs: Vec<_> = context
+            .functions()
+            .filter(is_named)
+            .map(Function::id)
+            .collect();
+        if !stubs.is_empty() {
+            return Ok(stubs);
         }
     }
     if let Some(address) = hex("fn_") {

@@ -189,6 +189,17 @@ fn a_miss_says_what_to_try() {
 }
 
 #[test]
+fn a_plt_stub_goes_by_the_name_that_listings_give_it() {
+    let source = "int puts(const char *); int main(int n, char **words) { return puts(*words); }";
+    let built = compile(&[("main.c", source)], &["-fplt"]);
+    assert_has(&show(&built.path(), "main").success().stdout, &["puts@plt"]);
+    assert_has(
+        &show(&built.path(), "puts@plt").success().stdout,
+        &["puts@plt (plt, "],
+    );
+}
+
+#[test]
 fn namesakes_are_listed_with_their_files() {
     let unit =
         |n| format!(".file \"unit{n}.c\"\n.include \"macros.s\"\nfunc twin\nret\nendfunc twin");
