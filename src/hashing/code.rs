@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Memo;
 use super::referents::{Referent, Referents};
 use crate::arch::{Flow, Instruction};
 use crate::cfg::{BlockId, Cfg, Exit};
@@ -34,6 +35,8 @@ pub(crate) struct Code<'c> {
     spans: Vec<Range<usize>>,
     instructions: Vec<Instruction>,
     meanings: Vec<Meaning>,
+    /// The hashes of mnemonics, by where their static names are.
+    mnemonics: Memo<(usize, usize), u64>,
 }
 
 impl<'c> Code<'c> {
@@ -61,11 +64,14 @@ impl<'c> Code<'c> {
         }
         self.instructions.retain(|instruction| !instruction.is_nop);
         self.meanings.clear();
-        self.meanings.extend(
-            self.instructions
-                .iter()
-                .map(|instruction| meaning(referents, &self.cfg, main, instruction)),
-        );
+        self.meanings
+            .extend(self.instructions.iter().map(|instruction| {
+                let name = instruction.mnemonic.as_bytes();
+                let mnemonic = self
+                    .mnemonics
+                    .get((name.as_ptr().addr(), name.len()), || xxh3_64(name));
+                meaning(referents, &self.cfg, main, instruction, *mnemonic)
+            }));
 
         self.spans.clear();
         self.blocks.clear();
@@ -88,7 +94,9 @@ impl<'c> Code<'c> {
             self.spans.push(start..end);
             start = end;
         }
-        self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
+        if self.cfg.members().len() > 1 {
+            self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
+        }
     }
 
     /// For each block of the graph, its position in `blocks`.
@@ -102,6 +110,7 @@ impl<'c> Code<'c> {
     }
 
     /// The instructions of a block, less its nops.
+    #[inline]
     pub fn instructions(
         &self,
         block: BlockId,
@@ -113,19 +122,23 @@ impl<'c> Code<'c> {
     }
 }
 
+#[inline]
 fn meaning(
     referents: &Referents<'_>,
     cfg: &Cfg<'_>,
     main: FunctionId,
     instruction: &Instruction,
+    mnemonic: u64,
 ) -> Meaning {
     let mut meaning = Meaning {
-        mnemonic: xxh3_64(instruction.mnemonic.as_bytes()),
+        mnemonic,
         names: 0,
         function: None,
         calls: false,
     };
+    let addresses = [instruction.reference, instruction.constant_reference];
     match instruction.flow {
+        None if addresses == [None; 2] => return meaning,
         Some(Flow::Branch | Flow::Jump)
             if instruction.reference.is_some_and(|to| {
                 cfg.member_containing(to)
@@ -146,10 +159,7 @@ fn meaning(
         None if instruction.mnemonic == "adrp" => return meaning,
         None => {}
     }
-    for address in [instruction.reference, instruction.constant_reference]
-        .into_iter()
-        .flatten()
-    {
+    for address in addresses.into_iter().flatten() {
         let name = match referents.at(address) {
             Referent::Function(id, name) => {
                 meaning.function = Some(id);

@@ -52,13 +52,23 @@ pub(super) fn function(code: &Code<'_>, blocks: &[BlockHashes]) -> u64 {
         if code.instructions(id).len() > 0 {
             bytes.extend_from_slice(&block.strict.to_le_bytes());
         }
+        let mut jump_to = |to: BlockId| {
+            if let Some(number) = numbers[to.index()] {
+                bytes.extend_from_slice(&number.to_le_bytes());
+            }
+        };
         let jumps = code
             .cfg
-            .successors(id)
+            .own_edges(id)
             .filter(|edge| edge.kind != EdgeKind::FallThrough);
-        jumps
-            .filter_map(|edge| numbers[edge.to.index()])
-            .for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()));
+        jumps.for_each(|edge| jump_to(edge.to));
+        for table in code.cfg.tables_of(id) {
+            code.cfg
+                .table_targets(table)
+                .iter()
+                .copied()
+                .for_each(&mut jump_to);
+        }
     }
     xxh3_64(&bytes)
 }

@@ -5,11 +5,13 @@
 
 mod code;
 mod levels;
+mod memo;
 mod names;
 mod referents;
 
 pub(crate) use code::{Code, Meaning};
 pub(crate) use levels::{add_looser, add_neighbour};
+pub(crate) use memo::Memo;
 pub(crate) use names::source_name;
 pub use names::stable_name;
 pub(crate) use referents::{Referent, Referents};

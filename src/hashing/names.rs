@@ -1,6 +1,7 @@
 //! Names that stay the same from one build to the next.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
 /// What GCC and LLVM append, with a number, to a specialised or localised copy of a function.
 const CLONE_MARKERS: [&str; 7] = [
@@ -32,7 +33,9 @@ pub fn stable_name(name: &str) -> Cow<'_, str> {
     if (name.starts_with("_R") || has_rust_hash(&name))
         && let Ok(rust) = rustc_demangle::try_demangle(&name)
     {
-        return format!("{rust:#}").into();
+        let mut text = String::with_capacity(name.len());
+        write!(text, "{rust:#}").expect("writing to memory cannot fail");
+        return text.into();
     }
     name
 }
@@ -40,8 +43,7 @@ pub fn stable_name(name: &str) -> Cow<'_, str> {
 /// Tells Rust's older mangling from C++, which it imitates.
 fn has_rust_hash(name: &str) -> bool {
     name.starts_with("_ZN")
-        && name
-            .rfind("17h")
+        && memchr::memmem::rfind(name.as_bytes(), b"17h")
             .and_then(|at| name.as_bytes().get(at + 3..at + 20))
             .is_some_and(|hash| hash[16] == b'E' && hash[..16].iter().all(u8::is_ascii_hexdigit))
 }
@@ -66,7 +68,8 @@ fn without_build_suffixes(name: &str) -> Cow<'_, str> {
 /// A stable name without clone suffixes such as `.isra.0`: the source function that it came from.
 pub(crate) fn source_name(stable: &str) -> &str {
     let mut name = stable;
-    while let Some((before, last)) = name.rsplit_once('.') {
+    while let Some(dot) = memchr::memrchr(b'.', name.as_bytes()) {
+        let (before, last) = (&name[..dot], &name[dot + 1..]);
         let is_number = !last.is_empty() && last.bytes().all(|digit| digit.is_ascii_digit());
         if before.is_empty() || !(is_number || CLONE_MARKERS.contains(&last)) {
             break;

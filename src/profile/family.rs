@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::fdata::Event;
-use super::{FamilyCounts, Transfer, Transfers, counted_edges, entry_blocks, repair};
+use super::{FamilyCounts, Transfer, Transfers, counted_edges, entry_blocks, is_counted, repair};
 use crate::arch::{Flow, Record};
 use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
 use crate::context::BinaryContext;
@@ -13,42 +13,47 @@ use crate::sorted::distinct;
 /// BOLT's blocks are not quite ours, so one of its edges may cross this many of them.
 const LONGEST_ROUTE: usize = 4;
 
-/// The records sorted by family, and those that cannot be right. A call between two families is
-/// in both, without its source in the callee's.
+/// A record as one family sees it. A call between two families is in both.
+pub(super) struct Share {
+    /// Its position in the profile's list.
+    transfer: usize,
+    /// Whether its source is in this family.
+    has_source: bool,
+    /// What [`transfer_at`] finds at that source.
+    record: Option<Record>,
+}
+
+/// The records of each family, by its leader, and those that cannot be right.
 pub(super) fn group(
     context: &BinaryContext<'_>,
     transfers: &Transfers,
-) -> (Vec<(FunctionId, Transfer)>, Vec<Transfer>) {
+) -> (Vec<(FunctionId, Vec<Share>)>, Vec<Transfer>) {
     let leader = |address: Option<u64>| Some(context.function_containing(address?)?.leader().id());
-    let (mut grouped, mut misfits) = (Vec::with_capacity(transfers.list.len()), Vec::new());
-    for &transfer in &transfers.list {
+    let (mut grouped, mut misfits) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+    for (position, &transfer) in transfers.list.iter().enumerate() {
         let (source, target) = (leader(transfer.from), leader(transfer.to));
-        let flow = transfer
-            .from
-            .and_then(|from| transfer_at(context, from))
-            .map(|record| record.flow);
-        if flow == Some(Flow::Return) {
+        let record = transfer.from.and_then(|from| transfer_at(context, from));
+        if record.is_some_and(|record| record.flow == Flow::Return) {
             continue;
         } else if source.is_some()
             && source != target
-            && flow.is_none()
+            && record.is_none()
             && !transfers.has_block_sources
         {
             misfits.push(transfer);
             continue;
         }
-        grouped.extend(source.map(|source| (source, transfer)));
-        grouped.extend(target.filter(|_| target != source).map(|target| {
-            (
-                target,
-                Transfer {
-                    from: None,
-                    ..transfer
-                },
-            )
-        }));
+        for (family, has_source) in [(source, true), (target.filter(|_| target != source), false)] {
+            let Some(family) = family else { continue };
+            grouped.entry(family).or_default().push(Share {
+                transfer: position,
+                has_source,
+                record,
+            });
+        }
     }
-    grouped.sort_by_key(|record| record.0);
+    let mut grouped = Vec::from_iter(grouped);
+    grouped.sort_unstable_by_key(|family| family.0);
     (grouped, misfits)
 }
 
@@ -69,7 +74,7 @@ pub(super) fn count(
     context: &BinaryContext<'_>,
     cfg: &Cfg<'_>,
     profile: &Transfers,
-    records: impl Iterator<Item = Transfer>,
+    shares: &[Share],
 ) -> (FamilyCounts, Vec<Transfer>) {
     let zeros = vec![0; cfg.blocks().len()];
     let mut counter = Counter {
@@ -84,16 +89,22 @@ pub(super) fn count(
             ..FamilyCounts::default()
         },
     };
-    let fits = |counter: &mut Counter, record: Transfer| match (record.from, record.to) {
-        (None, Some(to)) if profile.event != Event::Branches => {
-            counter.sample(to, record.count, profile.has_block_sources)
+    let mut misfits = Vec::new();
+    for share in shares {
+        let mut transfer = profile.list[share.transfer];
+        transfer.from = transfer.from.filter(|_| share.has_source);
+        let fit = match (transfer.from, transfer.to) {
+            (Some(from), to) => counter.departure(from, share.record, to, transfer.count),
+            (None, Some(to)) if profile.event == Event::Branches => {
+                counter.arrival(to, transfer.count)
+            }
+            (None, Some(to)) => counter.sample(to, transfer.count, profile.has_block_sources),
+            (None, None) => None,
+        };
+        if fit.is_none() {
+            misfits.push(transfer);
         }
-        (None, Some(to)) => counter.arrival(to, record.count),
-        (from, to) => counter.departure(from?, to, record.count),
-    };
-    let misfits = records
-        .filter(|&record| fits(&mut counter, record).is_none())
-        .collect();
+    }
     let Counter {
         mut counts,
         is_entry,
@@ -187,12 +198,17 @@ impl Counter<'_> {
         Some(())
     }
 
-    fn departure(&mut self, from: u64, to: Option<u64>, count: u64) -> Option<()> {
+    fn departure(
+        &mut self,
+        from: u64,
+        record: Option<Record>,
+        to: Option<u64>,
+        count: u64,
+    ) -> Option<()> {
         let source = self
             .cfg
             .block_containing(from)
             .filter(|_| self.has_block_sources || self.is_instruction(from))?;
-        let record = transfer_at(self.context, from);
         let inside = to.and_then(|to| self.cfg.block_containing(to));
         let (Some(to), Some(target)) = (to, inside) else {
             self.counts
@@ -308,7 +324,9 @@ impl Counter<'_> {
                     .or_insert_with(|| distinct(edges().map(|edge| edge.to)));
                 targets.binary_search(&target).is_ok()
             } else {
-                edges().any(|edge| edge.to == target)
+                self.cfg
+                    .own_edges(source)
+                    .any(|edge| edge.to == target && is_counted(&edge))
             };
             if !chooses && leads_there {
                 self.counts.edges.push((source, target, count));

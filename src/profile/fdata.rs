@@ -1,7 +1,6 @@
 //! BOLT's `fdata` text format: branch records, or samples under a `no_lbr` header.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
@@ -64,7 +63,7 @@ pub(super) fn parse(text: &[u8]) -> Result<Fdata<'_>, ProfileError> {
 struct Parser<'a> {
     fdata: Fdata<'a>,
     numbers: FxHashMap<&'a [u8], u32>,
-    /// Most names repeat the one before, which saves hashing them.
+    /// Most names repeat the one before, which saves scanning and hashing them.
     last_name: (&'a [u8], u32),
     rest: &'a [u8],
 }
@@ -111,21 +110,30 @@ impl<'a> Parser<'a> {
             b"0" | b"3" | b"4" | b"5" => false,
             other => return Err(unexpected("a location kind from 0 to 5", other)),
         };
-        let name = self.name();
+        let name = if is_symbol {
+            Some(self.symbol())
+        } else {
+            self.name();
+            None
+        };
         let offset = self.number("a hexadecimal offset", 16)?;
-        Ok(is_symbol.then(|| (self.intern(name), offset)))
+        Ok(name.map(|name| (name, offset)))
     }
 
-    fn intern(&mut self, name: &'a [u8]) -> u32 {
-        if self.last_name.0 != name {
-            let names = &mut self.fdata.names;
-            let number = self.numbers.entry(name).or_insert_with(|| {
-                names.push(unescape(name));
-                names.len() as u32 - 1
-            });
-            self.last_name = (name, *number);
+    /// The number of the name that comes next.
+    fn symbol(&mut self) -> u32 {
+        let (last, number) = self.last_name;
+        if self.rest.get(last.len()) == Some(&b' ') && self.rest.starts_with(last) {
+            self.take(last.len());
+            return number;
         }
-        self.last_name.1
+        let (name, names) = (self.name(), &mut self.fdata.names);
+        let number = *self.numbers.entry(name).or_insert_with(|| {
+            names.push(unescape(name));
+            names.len() as u32 - 1
+        });
+        self.last_name = (name, number);
+        number
     }
 
     fn name(&mut self) -> &'a [u8] {
@@ -143,6 +151,7 @@ impl<'a> Parser<'a> {
         self.take(self.rest.len())
     }
 
+    #[inline]
     fn field(&mut self) -> &'a [u8] {
         self.take(
             self.rest
@@ -152,12 +161,14 @@ impl<'a> Parser<'a> {
         )
     }
 
+    #[inline]
     fn take(&mut self, length: usize) -> &'a [u8] {
         let (field, rest) = self.rest.split_at(length);
         self.rest = rest.trim_ascii_start();
         field
     }
 
+    #[inline(always)]
     fn number(&mut self, what: &str, radix: u32) -> Result<u64, String> {
         let field = self.field();
         let append = |number: u64, &digit: &u8| {
@@ -173,6 +184,7 @@ impl<'a> Parser<'a> {
     }
 }
 
+#[cold]
 fn unexpected(expected: &str, found: &[u8]) -> String {
     match found {
         [] => format!("expected {expected}, but the line ends"),
@@ -200,31 +212,48 @@ fn unescape(name: &[u8]) -> Cow<'_, [u8]> {
     .collect()
 }
 
-/// A name as BOLT spells it and an offset from it, or `None` for unknown code.
+/// A name as a record holds it; `None` if it has a line break, which the format cannot spell.
+pub(crate) fn escape(name: &[u8]) -> Option<Vec<u8>> {
+    let mut escaped = Vec::with_capacity(name.len());
+    let mut start = 0;
+    for at in memchr::memchr2_iter(b' ', b'\\', name) {
+        escaped.extend_from_slice(&name[start..at]);
+        escaped.push(b'\\');
+        start = at;
+    }
+    escaped.extend_from_slice(&name[start..]);
+    (!name.contains(&b'\n')).then_some(escaped)
+}
+
+/// An [escaped](escape) name and an offset from it, or `None` for unknown code.
 pub(crate) type Location<'a> = Option<(&'a [u8], u64)>;
 
-/// Writes one branch record.
-pub(crate) fn write_record(
-    out: &mut impl Write,
-    from: Location,
-    to: Location,
-    count: u64,
-) -> io::Result<()> {
+/// Appends one branch record.
+pub(crate) fn write_record(out: &mut Vec<u8>, from: Location, to: Location, count: u64) {
     for location in [from, to] {
-        let Some((mut name, offset)) = location else {
-            out.write_all(b"0 [unknown] 0 ")?;
+        let Some((name, offset)) = location else {
+            out.extend_from_slice(b"0 [unknown] 0 ");
             continue;
         };
-        out.write_all(b"1 ")?;
-        while let Some(at) = memchr::memchr2(b' ', b'\\', name) {
-            out.write_all(&name[..at])?;
-            out.write_all(&[b'\\', name[at]])?;
-            name = &name[at + 1..];
-        }
-        out.write_all(name)?;
-        write!(out, " {offset:x} ")?;
+        out.extend_from_slice(b"1 ");
+        out.extend_from_slice(name);
+        out.push(b' ');
+        write_number::<16>(out, offset);
+        out.push(b' ');
     }
-    writeln!(out, "0 {count}")
+    out.extend_from_slice(b"0 ");
+    write_number::<10>(out, count);
+    out.push(b'\n');
+}
+
+/// `write!` would cost more than all the rest of a record.
+fn write_number<const RADIX: u64>(out: &mut Vec<u8>, mut number: u64) {
+    let start = out.len();
+    while number > 0 || out.len() == start {
+        out.push(b"0123456789abcdef"[(number % RADIX) as usize]);
+        number /= RADIX;
+    }
+    out[start..].reverse();
 }
 
 #[cfg(test)]
@@ -238,8 +267,9 @@ mod tests {
     #[test]
     fn what_is_written_is_read_back() {
         let mut text = Vec::new();
-        write_record(&mut text, Some((b"a b\\c/1", 0x1f)), Some((b"\xff", 0)), 7).unwrap();
-        write_record(&mut text, None, Some((b"a b\\c/1", 0)), 2).unwrap();
+        let name = escape(b"a b\\c/1").unwrap();
+        write_record(&mut text, Some((&name, 0x1f)), Some((b"\xff", 0)), 7);
+        write_record(&mut text, None, Some((&name, 0)), 2);
         let fdata = parse(&text).unwrap();
         assert_eq!(fdata.names, [&b"a b\\c/1"[..], b"\xff"]);
         assert_eq!(

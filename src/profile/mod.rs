@@ -14,6 +14,7 @@ use crate::cfg::{BlockId, Cfg, Edge, EdgeKind};
 use crate::context::BinaryContext;
 use crate::functions::FunctionId;
 use crate::names::printable;
+use crate::sorted::distinct;
 pub(crate) use family::merge;
 use fdata::Event;
 use names::BoltNames;
@@ -143,18 +144,10 @@ impl Profile {
 
         let (grouped, mut strays) = family::group(context, &transfers);
         let counted: Vec<_> = grouped
-            .par_chunk_by(|a, b| a.0 == b.0)
-            .map_init(Cfg::default, |cfg, records| {
-                context.rebuild_cfg(cfg, records[0].0);
-                (
-                    records[0].0,
-                    family::count(
-                        context,
-                        cfg,
-                        &transfers,
-                        records.iter().map(|record| record.1),
-                    ),
-                )
+            .into_par_iter()
+            .map_init(Cfg::default, |cfg, (leader, shares)| {
+                context.rebuild_cfg(cfg, leader);
+                (leader, family::count(context, cfg, &transfers, &shares))
             })
             .collect();
         let mut families = FxHashMap::default();
@@ -231,6 +224,7 @@ fn read_fdata(
     let mut transfers = Transfers {
         event: fdata.event,
         has_block_sources: fdata.bolted,
+        list: Vec::with_capacity(fdata.records.len()),
         ..Transfers::default()
     };
     for record in &fdata.records {
@@ -250,19 +244,28 @@ fn read_fdata(
 
 /// The edges out of a block that a profile counts: not those of exceptions or calls.
 pub(crate) fn counted_edges(cfg: &Cfg<'_>, block: BlockId) -> impl Iterator<Item = Edge> {
-    cfg.successors(block)
-        .filter(|edge| !matches!(edge.kind, EdgeKind::Pad | EdgeKind::LocalCall))
+    cfg.successors(block).filter(is_counted)
+}
+
+fn is_counted(edge: &Edge) -> bool {
+    !matches!(edge.kind, EdgeKind::Pad | EdgeKind::LocalCall)
 }
 
 /// For each block, whether calls or exceptions enter it: a function's start, or a landing pad.
 pub(crate) fn entry_blocks(context: &BinaryContext<'_>, cfg: &Cfg<'_>) -> Vec<bool> {
     let mut is_entry = vec![true; cfg.blocks().len()];
-    let mut called = Vec::new();
+    let (mut called, mut tables) = (Vec::new(), Vec::new());
     for block in cfg.block_ids() {
-        cfg.successors(block).for_each(|edge| match edge.kind {
+        cfg.own_edges(block).for_each(|edge| match edge.kind {
             EdgeKind::Pad | EdgeKind::LocalCall => called.push(edge.to),
             _ => is_entry[edge.to.index()] = false,
         });
+        tables.extend(cfg.tables_of(block));
+    }
+    for table in distinct(tables) {
+        for target in cfg.table_targets(table) {
+            is_entry[target.index()] = false;
+        }
     }
     let starts = cfg
         .members()

@@ -1,6 +1,7 @@
 //! Builds the model of one family's graph.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::describe::Describer;
 use super::features::{self, Kind};
@@ -8,7 +9,7 @@ use super::indirect::held_callees;
 use super::lists::Lists;
 use super::model::{Block, Body, Call, Edge, End};
 use crate::arch::Flow;
-use crate::cfg::{BlockId, EdgeKind, Exit};
+use crate::cfg::{self, BlockId, EdgeKind, Exit};
 use crate::functions::FunctionId;
 use crate::hashing::{BlockHashes, Code};
 use crate::profile::{FamilyCounts, counted_edges, entry_blocks};
@@ -51,6 +52,7 @@ pub fn build(
             calls: Vec::new(),
         },
         branches_out: Vec::new(),
+        edges: Vec::new(),
     };
     let is_entry = entry_blocks(describer.context, &code.cfg);
     for ((position, &id), hashes) in (0..).zip(&code.blocks).zip(hashes) {
@@ -71,6 +73,8 @@ struct Builder<'a> {
     /// Each block's position in the body.
     positions: Vec<Option<u32>>,
     held: FxHashMap<u64, FunctionId>,
+    /// The edges out of the block being added.
+    edges: Vec<cfg::Edge>,
     body: Body,
     addresses: Addresses,
     /// Conditional tail calls. Each gets a block after the real ones, so that a branch has two edges.
@@ -89,6 +93,7 @@ impl Builder<'_> {
         } = hashes;
         let entered = is_entry.then(|| self.counts.map_or(0, |counts| counts.entered[id.index()]));
         let mut block = Block {
+            features: SmallVec::from_slice(own),
             strict,
             opcode,
             call,
@@ -96,11 +101,11 @@ impl Builder<'_> {
             entered,
             ..Block::default()
         };
-        // With room for the features of a test and a case.
-        block.features.reserve_exact(own.len() + 2);
-        block.features.extend_from_slice(own);
         let first_edge = self.body.edges.len();
-        let has_edges = counted_edges(&code.cfg, id).next().is_some();
+        self.edges.clear();
+        counted_edges(&code.cfg, id).for_each(|edge| self.edges.push(edge));
+        self.edges.dedup_by_key(|edge| edge.to);
+        let has_edges = !self.edges.is_empty();
         for (instruction, meaning) in code.instructions(id) {
             if meaning.calls || instruction.flow == Some(Flow::JumpIndirect) && !has_edges {
                 let is_direct = matches!(
@@ -142,8 +147,8 @@ impl Builder<'_> {
             Exit::Return | Exit::Jump | Exit::Indirect if !has_edges => End::Return,
             _ => End::Plain,
         };
-        if let Some((condition, end, test)) = features::branch(code.instructions(id))
-            .filter(|_| self.body.edges.len() == first_edge + 2)
+        if self.body.edges.len() == first_edge + 2
+            && let Some((condition, end, test)) = features::branch(code.instructions(id))
         {
             (block.end, block.test) = (end, test);
             block.features.push(test);
@@ -160,8 +165,7 @@ impl Builder<'_> {
 
     fn add_edges(&mut self, id: BlockId, from: u32) {
         let cfg = &self.code.cfg;
-        let mut last = None;
-        for edge in counted_edges(cfg, id).filter(|edge| last.replace(edge.to) != Some(edge.to)) {
+        for edge in &self.edges {
             let Some(to) = self.positions[edge.to.index()] else {
                 continue;
             };

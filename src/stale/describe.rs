@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::body::{self, Addresses};
-use super::features;
+use super::features::{self, Extractor};
 use super::indirect::methods;
 use super::lists::Lists;
 use super::model::{Body, Function, FunctionIndex, SKETCH_SIZE};
@@ -27,6 +27,7 @@ struct Decoded<'c> {
     code: Code<'c>,
     hashes: Vec<BlockHashes>,
     features: Lists,
+    extractor: Extractor,
 }
 
 impl<'c> Describer<'c> {
@@ -98,6 +99,7 @@ impl<'c> Describer<'c> {
                 code,
                 hashes,
                 features,
+                extractor,
             },
         ) = (&self.context.program, decoded);
         code.load(&self.hasher.referents, main);
@@ -122,7 +124,7 @@ impl<'c> Describer<'c> {
         for &block in &code.blocks {
             features.push_with(|features| {
                 for (instruction, meaning) in code.instructions(block) {
-                    features::add_features(instruction, meaning, features);
+                    extractor.add(instruction, meaning, features);
                     meaning.function.into_iter().for_each(&mut refer);
                     let Some(data) = features::nameless_data(instruction, meaning) else {
                         continue;

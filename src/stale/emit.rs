@@ -1,51 +1,44 @@
 //! Writes the new build's counts as the branch records that BOLT takes for a fresh profile.
 
-use std::io;
+use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
 use super::Builds;
 use super::transfer::Flow;
-use crate::context::Function;
-use crate::profile::fdata::write_record;
+use crate::profile::fdata::{escape, write_record};
 use crate::profile::merge;
 use crate::profile::names::BoltNames;
 
 /// Counts by source and target address. No source means code outside the profile.
 type Records = Vec<(Option<u64>, u64, u64)>;
 
-pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> io::Result<Vec<u8>> {
+pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> Vec<u8> {
     let context = builds.describer.context;
-    let (names, mut spelt) = (BoltNames::new(context), FxHashMap::default());
+    let names = BoltNames::new(context);
+    let spelt = vec![OnceCell::new(); context.functions().len()];
+    let place = |address: u64| {
+        let function = context.function_containing(address)?;
+        let name = spelt[function.id().index()].get_or_init(|| escape(&names.name(function.id())));
+        Some((name.as_deref()?, address - function.address()))
+    };
     let mut text = Vec::new();
-    let mut recent: Option<Function> = None;
     for (from, to, count) in records(builds, flows) {
-        let places = [from, Some(to)].map(|address| {
-            // Most places are in the function of the one before.
-            let is_in = |function: &Function| {
-                address.is_some_and(|at| at.wrapping_sub(function.address()) < function.size())
-            };
-            recent = recent
-                .filter(is_in)
-                .or_else(|| context.function_containing(address?));
-            let function = recent?;
-            // The format has no way to spell a line break.
-            spelt.entry(function.id()).or_insert_with(|| {
-                Some(names.name(function.id())).filter(|name| !name.contains(&b'\n'))
-            });
-            Some((function.id(), address? - function.address()))
-        });
-        let [from, to] = places
-            .map(|place| place.and_then(|(id, offset)| Some((spelt[&id].as_deref()?, offset))));
+        let (from, to) = (from.and_then(place), place(to));
         if from.or(to).is_some() {
-            write_record(&mut text, from, to, count.min(i64::MAX as u64))?;
+            write_record(&mut text, from, to, count.min(i64::MAX as u64));
         }
     }
-    Ok(text)
+    text
 }
 
 fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
-    let mut list = Vec::new();
+    let mut records = Records::new();
+    let mut add = |from, to, count: f64| {
+        if count >= 0.5 {
+            records.push((from, to, count.round() as u64));
+        }
+    };
     // For each entry, the arrivals that no call explains.
     let mut unexplained: FxHashMap<u64, f64> = FxHashMap::default();
     for (function, flow) in (0..).zip(flows) {
@@ -56,10 +49,12 @@ fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
             .iter()
             .zip(&flow.edges)
             .zip(&addresses.is_written)
-            .filter(|(_, is_written)| **is_written)
+            .filter(|&((_, &count), &is_written)| is_written && count > 0.0)
         {
             let ends = addresses.blocks[edge.from as usize].zip(addresses.blocks[edge.to as usize]);
-            list.extend(ends.map(|((_, last), (start, _))| (Some(last), start, count)));
+            if let Some(((_, last), (start, _))) = ends {
+                add(Some(last), start, count);
+            }
         }
         let direct = addresses
             .calls
@@ -81,8 +76,8 @@ fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
                     count,
                 )
             });
-        for (site, target, count) in direct.chain(indirect) {
-            list.push((Some(site), target, count));
+        for (site, target, count) in direct.chain(indirect).filter(|call| call.2 > 0.0) {
+            add(Some(site), target, count);
             *unexplained.entry(target).or_default() -= count.round();
         }
         for (block, &count) in addresses.blocks.iter().zip(&flow.entered) {
@@ -91,15 +86,9 @@ fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
             }
         }
     }
-    list.extend(
-        unexplained
-            .into_iter()
-            .map(|(entry, count)| (None, entry, count)),
-    );
-    let whole = list.into_iter().filter(|record| record.2 >= 0.5);
-    let mut records = whole
-        .map(|(from, to, count)| (from, to, count.round() as u64))
-        .collect();
+    for (entry, count) in unexplained {
+        add(None, entry, count);
+    }
     merge(&mut records);
     records
 }

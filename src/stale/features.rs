@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::model::End;
 use crate::arch::{Flow, Instruction};
 use crate::elf::Image;
-use crate::hashing::Meaning;
+use crate::hashing::{Meaning, Memo};
 
 /// Rust's strings have no terminator, so a longer prefix would often run into the next one.
 const STRING_PREFIX: usize = 12;
@@ -37,6 +37,7 @@ struct Operation {
     is_move: bool,
 }
 
+#[inline]
 fn operation(instruction: &Instruction, meaning: &Meaning) -> Operation {
     const MOVE: u64 = 1;
     const ADD: u64 = 2;
@@ -68,14 +69,70 @@ fn operation(instruction: &Instruction, meaning: &Meaning) -> Operation {
     }
 }
 
-/// Appends the features of one instruction. Those of a call depend on the pairing, and come later.
-pub fn add_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
+/// The most that [`own_features`] gives.
+const MOST_OWN_FEATURES: usize = 4;
+
+/// All that [`own_features`] depends on: the mnemonic, the immediate, the field, and some flags.
+type Form = (u64, i64, i64, u32);
+
+/// Finds the features of instructions. A program uses a few forms of them over and over.
+#[derive(Default)]
+pub struct Extractor {
+    known: Memo<Form, ([u32; MOST_OWN_FEATURES], usize)>,
+}
+
+impl Extractor {
+    /// Appends the features of one instruction. Those of a call depend on the pairing, and come later.
+    #[inline]
+    pub fn add(&mut self, instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
+        let is_branch = instruction.flow == Some(Flow::Branch);
+        if !is_branch {
+            if meaning.names != 0 {
+                out.push(feature(Kind::Name, [meaning.names]));
+            }
+            if meaning.calls || instruction.flow == Some(Flow::Jump) {
+                return;
+            }
+        }
+        let Instruction {
+            immediate,
+            field_offset,
+            reference,
+            ..
+        } = instruction;
+        let form = (
+            meaning.mnemonic,
+            immediate.unwrap_or(0),
+            field_offset.unwrap_or(0),
+            u32::from_le_bytes(
+                [
+                    immediate.is_some(),
+                    field_offset.is_some(),
+                    reference.is_some(),
+                    is_branch,
+                ]
+                .map(u8::from),
+            ),
+        );
+        let start = out.len();
+        let (features, count) = self.known.get(form, || {
+            own_features(instruction, meaning, out);
+            let count = out.len() - start;
+            let features = std::array::from_fn(|at| out.get(start + at).copied().unwrap_or(0));
+            out.truncate(start);
+            (features, count)
+        });
+        // A copy of fixed size needs no call.
+        out.extend_from_slice(features);
+        out.truncate(start + count);
+    }
+}
+
+/// Appends the features that do not depend on what the instruction refers to.
+fn own_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
     if let Some(condition) = Condition::of(instruction) {
         return out.push(feature(Kind::Test, [condition.class]));
-    } else if meaning.calls || instruction.flow == Some(Flow::Jump) {
-        return out.extend((meaning.names != 0).then(|| feature(Kind::Name, [meaning.names])));
     }
-    out.extend((meaning.names != 0).then(|| feature(Kind::Name, [meaning.names])));
     let Operation {
         name,
         constant,
@@ -102,6 +159,7 @@ pub fn add_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<
 }
 
 /// The address of the constant that an instruction points to, if that has no name.
+#[inline]
 pub fn nameless_data(instruction: &Instruction, meaning: &Meaning) -> Option<u64> {
     let address = instruction.constant_reference.or(instruction.reference);
     address.filter(|_| {

@@ -52,7 +52,8 @@ pub struct Edge {
 
 impl<'a> Graph<'a> {
     pub fn new(instances: Vec<Instance<'a>>) -> Self {
-        let mut nodes = Vec::new();
+        let mut nodes =
+            Vec::with_capacity(instances.iter().map(|it| 1 + it.body.blocks.len()).sum());
         let mut bases = Vec::new();
         let mut first_edge = 0;
         for (index, instance) in instances.iter().enumerate() {
@@ -74,14 +75,17 @@ impl<'a> Graph<'a> {
         }
     }
 
+    #[inline]
     pub fn edges_from(&self, node: u32) -> &[u32] {
         self.successors.of(node)
     }
 
+    #[inline]
     pub fn edges_to(&self, node: u32) -> &[u32] {
         self.predecessors.of(node)
     }
 
+    #[inline]
     pub fn successors(&self, node: u32) -> impl Iterator<Item = u32> {
         self.edges_from(node)
             .iter()
@@ -95,7 +99,7 @@ impl<'a> Graph<'a> {
     /// The nodes that the entries lead to, each before its successors but for loops.
     pub fn reverse_postorder(&self) -> Vec<u32> {
         let mut seen = vec![false; self.nodes.len()];
-        let mut order = Vec::new();
+        let (mut order, mut stack) = (Vec::with_capacity(seen.len()), Vec::new());
         for root in self
             .ids()
             .filter(|&node| self.nodes[node as usize].entered.is_some())
@@ -104,7 +108,7 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let first = order.len();
-            let mut stack = vec![(root, self.successors(root))];
+            stack.push((root, self.successors(root)));
             while let Some((node, successors)) = stack.last_mut() {
                 match successors.find(|&next| !std::mem::replace(&mut seen[next as usize], true)) {
                     Some(next) => stack.push((next, self.successors(next))),
@@ -181,7 +185,7 @@ fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> Vec<Ed
         }
     }
 
-    let mut edges = Vec::new();
+    let mut edges = Vec::with_capacity(instances.iter().map(|it| it.body.edges.len() + 3).sum());
     for (instance, base) in instances.iter().zip(bases) {
         edges.extend(instance.body.edges.iter().map(|edge| Edge {
             from: base.node(edge.from),

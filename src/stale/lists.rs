@@ -21,6 +21,7 @@ impl Lists {
     }
 
     /// Adds the list of what `append` appends.
+    #[inline]
     pub fn push_with(&mut self, append: impl FnOnce(&mut Vec<u32>)) -> &mut [u32] {
         let start = self.items.len();
         append(&mut self.items);
@@ -28,6 +29,7 @@ impl Lists {
         &mut self.items[start..]
     }
 
+    #[inline]
     pub fn push(&mut self, items: impl IntoIterator<Item = u32>) -> &mut [u32] {
         self.push_with(|all| all.extend(items))
     }

@@ -40,7 +40,10 @@ pub use summary::{FunctionTally, Loss, Summary};
 
 use std::sync::OnceLock;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::context::BinaryContext;
+use crate::hashing::source_name;
 use crate::profile::Profile;
 use body::Addresses;
 use describe::Describer;
@@ -125,11 +128,13 @@ impl ProfiledBuild {
                 .into_iter()
                 .map(|body| body.map(OnceLock::from).unwrap_or_default())
                 .collect(),
+            source_names: [&self.functions, &new]
+                .map(|functions| functions.iter().map(source_name_hash).collect()),
             was_called: called_functions(&self.functions),
             describer,
         };
         let (flows, summary) = program::carry(&builds, on_progress);
-        let fdata = emit::fdata(&builds, &flows).expect("writing to memory cannot fail");
+        let fdata = emit::fdata(&builds, &flows);
         if fdata.is_empty() {
             Err(StaleError::NothingCarried)
         } else {
@@ -145,6 +150,8 @@ struct Builds<'a> {
     pairing: Pairing,
     /// For each old function, whether a block that calls it ran.
     was_called: Vec<bool>,
+    /// For each old and each new function, a hash of the name of its source function.
+    source_names: [Vec<u32>; 2],
     describer: Describer<'a>,
     /// Most of a large program never runs, so a new function's body is built when it is first wanted.
     bodies: Vec<OnceLock<(Body, Addresses)>>,
@@ -187,6 +194,10 @@ impl Builds<'_> {
     }
 }
 
+fn source_name_hash(function: &Function) -> u32 {
+    xxh3_64(source_name(&function.stable_name).as_bytes()) as u32
+}
+
 fn called_functions(functions: &[Function]) -> Vec<bool> {
     let mut is_called = vec![false; functions.len()];
     for body in functions.iter().flat_map(|function| &function.body) {
@@ -203,9 +214,12 @@ fn called_functions(functions: &[Function]) -> Vec<bool> {
 
 /// At most `width` items of a sorted list, from around the place of `value`.
 fn around<T: Ord>(list: &[T], value: T, width: usize) -> &[T] {
+    if list.len() <= width {
+        return list;
+    }
     let start = list
         .partition_point(|item| *item < value)
         .saturating_sub(width / 2)
-        .min(list.len().saturating_sub(width));
-    &list[start..list.len().min(start + width)]
+        .min(list.len() - width);
+    &list[start..start + width]
 }

@@ -2,6 +2,7 @@
 //! and it is the stored file's schema: a change here is a change of format.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 /// A position in a build's list of functions.
 pub type FunctionIndex = u32;
@@ -46,7 +47,7 @@ pub struct Block {
     pub loose: u64,
     /// Sorted hashes of the instructions without their registers, less those that only move values
     /// between registers and the stack.
-    pub features: Vec<u32>,
+    pub features: SmallVec<[u32; 8]>,
     pub end: End,
     /// A hash of the final branch's comparison, or 0.
     pub test: u32,

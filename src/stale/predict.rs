@@ -3,8 +3,9 @@
 //! The old profile is the teacher: it shows how often this program takes an edge with a given
 //! comparison, target or direction. The most specific clues count most.
 
-use rustc_hash::FxHashMap;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::model::{Block, Body, End, Function};
 use crate::profile::flow::{Adjacency, flood};
@@ -41,7 +42,7 @@ impl Predictor {
 
     /// The probability of each of the body's edges, given that its source runs.
     pub fn probabilities(&self, body: &Body) -> Vec<f64> {
-        let shape = Shape::new(body);
+        let (shape, returns) = (Shape::new(body), leads_to_return(body));
         let mut all = Vec::with_capacity(body.edges.len());
         for edges in body.edges.chunk_by(|a, b| a.from == b.from) {
             let start = all.len();
@@ -60,7 +61,7 @@ impl Predictor {
                         weights += weight * times / (times + 1.0);
                     }
                 }
-                let doomed = shape.returns[edge.from as usize] && !shape.returns[edge.to as usize];
+                let doomed = returns[edge.from as usize] && !returns[edge.to as usize];
                 f64::from(sum / weights).powi(2) * if doomed { 1e-4 } else { 1.0 }
             }));
             let total: f64 = all[start..].iter().sum();
@@ -70,32 +71,34 @@ impl Predictor {
     }
 }
 
+/// Whether a return can be reached from each block.
+fn leads_to_return(body: &Body) -> Vec<bool> {
+    let predecessors = Adjacency::new(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
+    let sources = |block| {
+        predecessors
+            .of(block)
+            .iter()
+            .map(|&e| body.edges[e as usize].from)
+    };
+    let mut returns = vec![false; body.blocks.len()];
+    for (index, block) in (0..).zip(&body.blocks) {
+        if block.end == End::Return {
+            flood(&mut returns, index, sources);
+        }
+    }
+    returns
+}
+
 struct Shape<'a> {
     blocks: &'a [Block],
-    /// Whether a return can be reached from each block.
-    returns: Vec<bool>,
     /// A hash of each block's features and callees.
     contents: Vec<u64>,
 }
 
 impl<'a> Shape<'a> {
     fn new(body: &'a Body) -> Self {
-        let predecessors = Adjacency::new(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
-        let mut returns = vec![false; body.blocks.len()];
-        for (index, _) in (0..)
-            .zip(&body.blocks)
-            .filter(|(_, block)| block.end == End::Return)
-        {
-            flood(&mut returns, index, |block| {
-                predecessors
-                    .of(block)
-                    .iter()
-                    .map(|&e| body.edges[e as usize].from)
-            });
-        }
         Self {
             blocks: &body.blocks,
-            returns,
             contents: body
                 .blocks
                 .iter()
@@ -109,6 +112,7 @@ impl<'a> Shape<'a> {
         }
     }
 
+    #[inline]
     fn clues(&self, from: u32, slot: usize, to: u32) -> [u64; CLUE_WEIGHTS.len()] {
         let (source, target) = (&self.blocks[from as usize], &self.blocks[to as usize]);
         let (from_content, to_content) = (self.contents[from as usize], self.contents[to as usize]);
@@ -129,11 +133,6 @@ impl<'a> Shape<'a> {
             [test, way],
             [target.call, way],
         ];
-        std::array::from_fn(|kind| {
-            xxh3_64_with_seed(
-                parts[kind].map(u64::to_le_bytes).as_flattened(),
-                kind as u64,
-            )
-        })
+        std::array::from_fn(|kind| FxBuildHasher.hash_one((kind, parts[kind][0], parts[kind][1])))
     }
 }

@@ -134,16 +134,15 @@ fn call_new_functions(
     let has_own: Vec<bool> = (0..).zip(&*flows).map(is_settled).collect();
     // Calls that go round a cycle would grow without end.
     let mut visits = vec![0u8; flows.len()];
-    let mut callers: Vec<(FunctionIndex, Flow)> = (0..)
-        .zip(&*flows)
-        .filter_map(|(f, flow)| Some((f, flow.clone()?)))
-        .collect();
-    for _ in 0..NEW_CALL_DEPTH {
+    let mut callers: Vec<(FunctionIndex, Flow)> = Vec::new();
+    for depth in 0..NEW_CALL_DEPTH {
         let mut calls: BTreeMap<FunctionIndex, f64> = BTreeMap::new();
-        for (caller, flow) in &callers {
-            for (callee, count) in flow.callees(builds.new_body(*caller)) {
+        let carried = (0..).zip(&*flows).take_while(|_| depth == 0);
+        let carried = carried.filter_map(|(caller, flow)| Some((caller, flow.as_ref()?)));
+        for (caller, flow) in carried.chain(callers.iter().map(|(caller, flow)| (*caller, flow))) {
+            for (callee, count) in flow.callees(builds.new_body(caller)) {
                 if count > 0.0
-                    && callee != *caller
+                    && callee != caller
                     && !has_own[callee as usize]
                     && visits[callee as usize] < 3
                 {

@@ -3,6 +3,8 @@
 mod islands;
 mod solver;
 
+use smallvec::SmallVec;
+
 use solver::Arc;
 
 /// Counts are held below this, so that no sum of them overflows a profile's signed 64 bits.
@@ -48,10 +50,14 @@ impl Problem {
             target: estimate.count.min(LARGEST_COUNT).round() as u64,
             weight: estimate.weight,
         };
-        let mut arcs: Vec<Arc> = (0..)
-            .zip(&self.blocks)
-            .map(|(b, &e)| arc(2 * b, 2 * b + 1, e))
-            .collect();
+        let mut arcs = Vec::with_capacity(
+            self.blocks.len() + self.edges.len() + self.entries.len() + exits.len(),
+        );
+        arcs.extend(
+            (0..)
+                .zip(&self.blocks)
+                .map(|(b, &e)| arc(2 * b, 2 * b + 1, e)),
+        );
         arcs.extend(
             self.edges
                 .iter()
@@ -112,10 +118,13 @@ impl Problem {
 
 /// Marks `start`, and all that `next` leads to from there without crossing a marked node.
 pub fn flood<I: Iterator<Item = u32>>(marked: &mut [bool], start: u32, next: impl Fn(u32) -> I) {
-    let mut pending = vec![start];
+    let mut pending = SmallVec::<[u32; 16]>::new();
+    pending.push(start);
     while let Some(node) = pending.pop() {
         if !std::mem::replace(&mut marked[node as usize], true) {
-            pending.extend(next(node).filter(|&other| !marked[other as usize]));
+            next(node)
+                .filter(|&other| !marked[other as usize])
+                .for_each(|other| pending.push(other));
         }
     }
 }
@@ -145,6 +154,7 @@ impl Adjacency {
         Self { starts, items }
     }
 
+    #[inline]
     pub fn of(&self, node: u32) -> &[u32] {
         &self.items[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
     }

@@ -63,13 +63,17 @@ impl Dominators {
     }
 
     /// The nodes that dominate `node`, the nearest first.
-    pub fn of(&self, node: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(Some(node), |&node| {
-            (node != 0).then(|| self.parent[node as usize])
+    #[inline]
+    pub fn of(&self, mut node: u32) -> impl Iterator<Item = u32> {
+        std::iter::from_fn(move || {
+            (node != 0).then(|| {
+                node = self.parent[node as usize];
+                node
+            })
         })
-        .skip(1)
     }
 
+    #[inline]
     pub fn dominates(&self, above: u32, below: u32) -> bool {
         let (first, size) = self.spans[above as usize];
         (first..first + size).contains(&self.spans[below as usize].0)

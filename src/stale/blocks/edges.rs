@@ -1,8 +1,9 @@
 //! Decides which edge of an old block each edge of its counterpart stands for.
 
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
-use super::Matcher;
+use super::{Matcher, OldEdges};
 use crate::stale::model::End;
 
 /// How sure it is that a switch's edges stand for those to the paired blocks.
@@ -18,11 +19,11 @@ const OTHER_BRANCH_CONFIDENCE: f32 = 0.2;
 
 impl Matcher<'_> {
     /// Which old edge each of `new`'s edges stands for, and how sure that is.
-    pub(super) fn align_edges(&self, old: u32, new: u32) -> (Vec<Option<u32>>, f32) {
+    pub(super) fn align_edges(&self, old: u32, new: u32) -> (OldEdges, f32) {
         let (ours, theirs) = (self.views.old.next.of(old), self.views.new.next.of(new));
         let edges = self.views.old.graph.edges_from(old);
         match (ours, theirs) {
-            ([_], [_]) => (vec![Some(edges[0])], 1.0),
+            ([_], [_]) => (smallvec![Some(edges[0])], 1.0),
             (&[a, b], &[x, y]) => {
                 let polarity = self.polarity(old, new);
                 let is_plain =

@@ -50,7 +50,7 @@ impl Matcher<'_> {
         // In address order, so that the pairs before a block count for it.
         let seeds = distinct(placed).into_iter().chain(distinct(alone));
         for (a, b) in seeds {
-            if self.are_free(a, b) && self.score(a, b) >= SEED_SCORE {
+            if self.are_free(a, b) && self.scores(a, b, SEED_SCORE) {
                 self.pair(a, b);
             }
         }
@@ -69,7 +69,7 @@ impl Matcher<'_> {
                     keyed.extend(nodes.iter().filter_map(|&n| Some((hash(view, n)?, n))));
                 }
                 for (a, b) in singled_out(&mut keyed) {
-                    if self.are_free(a, b) && self.score(a, b) >= SPREAD_SCORE {
+                    if self.are_free(a, b) && self.scores(a, b, SPREAD_SCORE) {
                         self.pair(a, b);
                         pending.push((a, b));
                     }

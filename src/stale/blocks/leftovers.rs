@@ -4,6 +4,8 @@
 //! instructions that ran as often as the old block did, and that are now found nowhere else.
 //! Likewise, a new direct call stands for the old calls through a pointer to the same function.
 
+use smallvec::SmallVec;
+
 use super::Matcher;
 use super::score::FEW;
 use super::view::View;
@@ -29,15 +31,18 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
         return Vec::new();
     }
     let mut leftovers = vec![Leftover::default(); views.weights.len()];
-    let old = unexplained(&views.old, &matcher.new_of, &views.new);
-    let old = old.map(|(node, feature)| (feature, views.old.graph.nodes[node as usize].count));
-    for (feature, count) in old.chain(views.hidden_calls.iter().copied()) {
+    let mut add_old = |feature: u32, count: f64| {
         leftovers[feature as usize].count += count;
         leftovers[feature as usize].old_blocks += 1.0;
-    }
-    for (_, feature) in unexplained(&views.new, &matcher.old_of, &views.old) {
-        leftovers[feature as usize].new_blocks += 1.0;
-    }
+    };
+    unexplained(&views.old, &matcher.new_of, &views.new)
+        .for_each(|(node, feature)| add_old(feature, views.old.graph.nodes[node as usize].count));
+    views
+        .hidden_calls
+        .iter()
+        .for_each(|&(feature, count)| add_old(feature, count));
+    unexplained(&views.new, &matcher.old_of, &views.old)
+        .for_each(|(_, feature)| leftovers[feature as usize].new_blocks += 1.0);
 
     let estimate = |node: u32| {
         if !matcher.is_wanting(node) {
@@ -50,7 +55,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
             .into_iter()
             .filter(|nodes| nodes.len() <= FEW)
             .flatten();
-        let beside: Vec<_> = beside
+        let beside: SmallVec<[_; 2 * FEW]> = beside
             .filter_map(|&new| Some((matcher.old_of[new as usize]?, new)))
             .collect();
         let vote = |&feature: &u32| {
@@ -71,7 +76,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
             (left.old_blocks > 0.0 && left.new_blocks > 0.0)
                 .then(|| (left.count / f64::from(left.new_blocks), weight / choices))
         };
-        let mut votes: Vec<(f64, f32)> = views
+        let mut votes: SmallVec<[(f64, f32); 16]> = views
             .new
             .features
             .of(node)
@@ -106,7 +111,11 @@ fn unexplained<'a>(
     partners: &'a [Option<u32>],
     other: &'a View,
 ) -> impl Iterator<Item = (u32, u32)> {
-    view.solid().flat_map(move |node| {
+    let differs = |&node: &u32| {
+        partners[node as usize]
+            .is_none_or(|partner| other.contents[partner as usize] != view.contents[node as usize])
+    };
+    view.solid().filter(differs).flat_map(move |node| {
         let theirs = partners[node as usize].map_or(&[][..], |partner| other.features.of(partner));
         let ours = view
             .features

@@ -12,6 +12,7 @@ mod similar;
 mod view;
 
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::Builds;
 use super::graph::Graph;
@@ -73,13 +74,15 @@ impl Level {
     }
 }
 
+type OldEdges = SmallVec<[Option<u32>; 2]>;
+
 /// What the old graph says about one new node.
 pub struct Counterpart {
     pub old: u32,
     /// From 0 to 1. It is 0 for a lookalike that is paired elsewhere, whose count says nothing.
     pub confidence: f32,
     /// For each outgoing edge, the old edge that it stands for. Empty if the old node never ran.
-    pub edges: Vec<Option<u32>>,
+    pub edges: OldEdges,
     /// How sure `edges` is, from 0 to 1.
     pub edge_confidence: f32,
 }
@@ -121,7 +124,7 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
         let (edges, edge_confidence) = if ran {
             matcher.align_edges(old, new)
         } else {
-            (Vec::new(), 0.0)
+            (OldEdges::new(), 0.0)
         };
         Some(Counterpart {
             old,
@@ -221,7 +224,7 @@ impl Matcher<'_> {
             self.is_idle[node as usize] = match self.old_of[node as usize] {
                 Some(partner) => {
                     old.graph.nodes[partner as usize].count == 0.0
-                        && (self.is_idle[above as usize] || self.score(partner, node) >= IDLE_SCORE)
+                        && (self.is_idle[above as usize] || self.scores(partner, node, IDLE_SCORE))
                 }
                 None if is_pad => !self.was_thrown,
                 None => {

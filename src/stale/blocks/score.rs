@@ -1,7 +1,7 @@
 //! How well an old and a new block stand for each other, by what they hold and where they sit.
 
+use super::Matcher;
 use super::view::View;
-use super::{Level, Matcher};
 use crate::stale::lists::Lists;
 use crate::stale::model::End;
 
@@ -40,6 +40,19 @@ impl Matcher<'_> {
         self.likeness(old, new) + self.support(old, new) - self.straying(old, new)
     }
 
+    /// Whether the [score](Self::score) is at least `least`. Straying is dear, and seldom decides that.
+    pub(super) fn scores(&self, old: u32, new: u32, least: f32) -> bool {
+        let most = self.likeness(old, new) + self.support(old, new);
+        most >= least
+            && (most - 2.0 * STRAY_PENALTY >= least || most - self.straying(old, new) >= least)
+    }
+
+    /// The score of two blocks of this likeness, if it is at least `least`.
+    pub(super) fn score_from(&self, old: u32, new: u32, likeness: f32, least: f32) -> Option<f32> {
+        let most = Some(likeness + self.support(old, new)).filter(|&most| most >= least)?;
+        Some(most - self.straying(old, new)).filter(|&score| score >= least)
+    }
+
     fn straying(&self, old: u32, new: u32) -> f32 {
         let (ours, theirs) = (&self.views.old, &self.views.new);
         let sides = [
@@ -56,14 +69,18 @@ impl Matcher<'_> {
     }
 
     pub(super) fn likeness(&self, old: u32, new: u32) -> f32 {
+        self.likeness_from(old, new, self.views.overlap(old, new))
+    }
+
+    #[inline]
+    pub(super) fn likeness_from(&self, old: u32, new: u32, (shared, share): (f32, f32)) -> f32 {
         let Some((a, b)) = self.blocks(old, new) else {
             return 1.0;
         };
-        let (shared, share) = self.views.overlap(old, new);
-        let hashes = match Level::between(a, b) {
-            Level::Strict => STRICT_BONUS,
-            Level::Opcode => OPCODE_BONUS,
-            _ => 0.0,
+        let hashes = if a.strict == b.strict {
+            STRICT_BONUS
+        } else {
+            OPCODE_BONUS * f32::from(a.opcode == b.opcode)
         };
         let ways = [self.views.old.next.of(old), self.views.new.next.of(new)]
             .map(|next| next.len().min(3));
@@ -78,15 +95,9 @@ impl Matcher<'_> {
     }
 
     fn support(&self, old: u32, new: u32) -> f32 {
-        let directions = self
-            .views
-            .old
-            .neighbours()
-            .into_iter()
-            .zip(self.views.new.neighbours());
-        directions
-            .map(|(ours, theirs)| self.agreement(ours.of(old), theirs.of(new)))
-            .sum()
+        let (ours, theirs) = (&self.views.old, &self.views.new);
+        self.agreement(ours.next.of(old), theirs.next.of(new))
+            + self.agreement(ours.previous.of(old), theirs.previous.of(new))
     }
 
     fn agreement(&self, ours: &[u32], theirs: &[u32]) -> f32 {
@@ -123,10 +134,16 @@ impl Matcher<'_> {
     }
 
     /// How well two nodes stand for each other, given the pairs so far.
+    #[inline]
     fn link(&self, old: u32, new: u32) -> f32 {
         if self.are_paired(old, new) {
-            return 1.0;
+            1.0
+        } else {
+            self.link_of_unpaired(old, new)
         }
+    }
+
+    fn link_of_unpaired(&self, old: u32, new: u32) -> f32 {
         let is_idle =
             self.is_idle[new as usize] && self.views.old.graph.nodes[old as usize].count == 0.0;
         if is_idle && self.are_free(old, new) {

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::Matcher;
 use super::score::FEW;
@@ -38,6 +39,8 @@ const CROWD: usize = 16;
 /// Among more offers than this, the unlike ones are not scored.
 const FEW_OFFERS: usize = 4;
 const LEAST_LIKENESS: f32 = 0.15;
+
+type Nodes = SmallVec<[u32; REACH + 1]>;
 
 /// Returns, for each new node left unpaired, the old one that it most resembles.
 pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
@@ -72,15 +75,14 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
             }
         }
     }
-    let lookalike = |(new, candidates): (u32, &Vec<u32>)| {
+    let lookalike = |(new, candidates): (u32, &Nodes)| {
         let ran = candidates.iter().filter(|&&old| {
             matcher.old_of[new as usize].is_none()
                 && matcher.views.old.graph.nodes[old as usize].count > 0.0
         });
-        let best = ran
-            .map(|&old| (matcher.score(old, new), old))
-            .max_by(|a, b| a.0.total_cmp(&b.0))?;
-        (best.0 >= LOOKALIKE_SCORE).then_some(best.1)
+        let score = |old| matcher.score_from(old, new, matcher.likeness(old, new), LOOKALIKE_SCORE);
+        let alike = ran.filter_map(|&old| Some((score(old)?, old)));
+        alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
     };
     (0..).zip(&finalists).map(lookalike).collect()
 }
@@ -110,23 +112,26 @@ fn best(matcher: &Matcher, candidates: &[u32], new: u32) -> Option<Best> {
 }
 
 /// For each unpaired new node, the most alike of the old nodes that share its rarest features.
-fn finalists(matcher: &Matcher) -> Vec<Vec<u32>> {
+fn finalists(matcher: &Matcher) -> Vec<Nodes> {
     let (old, new) = (&matcher.views.old, &matcher.views.new);
-    let mut finalists = vec![Vec::new(); new.graph.nodes.len()];
+    let mut finalists = vec![Nodes::new(); new.graph.nodes.len()];
     if !new.solid().any(|node| matcher.is_wanting(node)) {
         return finalists;
     }
-    let owners: Vec<u32> = old
-        .graph
-        .ids()
-        .flat_map(|node| old.features.of(node).iter().map(move |_| node))
-        .collect();
+    let (mut owners, mut starts) = (Vec::with_capacity(old.features.all().len()), Vec::new());
+    for node in old.graph.ids() {
+        starts.push(owners.len() as u32);
+        owners.extend(old.features.of(node).iter().map(|_| node));
+    }
     let index = Adjacency::new(
         matcher.views.weights.len(),
         old.features.all().iter().copied(),
     );
     // Code mostly keeps its order, so the last pair tells where to look among many lookalikes.
     let mut anchor = (0, 0);
+    let (mut rarest, mut candidates, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
+    let mut tally = vec![0; matcher.views.weights.len()];
+    let mut last_considered_for = vec![None; old.graph.nodes.len()];
     for node in new.solid() {
         if let Some(old) = matcher.old_of[node as usize] {
             anchor = (old, node);
@@ -136,39 +141,48 @@ fn finalists(matcher: &Matcher) -> Vec<Vec<u32>> {
             continue;
         }
         let expected = anchor.0 + (node - anchor.1);
-        let position = owners.partition_point(|&owner| owner < expected) as u32;
-        let mut rarest = new.features.of(node).to_vec();
+        let position = starts
+            .get(expected as usize)
+            .map_or(owners.len() as u32, |&start| start);
+        rarest.clear();
+        rarest.extend(
+            new.features
+                .of(node)
+                .iter()
+                .map(|&feature| (index.of(feature).len() as u64) << 32 | u64::from(feature)),
+        );
         rarest.dedup();
-        rarest.sort_by_key(|&feature| index.of(feature).len());
-        let mut candidates = Vec::with_capacity(2 * CANDIDATES);
-        for feature in rarest {
-            if candidates.len() < CANDIDATES {
-                candidates.extend(
-                    around(index.of(feature), position, CANDIDATES / 2)
-                        .iter()
-                        .map(|&at| owners[at as usize]),
-                );
+        rarest.sort_unstable();
+        candidates.clear();
+        let mut considered = 0;
+        for &feature in &rarest {
+            if considered >= CANDIDATES {
+                break;
             }
+            let nearby = around(index.of(feature as u32), position, CANDIDATES / 2);
+            considered += nearby.len();
+            candidates.extend(nearby.iter().map(|&at| owners[at as usize]).filter(|&old| {
+                (last_considered_for[old as usize].replace(node) != Some(node))
+                    & matcher.views.are_comparable(old, node)
+            }));
         }
-        candidates.retain(|&candidate| matcher.views.are_comparable(candidate, node));
-        candidates.sort_unstable();
-        candidates.dedup();
-        let rank = |old: u32| {
-            let taken = if matcher.new_of[old as usize].is_some() {
-                TAKEN_PENALTY
-            } else {
-                0.0
-            };
-            matcher.likeness(old, node)
-                - taken
-                - 0.05 * old.abs_diff(expected) as f32 / (old.abs_diff(expected) + 50) as f32
-        };
-        let mut ranked: Vec<_> = candidates.into_iter().map(|old| (rank(old), old)).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        ranked.clear();
+        matcher
+            .views
+            .overlaps(&candidates, node, &mut tally, |old, overlap| {
+                let taken = TAKEN_PENALTY * f32::from(matcher.new_of[old as usize].is_some());
+                let distance = old.abs_diff(expected);
+                let rank = matcher.likeness_from(old, node, overlap)
+                    - taken
+                    - 0.05 * distance as f32 / (distance + 50) as f32;
+                ranked.push((rank, old));
+            });
+        let best = ranked.iter().fold(f32::MIN, |best, it| best.max(it.0));
+        ranked.retain(|candidate| candidate.0 >= best - FINALIST_MARGIN);
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         finalists[node as usize] = ranked
             .iter()
             .take(FINALISTS)
-            .take_while(|candidate| candidate.0 >= ranked[0].0 - FINALIST_MARGIN)
             .map(|candidate| candidate.1)
             .collect();
     }
@@ -223,13 +237,11 @@ impl Queue {
                 let middle = position * ours.len() / theirs.len();
                 for &old in &ours[middle.saturating_sub(2 * FEW)..ours.len().min(middle + 2 * FEW)]
                 {
-                    if matcher.likeness(old, new) < LEAST_LIKENESS
-                        && ours.len() * theirs.len() > FEW_OFFERS
-                    {
+                    let likeness = matcher.likeness(old, new);
+                    if likeness < LEAST_LIKENESS && ours.len() * theirs.len() > FEW_OFFERS {
                         continue;
                     }
-                    let score = matcher.score(old, new);
-                    if score >= NEIGHBOUR_SCORE {
+                    if let Some(score) = matcher.score_from(old, new, likeness, NEIGHBOUR_SCORE) {
                         self.push(score, old, new);
                     }
                 }
@@ -239,14 +251,17 @@ impl Queue {
 }
 
 /// The unpaired neighbours of `node`, and if those are few, the unpaired nodes behind them.
-fn free_nearby(neighbours: &Lists, node: u32, is_free: impl Fn(u32) -> bool) -> Vec<u32> {
+fn free_nearby(neighbours: &Lists, node: u32, is_free: impl Fn(u32) -> bool) -> Nodes {
     let free = |node: u32| neighbours.of(node).iter().copied().filter(|&n| is_free(n));
-    let mut nearby: Vec<u32> = free(node).collect();
+    let mut nearby = Nodes::new();
+    free(node).for_each(|next| nearby.push(next));
     let mut passed = 0;
     while passed < nearby.len() && nearby.len() < REACH {
         if neighbours.of(nearby[passed]).len() <= 2 {
             for next in free(nearby[passed]) {
-                nearby.extend((!nearby.contains(&next)).then_some(next));
+                if !nearby.contains(&next) {
+                    nearby.push(next);
+                }
             }
         }
         passed += 1;

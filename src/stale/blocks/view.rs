@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::dominators::Dominators;
 use crate::hashing::add_neighbour;
@@ -22,7 +21,7 @@ pub struct View<'a> {
     pub features: Lists,
     /// The weight of each node's features, and a hash of them.
     pub mass: Vec<f32>,
-    contents: Vec<u64>,
+    pub contents: Vec<u64>,
     /// Hashes of the loose hashes of each node's successors and predecessors.
     pub surroundings: Vec<[u64; 2]>,
     /// Where each node leads if it only passes control on, and otherwise the node itself.
@@ -55,14 +54,14 @@ impl<'a> Views<'a> {
             uses: Vec::with_capacity(2 * new.nodes.len()),
         };
         // A callee counts twice: as the pair it is in, and by name, in case the pairing is wrong.
-        let name = |name: &str| xxh3_64(crate::hashing::source_name(name).as_bytes()) as u32;
+        let [old_names, new_names] = &builds.source_names;
         let old_callee = |f| {
             [
                 builds.pairing.successor(f).unwrap_or(!f),
-                name(&builds.old[f as usize].stable_name),
+                old_names[f as usize],
             ]
         };
-        let new_callee = |f| [f, name(&builds.new[f as usize].stable_name)];
+        let new_callee = |f| [f, new_names[f as usize]];
         let old_features = vocabulary.features(old, old_callee);
         let new_features = vocabulary.features(new, new_callee);
         let through_pointers = old.nodes.iter().flat_map(|node| {
@@ -110,12 +109,44 @@ impl<'a> Views<'a> {
         if slot.get().0 != key {
             slot.set((key, self.shared_weight(old, new)));
         }
-        let shared = slot.get().1;
+        self.with_share(old, new, slot.get().1)
+    }
+
+    #[inline]
+    fn with_share(&self, old: u32, new: u32, shared: f32) -> (f32, f32) {
         (
             shared,
             (2.0 * shared + 0.5)
                 / (self.old.mass[old as usize] + self.new.mass[new as usize] + 0.5),
         )
+    }
+
+    /// The [overlap](Self::overlap) of one new node with each of many old ones. `tally` is a zero
+    /// for each feature, and is left so.
+    pub fn overlaps(
+        &self,
+        old: &[u32],
+        new: u32,
+        tally: &mut [u32],
+        mut each: impl FnMut(u32, (f32, f32)),
+    ) {
+        let features = self.new.features.of(new);
+        features
+            .iter()
+            .for_each(|&feature| tally[feature as usize] += 1);
+        for &old in old {
+            let (mut shared, mut last, mut repeats) = (0.0, u32::MAX, 0);
+            for &feature in self.old.features.of(old) {
+                repeats = u32::from(feature == last) * (repeats + 1);
+                last = feature;
+                shared +=
+                    self.weights[feature as usize] * f32::from(repeats < tally[feature as usize]);
+            }
+            each(old, self.with_share(old, new, shared));
+        }
+        features
+            .iter()
+            .for_each(|&feature| tally[feature as usize] = 0);
     }
 
     /// Whether two nodes are near enough in weight to be much alike.
@@ -164,6 +195,7 @@ impl Vocabulary {
         lists
     }
 
+    #[inline]
     fn index(&mut self, feature: u32) -> u32 {
         let index = *self.indices.entry(feature).or_insert_with(|| {
             self.uses.push(0);
@@ -189,26 +221,31 @@ impl<'a> View<'a> {
             }
             _ => None,
         };
+        let onward: Vec<_> = graph.ids().map(passes_on).collect();
         let through: Vec<u32> = graph
             .ids()
             .map(|node| {
-                std::iter::successors(Some(node), |&n| passes_on(n))
+                std::iter::successors(Some(node), |&n| onward[n as usize])
                     .take(12)
-                    .find(|&n| passes_on(n).is_none())
+                    .find(|&n| onward[n as usize].is_none())
                     .unwrap_or(node)
             })
             .collect();
         let mut next = Lists::with_capacity(graph.nodes.len(), graph.edges.len());
         let mut sources = Vec::with_capacity(graph.edges.len());
         for node in graph.ids() {
-            let targets = graph
-                .successors(node)
-                .filter(|_| through[node as usize] == node);
-            sources.extend(
-                next.push(targets.map(|to| through[to as usize]))
+            let is_solid = through[node as usize] == node;
+            let edges = if is_solid {
+                graph.edges_from(node)
+            } else {
+                &[]
+            };
+            next.push(
+                edges
                     .iter()
-                    .map(|_| node),
+                    .map(|&edge| through[graph.edges[edge as usize].to as usize]),
             );
+            sources.extend(edges.iter().map(|_| node));
         }
         let incoming = Adjacency::new(graph.nodes.len(), next.all().iter().copied());
         let mut previous = Lists::with_capacity(graph.nodes.len(), sources.len());
@@ -271,11 +308,12 @@ impl<'a> View<'a> {
 
 /// Whether each key occurs more than once.
 fn repeated(keys: &[u64]) -> Vec<bool> {
-    let mut seen = FxHashMap::with_capacity_and_hasher(keys.len(), FxBuildHasher);
-    for key in keys {
-        seen.entry(key)
-            .and_modify(|again| *again = true)
-            .or_insert(false);
+    let mut firsts = FxHashMap::with_capacity_and_hasher(keys.len(), FxBuildHasher);
+    let mut is_repeated = vec![false; keys.len()];
+    for (position, &key) in (0u32..).zip(keys) {
+        let first = *firsts.entry(key).or_insert(position);
+        is_repeated[first as usize] = first != position;
+        is_repeated[position as usize] = first != position;
     }
-    keys.iter().map(|key| seen[key]).collect()
+    is_repeated
 }

@@ -10,6 +10,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::model::{Function, FunctionIndex};
 use crate::hashing::source_name;
@@ -179,7 +180,15 @@ impl<'a> Pairer<'a> {
         ties: Ties,
         key: impl Fn(&'a Function, &'a str) -> Option<K>,
     ) -> Vec<[FunctionIndex; 2]> {
-        let mut groups: FxHashMap<K, [Vec<FunctionIndex>; 2]> = FxHashMap::default();
+        let is_spent = |side: usize| {
+            lists[side]
+                .iter()
+                .all(|&f| self.pairing.pair_of(side, f).is_some())
+        };
+        if is_spent(0) || is_spent(1) {
+            return Vec::new();
+        }
+        let mut groups: FxHashMap<K, [SmallVec<[FunctionIndex; 4]>; 2]> = FxHashMap::default();
         for (
             side,
             Side {

@@ -6,6 +6,7 @@
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Pairing, Side};
@@ -49,6 +50,9 @@ fn sorted(values: impl Iterator<Item = u32>) -> Vec<u32> {
     values.dedup();
     values
 }
+
+/// For each clue, the positions of the new subjects that have it.
+type Index = FxHashMap<u64, SmallVec<[usize; 2]>>;
 
 struct Subject<'a> {
     index: FunctionIndex,
@@ -150,7 +154,7 @@ pub(super) fn best_pairs(
         };
         unpaired[side].iter().map(subject).collect::<Vec<_>>()
     });
-    let mut index: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
+    let mut index = Index::default();
     for (position, subject) in new.iter().enumerate() {
         subject
             .clues()
@@ -190,11 +194,7 @@ pub(super) fn best_pairs(
         .collect()
 }
 
-fn candidates(
-    subject: &Subject,
-    index: &FxHashMap<u64, Vec<usize>>,
-    expected: usize,
-) -> Vec<usize> {
+fn candidates(subject: &Subject, index: &Index, expected: usize) -> Vec<usize> {
     let mut lists: Vec<_> = subject
         .clues()
         .filter_map(|clue| index.get(&clue))
