@@ -48,13 +48,13 @@ pub(super) struct Fdata<'a> {
 
 pub(super) fn parse(text: &[u8]) -> Result<Fdata<'_>, ProfileError> {
     let mut parser = Parser::default();
-    let ends = memchr::memchr_iter(b'\n', text).chain([text.len()]);
-    let mut start = 0;
-    for (line, end) in (1..).zip(ends) {
-        parser
-            .line(text[start..end].trim_ascii())
-            .map_err(|cause| ProfileError::Malformed { line, cause })?;
-        start = end + 1;
+    for (line, text) in super::lines(text) {
+        parser.line(text).map_err(|mut cause| {
+            if text.contains(&b'\r') {
+                cause += "; line ends are mixed, and a carriage return alone ends no line here";
+            }
+            ProfileError::Malformed { line, cause }
+        })?;
     }
     Ok(parser.fdata)
 }
@@ -295,6 +295,15 @@ mod tests {
         assert_eq!(
             parse(b"\r\n1 f 4 1 f 20 0 75 \r\n\r\n4 f 8 4 table 10 3\r\n1 f 4 1 f 6 0 25").unwrap(),
             clean
+        );
+    }
+
+    #[test]
+    fn mixed_line_ends_are_named_as_the_cause() {
+        let message = error("1 f 4 1 f 6 0 25\n1 f 4 1 f 8 0 1\r1 f 8 1 f 9 0 1\r");
+        assert!(
+            message.starts_with("line 2: ") && message.contains("carriage return"),
+            "{message}"
         );
     }
 

@@ -4,6 +4,7 @@ mod family;
 pub(crate) mod fdata;
 pub(crate) mod flow;
 pub(crate) mod names;
+pub(crate) mod naming;
 mod repair;
 mod yaml;
 
@@ -276,6 +277,19 @@ pub(crate) fn entry_blocks(context: &BinaryContext<'_>, cfg: &Cfg<'_>) -> Vec<bo
         .into_iter()
         .for_each(|block| is_entry[block.index()] = true);
     is_entry
+}
+
+/// Numbered and trimmed lines. They end as the first one does: in a line feed or a carriage return.
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let content = text.trim_ascii();
+    let first_break = memchr::memchr2(b'\r', b'\n', content).unwrap_or(content.len());
+    let mut breaks = content[first_break..]
+        .iter()
+        .take_while(|it| it.is_ascii_whitespace());
+    let is_fed = first_break == content.len() || breaks.any(|&it| it == b'\n');
+    let ends = memchr::memchr_iter(if is_fed { b'\n' } else { b'\r' }, text).chain([text.len()]);
+    let mut start = 0;
+    (1..).zip(ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii()))
 }
 
 pub(crate) fn without_byte_order_mark(text: &[u8]) -> &[u8] {

@@ -4,6 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::naming::Naming;
 use crate::context::BinaryContext;
 use crate::elf::{Symbol, SymbolKind};
 use crate::functions::FunctionId;
@@ -19,6 +20,7 @@ pub(super) fn is_stub(name: &[u8]) -> bool {
 
 pub(crate) struct BoltNames<'c> {
     context: &'c BinaryContext<'c>,
+    naming: Naming<'c>,
     /// The addresses of the local symbols of each name, and of each name and file, in order.
     locals: FxHashMap<(&'c [u8], &'c [u8]), Vec<u64>>,
 }
@@ -27,6 +29,7 @@ impl<'c> BoltNames<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let mut names = Self {
             context,
+            naming: Naming::of(&context.program),
             locals: FxHashMap::default(),
         };
         for symbol in context
@@ -56,9 +59,12 @@ impl<'c> BoltNames<'c> {
 
     /// The name to write in a profile.
     pub fn name(&self, id: FunctionId) -> Vec<u8> {
-        self.spellings(id)
-            .next()
-            .unwrap_or_else(|| self.by_address(id))
+        let name = if self.is_stub(id) {
+            self.spellings(id).next()
+        } else {
+            self.naming.symbol(id).map(|symbol| self.of_symbol(symbol))
+        };
+        name.unwrap_or_else(|| self.by_address(id))
     }
 
     /// The name of a function that has no symbol in `.symtab`.
@@ -66,23 +72,29 @@ impl<'c> BoltNames<'c> {
         format!("{UNNAMED}{:x}", self.context.function(id).address()).into()
     }
 
-    /// Every name that BOLT knows the function by: `foo/1` before `foo/file.c/1`, aliases last.
-    pub fn spellings(&self, id: FunctionId) -> impl Iterator<Item = Vec<u8>> {
-        let is_stub = self.context.function(id).kind() == FunctionKind::Plt;
-        self.context
-            .program
-            .functions
-            .symbols(id)
-            .iter()
-            .flat_map(move |symbol| {
-                let first = if is_stub {
-                    [symbol.name, b"@PLT"].concat()
-                } else {
-                    self.of_symbol(symbol)
-                };
-                let with_file = self.file_of(symbol).map(|file| self.numbered(symbol, file));
-                [Some(first), with_file].into_iter().flatten()
-            })
+    fn is_stub(&self, id: FunctionId) -> bool {
+        self.context.function(id).kind() == FunctionKind::Plt
+    }
+
+    /// The function's own symbols, and the label that BOLT may take in their place.
+    fn symbols(&self, id: FunctionId) -> impl Iterator<Item = &'c Symbol<'c>> {
+        let own = self.context.program.functions.symbols(id);
+        let is_other = |label: &&Symbol<'_>| own.iter().all(|it| it.name != label.name);
+        own.iter().chain(self.naming.symbol(id).filter(is_other))
+    }
+
+    /// Every name that a profile may know the function by: `foo/1` before `foo/file.c/1`, aliases last.
+    fn spellings(&self, id: FunctionId) -> impl Iterator<Item = Vec<u8>> {
+        let is_stub = self.is_stub(id);
+        self.symbols(id).flat_map(move |symbol| {
+            let first = if is_stub {
+                [symbol.name, b"@PLT"].concat()
+            } else {
+                self.of_symbol(symbol)
+            };
+            let with_file = self.file_of(symbol).map(|file| self.numbered(symbol, file));
+            [Some(first), with_file].into_iter().flatten()
+        })
     }
 
     /// `foo` for a global, `foo/1` for a local.
@@ -127,9 +139,7 @@ impl<'c> BoltNames<'c> {
         let stems: rustc_hash::FxHashSet<u64> = wanted.iter().map(|name| stem(name)).collect();
         let functions = &self.context.program.functions;
         let is_wanted = |&id: &FunctionId| {
-            functions
-                .symbols(id)
-                .iter()
+            self.symbols(id)
                 .any(|symbol| stems.contains(&stem(symbol.name)))
         };
         let known: FxHashMap<Vec<u8>, FunctionId> = functions

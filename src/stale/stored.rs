@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{Body, Function};
 use super::{ProfiledBuild, StaleError};
+use crate::profile::{lines, without_byte_order_mark};
 
 const FORMAT: &str = "boltlite-profile";
 const VERSION: u32 = 1;
@@ -46,10 +47,7 @@ impl ProfiledBuild {
 
     /// Reads what [`write`](Self::write) wrote.
     pub fn read(text: &[u8]) -> Result<Self, StaleError> {
-        let lines = crate::profile::without_byte_order_mark(text).split(|&byte| byte == b'\n');
-        let mut lines = (1..)
-            .zip(lines)
-            .filter(|(_, line)| !line.trim_ascii().is_empty());
+        let mut lines = lines(without_byte_order_mark(text)).filter(|(_, line)| !line.is_empty());
         let first = lines.next().ok_or(StaleError::NotStored)?;
         if memchr::memmem::find(first.1, format!("\"{FORMAT}\"").as_bytes()).is_none() {
             return Err(StaleError::NotStored);

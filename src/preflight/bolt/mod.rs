@@ -5,7 +5,6 @@ mod entries;
 mod exceptions;
 mod families;
 mod listing;
-mod naming;
 mod tables;
 
 pub(crate) use edits::SymbolEdits;
@@ -22,13 +21,13 @@ use rayon::prelude::*;
 use crate::arch::Flow;
 use crate::cfg::JumpTable;
 use crate::context::BinaryContext;
-use crate::elf::{Architecture, Symbol, SymbolKind};
+use crate::elf::{Architecture, Symbol};
 use crate::functions::FunctionId;
 use crate::names::FunctionKind;
+use crate::profile::naming::Naming;
 use crate::scan::Program;
 use crate::sorted::{distinct, run_of};
 use families::Families;
-use naming::Naming;
 
 pub(super) struct Bolt<'c> {
     pub context: &'c BinaryContext<'c>,
@@ -109,15 +108,9 @@ impl<'c> Bolt<'c> {
             && (extent.fde.is_some() || self.symbol(id).is_some())
     }
 
-    /// A symbol that llvm-bolt knows the function by. It takes none from `.dynsym`.
+    /// A symbol that llvm-bolt knows the function by.
     pub fn symbol(&self, id: FunctionId) -> Option<&'c Symbol<'c>> {
-        let (functions, address) = (&self.program.functions, self.program.functions[id].address);
-        if self.program.image.symbols.is_empty() || self.naming.is_label(address) {
-            return None;
-        }
-        let symbols = functions.symbols(id);
-        let typed = symbols.iter().find(|it| it.kind == SymbolKind::Function);
-        typed.or(self.naming.winner(address)).or(symbols.first())
+        self.naming.symbol(id)
     }
 
     /// An address that stands for the functions which llvm-bolt relates to this one.

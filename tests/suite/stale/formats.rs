@@ -84,12 +84,17 @@ fn a_damaged_or_later_stored_file_is_refused() {
 #[test]
 fn text_as_editors_save_it_is_read_whole() {
     let (old, new) = (Program::new(LOOP), changed_loop());
-    let mangle = |text: &str| format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n"));
-    old.try_match(&mangle(&old.fdata(LOOP_PROFILE)), &new)
-        .success();
-    new.assert_output(LOOP_PROFILE);
-    match_stored(&mangle(&store(&old)), &new).success();
-    new.assert_output(LOOP_PROFILE);
+    for end in ["\r\n", "\r"] {
+        let mangle = |text: &str| format!("\u{feff}{end}{}", text.replace('\n', &end.repeat(2)));
+        for profile in [&old.fdata(LOOP_PROFILE), YAML] {
+            old.try_match(profile, &new).success();
+            let clean = new.output();
+            old.try_match(&mangle(profile), &new).success();
+            assert_eq!(new.output(), clean);
+        }
+        match_stored(&mangle(&store(&old)), &new).success();
+        new.assert_output(LOOP_PROFILE);
+    }
 }
 
 /// As BOLT writes it: the low 16 bits of a hash are the offset, and the returning block is left out.

@@ -4,6 +4,7 @@ mod carrying;
 mod damage;
 mod formats;
 mod hashes;
+mod naming;
 mod with_bolt;
 
 use std::collections::BTreeMap;

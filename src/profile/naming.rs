@@ -1,15 +1,22 @@
-//! Which untyped symbol names a function, as clang's fragments are named. llvm-bolt keeps only the
-//! first at an address, even if that one has no size. After a function of no size it takes them
-//! all for labels, so the fragments that follow `frame_dummy` are known only by their FDEs.
+//! Which symbol llvm-bolt knows a function by. It takes none from `.dynsym`.
+//!
+//! Of untyped symbols, as clang's fragments have, it keeps only the first at an address, even if
+//! that one has no size. After a function of no size it takes them all for labels, so the fragments
+//! that follow `frame_dummy` are known only by their FDEs.
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use crate::elf::{Symbol, SymbolKind};
+use crate::functions::FunctionId;
 use crate::scan::Program;
 use crate::sorted::run_of;
 
-#[derive(Default)]
-pub(super) struct Naming<'c> {
+pub(crate) struct Naming<'c> {
+    program: &'c Program<'c>,
+    /// The addresses that only `.dynsym` names.
+    only_exported: FxHashSet<u64>,
     /// The addresses whose symbols all pass for labels, in order.
     labels: Vec<u64>,
     /// The symbol that wins where several untyped ones compete, in address order.
@@ -18,7 +25,20 @@ pub(super) struct Naming<'c> {
 
 impl<'c> Naming<'c> {
     pub fn of(program: &'c Program<'c>) -> Self {
-        let (image, mut naming) = (&program.image, Self::default());
+        let image = &program.image;
+        let mut naming = Self {
+            program,
+            only_exported: image.exports.iter().map(|it| it.address).collect(),
+            labels: Vec::new(),
+            winners: Vec::new(),
+        };
+        for symbol in image
+            .symbols
+            .iter()
+            .filter(|it| !it.name.is_empty() && !is_mapping(it))
+        {
+            naming.only_exported.remove(&symbol.address);
+        }
         let may_be_label = |it: &Symbol<'_>| it.is_local && it.kind == SymbolKind::Untyped;
         if !image
             .symbols
@@ -29,7 +49,7 @@ impl<'c> Naming<'c> {
         }
         let mut symbols: Vec<_> = (image.symbols.iter())
             .filter(|it| !matches!(it.kind, SymbolKind::File | SymbolKind::ThreadLocal))
-            .filter(|it| image.is_code(it.address) && !it.name.starts_with(b"$"))
+            .filter(|it| image.is_code(it.address) && !is_mapping(it))
             .collect();
         symbols.sort_by_key(|symbol| symbol.address);
         let mut previous: Option<Range<u64>> = None;
@@ -61,9 +81,24 @@ impl<'c> Naming<'c> {
         self.labels.binary_search(&address).is_ok()
     }
 
-    pub fn winner(&self, address: u64) -> Option<&'c Symbol<'c>> {
-        run_of(&self.winners, |it| it.address, address)
-            .first()
-            .copied()
+    /// The symbol that names the function, unless it is known only by its address.
+    pub fn symbol(&self, id: FunctionId) -> Option<&'c Symbol<'c>> {
+        let (functions, address) = (&self.program.functions, self.program.functions[id].address);
+        if self.only_exported.contains(&address) || self.is_label(address) {
+            return None;
+        }
+        let symbols = functions.symbols(id);
+        let typed = symbols.iter().find(|it| it.kind == SymbolKind::Function);
+        let winner = || {
+            run_of(&self.winners, |it| it.address, address)
+                .first()
+                .copied()
+        };
+        typed.or_else(winner).or(symbols.first())
     }
+}
+
+/// Whether a symbol only marks where code or data starts, as `$x` does.
+fn is_mapping(symbol: &Symbol<'_>) -> bool {
+    symbol.name.starts_with(b"$")
 }
