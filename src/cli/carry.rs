@@ -80,6 +80,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let carried =
         carried.with_context(|| format!("cannot match {} to {}", old.display(), new.display()))?;
     drop(bar);
+    // The process is about to end, and freeing these piece by piece takes a while.
+    std::mem::forget((build, context));
 
     output::write_to(Some(output), &inputs, |out| out.write_all(&carried.fdata))?;
     if let Some(path) = report {

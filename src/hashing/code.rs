@@ -1,5 +1,6 @@
 //! One family's instructions, block by block, with their addresses resolved.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -37,6 +38,8 @@ pub(crate) struct Code<'c> {
     meanings: Vec<Meaning>,
     /// The hashes of mnemonics, by where their static names are.
     mnemonics: Memo<(usize, usize), u64>,
+    /// Loose hashes, by the opcode hash and whether the last instruction is a plain jump.
+    pub(super) loose: RefCell<Memo<(u64, bool), u64>>,
 }
 
 impl<'c> Code<'c> {
@@ -62,26 +65,25 @@ impl<'c> Code<'c> {
                 );
             }
         }
-        self.instructions.retain(|instruction| !instruction.is_nop);
-        self.meanings.clear();
-        self.meanings
-            .extend(self.instructions.iter().map(|instruction| {
-                let name = instruction.mnemonic.as_bytes();
-                let mnemonic = self
-                    .mnemonics
-                    .get((name.as_ptr().addr(), name.len()), || xxh3_64(name));
-                meaning(referents, &self.cfg, main, instruction, *mnemonic)
-            }));
-
         self.spans.clear();
         self.blocks.clear();
         let mut start = 0;
         for (id, block) in self.cfg.block_ids().zip(self.cfg.blocks()) {
-            let end = start
-                + self.instructions[start..]
-                    .iter()
-                    .take_while(|instruction| instruction.address < block.end())
-                    .count();
+            // Nops move behind their block's span, which is cheaper than closing the gaps.
+            let (mut end, mut next) = (start, start);
+            while let Some(instruction) = self
+                .instructions
+                .get(next)
+                .filter(|it| it.address < block.end())
+            {
+                if !instruction.is_nop {
+                    if end < next {
+                        self.instructions.swap(end, next);
+                    }
+                    end += 1;
+                }
+                next += 1;
+            }
             let is_padding = !block.is_reachable
                 && self.instructions[start..end]
                     .iter()
@@ -92,8 +94,17 @@ impl<'c> Code<'c> {
                 self.blocks.push(id);
             }
             self.spans.push(start..end);
-            start = end;
+            start = next;
         }
+        self.meanings.clear();
+        self.meanings
+            .extend(self.instructions.iter().map(|instruction| {
+                let name = instruction.mnemonic.as_bytes();
+                let mnemonic = self
+                    .mnemonics
+                    .get((name.as_ptr().addr(), name.len()), || xxh3_64(name));
+                meaning(referents, &self.cfg, main, instruction, *mnemonic)
+            }));
         if self.cfg.members().len() > 1 {
             self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
         }
@@ -107,6 +118,11 @@ impl<'c> Code<'c> {
             .zip(0..)
             .for_each(|(id, position)| positions[id.index()] = Some(position));
         positions
+    }
+
+    /// How many instructions are calls, or jumps out of the family.
+    pub fn calls(&self) -> usize {
+        self.meanings.iter().filter(|meaning| meaning.calls).count()
     }
 
     /// The instructions of a block, less its nops.

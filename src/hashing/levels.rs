@@ -76,26 +76,31 @@ pub(super) fn function(code: &Code<'_>, blocks: &[BlockHashes]) -> u64 {
 /// Fills in the opcode, call and loose hashes.
 pub(crate) fn add_looser(code: &Code<'_>, blocks: &mut [BlockHashes]) {
     let mut words: Vec<[u8; 8]> = Vec::with_capacity(BUFFER / 8);
+    let mut loose = code.loose.borrow_mut();
     let sort = |words: &mut [[u8; 8]]| words.sort_unstable_by_key(|&word| u64::from_le_bytes(word));
     for (&id, block) in code.blocks.iter().zip(blocks) {
         words.clear();
-        words.extend(
-            code.instructions(id)
-                .map(|(_, meaning)| meaning.mnemonic.to_le_bytes()),
-        );
+        let mut has_calls = false;
+        words.extend(code.instructions(id).map(|(_, meaning)| {
+            has_calls |= meaning.calls;
+            meaning.mnemonic.to_le_bytes()
+        }));
         block.opcode = xxh3_64(words.as_flattened());
 
-        if code
+        let jumps = code
             .instructions(id)
             .next_back()
-            .is_some_and(|(last, meaning)| last.flow == Some(Flow::Jump) && !meaning.calls)
-        {
-            words.pop();
+            .is_some_and(|(last, meaning)| last.flow == Some(Flow::Jump) && !meaning.calls);
+        block.loose = *loose.get((block.opcode, jumps), || {
+            words.truncate(words.len() - usize::from(jumps));
+            words.dedup();
+            sort(&mut words);
+            words.dedup();
+            xxh3_64(words.as_flattened())
+        });
+        if !has_calls {
+            continue;
         }
-        words.dedup();
-        sort(&mut words);
-        words.dedup();
-        block.loose = xxh3_64(words.as_flattened());
 
         words.clear();
         let calls = code

@@ -46,8 +46,12 @@ pub(super) struct Fdata<'a> {
     pub records: Vec<Record>,
 }
 
+/// Few branch records are shorter than this.
+const SHORT_RECORD: usize = 40;
+
 pub(super) fn parse(text: &[u8]) -> Result<Fdata<'_>, ProfileError> {
     let mut parser = Parser::default();
+    parser.fdata.records.reserve(text.len() / SHORT_RECORD);
     for (line, text) in super::lines(text) {
         parser.line(text).map_err(|mut cause| {
             if text.contains(&b'\r') {

@@ -35,6 +35,7 @@ pub fn build(
     counts: Option<&FamilyCounts>,
 ) -> (Body, Addresses) {
     let size = code.blocks.len();
+    let calls = code.calls();
     let mut builder = Builder {
         describer,
         code,
@@ -44,12 +45,12 @@ pub fn build(
         body: Body {
             blocks: Vec::with_capacity(size),
             edges: Vec::with_capacity(size * 7 / 4),
-            calls: Vec::new(),
+            calls: Vec::with_capacity(calls),
         },
         addresses: Addresses {
             blocks: Vec::with_capacity(size),
             is_written: Vec::with_capacity(size * 7 / 4),
-            calls: Vec::new(),
+            calls: Vec::with_capacity(calls),
         },
         branches_out: Vec::new(),
         edges: Vec::new(),
@@ -165,6 +166,7 @@ impl Builder<'_> {
 
     fn add_edges(&mut self, id: BlockId, from: u32) {
         let cfg = &self.code.cfg;
+        let ran = self.counts.filter(|counts| counts.blocks[id.index()] > 0);
         for edge in &self.edges {
             let Some(to) = self.positions[edge.to.index()] else {
                 continue;
@@ -172,7 +174,7 @@ impl Builder<'_> {
             self.body.edges.push(Edge {
                 from,
                 to,
-                count: self.counts.map_or(0, |counts| counts.edge(id, edge.to)),
+                count: ran.map_or(0, |counts| counts.edge(id, edge.to)),
             });
             self.addresses.is_written.push(
                 edge.kind != EdgeKind::FallThrough || cfg[id].function == cfg[edge.to].function,

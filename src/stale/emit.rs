@@ -10,6 +10,9 @@ use crate::profile::fdata::{escape, write_record};
 use crate::profile::merge;
 use crate::profile::names::BoltNames;
 
+/// Room for this many bytes a record costs nothing until it is used, and saves copying the text.
+const LONG_RECORD: usize = 160;
+
 /// Counts by source and target address. No source means code outside the profile.
 type Records = Vec<(Option<u64>, u64, u64)>;
 
@@ -22,8 +25,9 @@ pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> Vec<u8> {
         let name = spelt[function.id().index()].get_or_init(|| escape(&names.name(function.id())));
         Some((name.as_deref()?, address - function.address()))
     };
-    let mut text = Vec::new();
-    for (from, to, count) in records(builds, flows) {
+    let records = records(builds, flows);
+    let mut text = Vec::with_capacity(records.len() * LONG_RECORD);
+    for (from, to, count) in records {
         let (from, to) = (from.and_then(place), place(to));
         if from.or(to).is_some() {
             write_record(&mut text, from, to, count.min(i64::MAX as u64));
@@ -33,7 +37,8 @@ pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> Vec<u8> {
 }
 
 fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
-    let mut records = Records::new();
+    let most = |flow: &Flow| flow.edges.len() + flow.calls.len() + flow.targets.len();
+    let mut records = Records::with_capacity(flows.iter().flatten().map(most).sum());
     let mut add = |from, to, count: f64| {
         if count >= 0.5 {
             records.push((from, to, count.round() as u64));

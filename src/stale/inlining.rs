@@ -40,28 +40,27 @@ pub fn match_inlined<'a>(
     old: Instance<'a>,
     new: Instance<'a>,
 ) -> ([Graph<'a>; 2], Matching) {
-    let matched = |instances: [Vec<Instance<'a>>; 2]| {
-        let [old, new] = instances.map(Graph::new);
-        let matching = match_blocks(builds, &old, &new);
-        ([old, new], matching)
-    };
-    let (graphs, matching) = matched(expand(builds, old, new));
-    let kept = [0, 1].map(|side| {
-        let least = |function| match builds.pairing.pair_of(side, function) {
-            Some(_) => FOUND_OF_PAIRED,
-            None => FOUND_OF_UNPAIRED,
+    let (mut instances, mut may_prune) = (expand(builds, old, new), true);
+    loop {
+        let graphs = std::mem::take(&mut instances).map(Graph::new);
+        let keeps_all = |found: [Vec<f32>; 2]| {
+            instances = [0, 1].map(|side| {
+                let least = |function| match builds.pairing.pair_of(side, function) {
+                    Some(_) => FOUND_OF_PAIRED,
+                    None => FOUND_OF_UNPAIRED,
+                };
+                let grafts = graphs[side].instances.iter().zip(&found[side]);
+                prune(grafts.map(|(graft, &found)| (*graft, found >= least(graft.function))))
+            });
+            !may_prune
+                || [0, 1]
+                    .iter()
+                    .all(|&side| instances[side].len() == found[side].len())
         };
-        let instances = graphs[side].instances.iter().zip(&matching.found[side]);
-        prune(instances.map(|(instance, &found)| (*instance, found >= least(instance.function))))
-    });
-    if kept
-        .iter()
-        .zip(&graphs)
-        .all(|(kept, graph)| kept.len() == graph.instances.len())
-    {
-        (graphs, matching)
-    } else {
-        matched(kept)
+        if let Some(matching) = match_blocks(builds, &graphs[0], &graphs[1], keeps_all) {
+            return (graphs, matching);
+        }
+        may_prune = false;
     }
 }
 

@@ -128,9 +128,11 @@ impl Body {
 impl Function {
     /// An estimate of the share of features that two functions have in common.
     pub fn resemblance(&self, other: &Self) -> f32 {
-        let pairs = || self.sketch.iter().zip(&other.sketch);
-        let used = pairs().filter(|&(a, b)| a | b != 0).count();
-        let equal = pairs().filter(|&(a, b)| a == b && *a != 0).count();
-        (equal as f32 + 0.5) / (used as f32 + 1.0)
+        let (mut used, mut equal) = (0u16, 0u16);
+        for (&a, &b) in self.sketch.iter().zip(&other.sketch) {
+            used += u16::from(a | b != 0);
+            equal += u16::from((a == b) & (a != 0));
+        }
+        (f32::from(equal) + 0.5) / (f32::from(used) + 1.0)
     }
 }

@@ -20,8 +20,13 @@ pub struct Predictor {
 
 impl Predictor {
     pub fn new(old: &[Function]) -> Self {
-        let mut seen: FxHashMap<u64, (f32, f32)> = FxHashMap::default();
-        for body in old.iter().filter_map(|function| function.body.as_ref()) {
+        let bodies = || old.iter().filter_map(|function| function.body.as_ref());
+        let taken = bodies()
+            .flat_map(|body| &body.edges)
+            .filter(|edge| edge.count > 0);
+        let mut seen: FxHashMap<u64, (f32, f32)> =
+            FxHashMap::with_capacity_and_hasher(taken.count(), FxBuildHasher);
+        for body in bodies() {
             let shape = Shape::new(body);
             for edges in body
                 .edges

@@ -93,11 +93,16 @@ pub struct Matching {
     pub levels: Vec<Option<Level>>,
     /// For each unpaired new node, the count that its features suggest, and how sure that is.
     pub leftovers: Vec<Option<(f64, f32)>>,
-    /// For each instance of the old and of the new graph, how much of it was found, from 0 to 1.
-    pub found: [Vec<f32>; 2],
 }
 
-pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
+/// Gives `None` unless `accepts` is content with how much was found, from 0 to 1, of each instance
+/// of the old and of the new graph.
+pub fn match_blocks(
+    builds: &Builds,
+    old: &Graph,
+    new: &Graph,
+    accepts: impl FnOnce([Vec<f32>; 2]) -> bool,
+) -> Option<Matching> {
     let views = Views::new(builds, old, new);
     let mut matcher = Matcher {
         views: &views,
@@ -113,13 +118,30 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
             matcher.mark_idle();
         }
     }
-    let lookalikes = similar::pair_the_rest(&mut matcher);
+    let finalists = similar::pair_the_rest(&mut matcher);
+    let confidence = |new: u32| match matcher.old_of[new as usize] {
+        Some(_) if matcher.is_idle[new as usize] => IDLE_CONFIDENCE,
+        Some(old) => matcher.confidence(old, new),
+        None => 0.0,
+    };
+    let confidences: Vec<f32> = new.ids().map(confidence).collect();
+    let confidence = |new: u32| confidences[new as usize];
+    let found = [
+        found(&views.old, |node| {
+            let ran = old.nodes[node as usize].count > 0.0;
+            ran.then(|| matcher.new_of[node as usize].map_or(0.0, confidence))
+        }),
+        found(&views.new, |node| {
+            (!matcher.is_idle[node as usize]).then(|| confidence(node))
+        }),
+    ];
+    if !accepts(found) {
+        return None;
+    }
+
     let counterpart = |new: u32| {
-        let (old, confidence) = match matcher.old_of[new as usize] {
-            Some(old) if matcher.is_idle[new as usize] => (old, IDLE_CONFIDENCE),
-            Some(old) => (old, matcher.confidence(old, new)),
-            None => (lookalikes[new as usize]?, 0.0),
-        };
+        let old = matcher.old_of[new as usize]
+            .or_else(|| similar::lookalike(&matcher, &finalists[new as usize], new))?;
         let ran = views.old.graph.nodes[old as usize].count > 0.0;
         let (edges, edge_confidence) = if ran {
             matcher.align_edges(old, new)
@@ -128,7 +150,7 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
         };
         Some(Counterpart {
             old,
-            confidence,
+            confidence: confidence(new),
             edges,
             edge_confidence,
         })
@@ -140,27 +162,11 @@ pub fn match_blocks(builds: &Builds, old: &Graph, new: &Graph) -> Matching {
             .zip(new.nodes[matcher.new_of[solid as usize]? as usize].block);
         Some(blocks.map_or(Level::Similar, |(old, new)| Level::between(old, new)))
     };
-    let counterparts: Vec<_> = new.ids().map(counterpart).collect();
-    let confidence = |new: u32| {
-        counterparts[new as usize]
-            .as_ref()
-            .map_or(0.0, |it| it.confidence)
-    };
-    let found = [
-        found(&views.old, |node| {
-            let ran = old.nodes[node as usize].count > 0.0;
-            ran.then(|| matcher.new_of[node as usize].map_or(0.0, confidence))
-        }),
-        found(&views.new, |node| {
-            (!matcher.is_idle[node as usize]).then(|| confidence(node))
-        }),
-    ];
-    Matching {
+    Some(Matching {
         levels: old.ids().map(level).collect(),
         leftovers: leftovers::estimates(&matcher),
-        counterparts,
-        found,
-    }
+        counterparts: new.ids().map(counterpart).collect(),
+    })
 }
 
 /// For each instance, the mean confidence of the nodes that matter, by the weight of their features.

@@ -40,10 +40,10 @@ const CROWD: usize = 16;
 const FEW_OFFERS: usize = 4;
 const LEAST_LIKENESS: f32 = 0.15;
 
-type Nodes = SmallVec<[u32; REACH + 1]>;
+pub(super) type Nodes = SmallVec<[u32; REACH + 1]>;
 
-/// Returns, for each new node left unpaired, the old one that it most resembles.
-pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
+/// Returns, for each new node that was searched for, the old ones that it most resembles.
+pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Nodes> {
     // Searching is dear, so the obvious neighbours go first.
     let mut queue = Queue::default();
     for (old, new) in matcher.pairs() {
@@ -75,16 +75,17 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Option<u32>> {
             }
         }
     }
-    let lookalike = |(new, candidates): (u32, &Nodes)| {
-        let ran = candidates.iter().filter(|&&old| {
-            matcher.old_of[new as usize].is_none()
-                && matcher.views.old.graph.nodes[old as usize].count > 0.0
-        });
-        let score = |old| matcher.score_from(old, new, matcher.likeness(old, new), LOOKALIKE_SCORE);
-        let alike = ran.filter_map(|&old| Some((score(old)?, old)));
-        alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
-    };
-    (0..).zip(&finalists).map(lookalike).collect()
+    finalists
+}
+
+/// The best of an unpaired node's finalists that ran, if it is good enough to lend its odds.
+pub(super) fn lookalike(matcher: &Matcher, finalists: &[u32], new: u32) -> Option<u32> {
+    let ran = finalists
+        .iter()
+        .filter(|&&old| matcher.views.old.graph.nodes[old as usize].count > 0.0);
+    let score = |old| matcher.score_from(old, new, matcher.likeness(old, new), LOOKALIKE_SCORE);
+    let alike = ran.filter_map(|&old| Some((score(old)?, old)));
+    alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
 struct Best {
@@ -130,7 +131,6 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
     // Code mostly keeps its order, so the last pair tells where to look among many lookalikes.
     let mut anchor = (0, 0);
     let (mut rarest, mut candidates, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
-    let mut tally = vec![0; matcher.views.weights.len()];
     let mut last_considered_for = vec![None; old.graph.nodes.len()];
     for node in new.solid() {
         if let Some(old) = matcher.old_of[node as usize] {
@@ -167,16 +167,15 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
             }));
         }
         ranked.clear();
-        matcher
-            .views
-            .overlaps(&candidates, node, &mut tally, |old, overlap| {
-                let taken = TAKEN_PENALTY * f32::from(matcher.new_of[old as usize].is_some());
-                let distance = old.abs_diff(expected);
-                let rank = matcher.likeness_from(old, node, overlap)
-                    - taken
-                    - 0.05 * distance as f32 / (distance + 50) as f32;
-                ranked.push((rank, old));
-            });
+        ranked.extend(candidates.iter().map(|&old| {
+            let likeness = matcher.likeness_from(old, node, matcher.views.overlap_once(old, node));
+            let taken = TAKEN_PENALTY * f32::from(matcher.new_of[old as usize].is_some());
+            let distance = old.abs_diff(expected);
+            (
+                likeness - taken - 0.05 * distance as f32 / (distance + 50) as f32,
+                old,
+            )
+        }));
         let best = ranked.iter().fold(f32::MIN, |best, it| best.max(it.0));
         ranked.retain(|candidate| candidate.0 >= best - FINALIST_MARGIN);
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));

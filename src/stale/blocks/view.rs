@@ -1,7 +1,8 @@
 //! The two graphs as the matcher sees them: weighted features, and neighbours past empty blocks.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -45,6 +46,7 @@ pub struct Views<'a> {
     pub hidden_calls: Vec<(u32, f64)>,
     /// The weight that two nodes share, for recent pairs: most are asked for many times.
     recent: Vec<Cell<(u64, f32)>>,
+    tally: RefCell<Tally>,
 }
 
 impl<'a> Views<'a> {
@@ -95,6 +97,10 @@ impl<'a> Views<'a> {
         Self {
             old: View::new(old, old_features, &weights),
             new: View::new(new, new_features, &weights),
+            tally: RefCell::new(Tally {
+                counts: vec![0; weights.len()],
+                ..Tally::default()
+            }),
             weights,
             hidden_calls,
             recent: vec![Cell::new((u64::MAX, 0.0)); (2 * new.nodes.len()).next_power_of_two()],
@@ -121,32 +127,10 @@ impl<'a> Views<'a> {
         )
     }
 
-    /// The [overlap](Self::overlap) of one new node with each of many old ones. `tally` is a zero
-    /// for each feature, and is left so.
-    pub fn overlaps(
-        &self,
-        old: &[u32],
-        new: u32,
-        tally: &mut [u32],
-        mut each: impl FnMut(u32, (f32, f32)),
-    ) {
-        let features = self.new.features.of(new);
-        features
-            .iter()
-            .for_each(|&feature| tally[feature as usize] += 1);
-        for &old in old {
-            let (mut shared, mut last, mut repeats) = (0.0, u32::MAX, 0);
-            for &feature in self.old.features.of(old) {
-                repeats = u32::from(feature == last) * (repeats + 1);
-                last = feature;
-                shared +=
-                    self.weights[feature as usize] * f32::from(repeats < tally[feature as usize]);
-            }
-            each(old, self.with_share(old, new, shared));
-        }
-        features
-            .iter()
-            .for_each(|&feature| tally[feature as usize] = 0);
+    /// As [`overlap`](Self::overlap), for a pair that is unlikely to be asked for again.
+    #[inline]
+    pub fn overlap_once(&self, old: u32, new: u32) -> (f32, f32) {
+        self.with_share(old, new, self.shared_weight(old, new))
     }
 
     /// Whether two nodes are near enough in weight to be much alike.
@@ -159,14 +143,58 @@ impl<'a> Views<'a> {
         if self.old.contents[old as usize] == self.new.contents[new as usize] {
             return self.new.mass[new as usize];
         }
-        let (a, b) = (self.old.features.of(old), self.new.features.of(new));
-        let (mut i, mut j, mut shared) = (0, 0, 0.0);
-        while let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) {
-            shared += self.weights[x as usize] * f32::from(x == y);
-            i += usize::from(x <= y);
-            j += usize::from(y <= x);
+        let mut tally = self.tally.borrow_mut();
+        tally.count(new, self.new.features.of(new));
+        let mut shared = 0.0;
+        for (feature, earlier) in occurrences(self.old.features.of(old)) {
+            let weight = self.weights[feature].to_bits();
+            // As an integer it is selected without a branch, which would often be mispredicted.
+            shared += f32::from_bits(select_unpredictable(
+                tally.has_more(feature, earlier),
+                weight,
+                0,
+            ));
         }
         shared
+    }
+}
+
+/// Each feature of a sorted list, with how often it came before.
+#[inline]
+fn occurrences(features: &[u32]) -> impl Iterator<Item = (usize, u64)> {
+    let (mut last, mut earlier) = (u32::MAX, 0);
+    features.iter().map(move |&feature| {
+        earlier = select_unpredictable(feature == last, earlier + 1, 0);
+        last = feature;
+        (feature as usize, earlier)
+    })
+}
+
+/// How often one node has each feature. Looking that up is faster than merging two lists.
+#[derive(Default)]
+struct Tally {
+    node: Option<u32>,
+    /// Counted from `zero`, which rises past them all to clear them.
+    counts: Vec<u64>,
+    zero: u64,
+    highest: u64,
+}
+
+impl Tally {
+    #[inline]
+    fn count(&mut self, node: u32, features: &[u32]) {
+        if self.node.replace(node) != Some(node) {
+            self.zero = self.highest;
+            self.highest += features.len() as u64;
+            for (feature, earlier) in occurrences(features) {
+                self.counts[feature] = self.zero + earlier + 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn has_more(&self, feature: usize, than: u64) -> bool {
+        self.counts[feature] > self.zero + than
     }
 }
 

@@ -89,8 +89,8 @@ impl Subject<'_> {
         ])
     }
 
-    /// From 0 to 1.
-    fn score(&self, other: &Self) -> f32 {
+    /// From 0 to 1, with `dice` to say how alike two lists are.
+    fn score(&self, other: &Self, dice: impl Fn(&[u32], &[u32]) -> f32) -> f32 {
         let (a, b) = (self.function, other.function);
         let name = if self.source == other.source {
             1.0
@@ -127,6 +127,11 @@ fn dice(a: &[u32], b: &[u32]) -> f32 {
         .filter(|value| long.binary_search(value).is_ok())
         .count();
     2.0 * shared as f32 / (a.len() + b.len()).max(1) as f32
+}
+
+/// The most that [`dice`] can be for lists of these lengths, which rules out most candidates.
+fn highest_dice(a: &[u32], b: &[u32]) -> f32 {
+    2.0 * a.len().min(b.len()) as f32 / (a.len() + b.len()).max(1) as f32
 }
 
 /// The best-scoring pairs at or above `threshold`, each function in at most one.
@@ -172,10 +177,20 @@ pub(super) fn best_pairs(
                 .filter_map(move |candidate| {
                     // Among equals, the one at a similar place in the file wins.
                     let distance = candidate.abs_diff(expected) as f32 / new.len() as f32;
-                    let score = subject.score(&new[candidate]) - 0.01 * distance;
                     let is_namesake = subject.source == new[candidate].source;
-                    (score >= threshold && (is_namesake || score >= RENAMED_SCORE))
-                        .then_some((score, position, candidate))
+                    let least = if is_namesake {
+                        threshold
+                    } else {
+                        threshold.max(RENAMED_SCORE)
+                    };
+                    let reaching =
+                        |score: f32| Some(score - 0.01 * distance).filter(|&score| score >= least);
+                    reaching(subject.score(&new[candidate], highest_dice))?;
+                    Some((
+                        reaching(subject.score(&new[candidate], dice))?,
+                        position,
+                        candidate,
+                    ))
                 })
         })
         .collect();
