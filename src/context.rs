@@ -1,5 +1,7 @@
 //! The finished analysis of one binary.
 
+use std::fmt;
+
 use rayon::prelude::*;
 
 use crate::calls::Calls;
@@ -254,6 +256,12 @@ impl<'a> BinaryContext<'a> {
     }
 }
 
+impl fmt::Debug for BinaryContext<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("BinaryContext").field(self.binary).finish()
+    }
+}
+
 /// One function or fragment of a [`BinaryContext`].
 #[derive(Clone, Copy)]
 pub struct Function<'c> {
@@ -323,5 +331,11 @@ impl<'c> Function<'c> {
     /// Whether a call to it can come back.
     pub fn returns(self) -> bool {
         self.context.calls.returns(self.id)
+    }
+}
+
+impl fmt::Debug for Function<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {:#x}", self.display_name(), self.address())
     }
 }

@@ -43,7 +43,7 @@
 //!
 //! | to | call |
 //! |---|---|
-//! | find identical functions | [`Folding::find`] |
+//! | find identical functions | [`icf::Folding::find`] |
 //! | get advice on the order of fields | [`layout::Layouts::analyze`] |
 //! | hash functions and blocks | [`hashing::Hasher::new`] |
 //! | read a profile | [`profile::Profile::read`] |
@@ -64,7 +64,7 @@ mod fragments;
 mod functions;
 mod graph;
 pub mod hashing;
-mod icf;
+pub mod icf;
 pub mod layout;
 mod lookup;
 mod names;
@@ -87,7 +87,6 @@ pub use context::{BinaryContext, Function, LandingPad};
 pub use elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
 pub use fragments::{EquivalenceClasses, Evidence, Parent};
 pub use functions::FunctionId;
-pub use icf::{Folding, SharedCode, Twin, TwinGroup};
 pub use names::FunctionKind;
 pub use summary::{Summary, Tally};
 pub use timing::Timings;

@@ -150,6 +150,36 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// The registers that the operation reads. The first is the one that an offset is added to.
+    #[inline]
+    pub fn operands(self) -> [Option<Reg>; 3] {
+        let register = |source| match source {
+            Source::Reg(register) => Some(register),
+            Source::Const(_) => None,
+        };
+        let access = |memory: Memory, value| [memory.base, memory.index, value];
+        match self {
+            Self::Move { from, .. } | Self::Call(from) | Self::Jump(from) => {
+                [register(from), None, None]
+            }
+            Self::Add { left, right, .. }
+            | Self::Compare { left, right, .. }
+            | Self::Select {
+                then: left,
+                otherwise: right,
+                ..
+            } => [register(left), register(right), None],
+            Self::AddressOf { memory, .. } | Self::Load { memory, .. } => access(memory, None),
+            Self::Store { memory, from, .. } => access(memory, from.and_then(register)),
+            Self::ShiftLeft { from, .. }
+            | Self::ShiftRight { from, .. }
+            | Self::Mask { from, .. }
+            | Self::Extend { from, .. }
+            | Self::Use(from) => [Some(from), None, None],
+            Self::Clobber(_) | Self::ClobberFlags | Self::Branch(_) | Self::Return => [None; 3],
+        }
+    }
+
     /// The register that the operation sets.
     #[inline]
     pub fn result(&self) -> Option<Reg> {

@@ -38,11 +38,8 @@ pub(crate) struct Calls<'a> {
 
 impl<'a> Calls<'a> {
     pub fn analyze(program: &Program<'a>) -> Self {
-        let tables = program
-            .image
-            .loaded_sections()
-            .iter()
-            .filter(|section| section.name.starts_with(b".got"));
+        let tables = program.image.loaded_sections().iter();
+        let tables = tables.filter(|section| program.scanner.ranges.got.contains(&section.address));
         let slots = tables
             .flat_map(|table| (table.address..table.address + table.bytes.len() as u64).step_by(8));
         let callee = |slot| {

@@ -1,5 +1,6 @@
 //! A binary's bytes, with those of its separate debug file.
 
+use std::fmt;
 use std::fs::File;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -64,6 +65,12 @@ impl Binary {
     /// The path of the separate debug file in use.
     pub fn debug_path(&self) -> Option<&Path> {
         self.debug.as_ref().map(|debug| debug.path.as_path())
+    }
+}
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Binary").field(&self.path()).finish()
     }
 }
 

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::registers::{Body, Registers, Tracker, operands};
+use super::registers::{Body, Registers, Tracker};
 use crate::arch::{Lowered, Op, Reg, Source};
 use crate::cfg::{BlockId, EdgeKind};
 
@@ -39,7 +39,9 @@ impl Tracker for Anchors<'_> {
         held: &mut Registers<bool>,
     ) -> Option<bool> {
         let Lowered { address, op } = self.body.operations(block)[position];
-        let reads = operands(op).map(|register| register.is_some_and(|it| held[it.index()]));
+        let reads = op
+            .operands()
+            .map(|register| register.is_some_and(|it| held[it.index()]));
         let (is_site, is_derived) = (self.sites.contains(&address), reads.contains(&true));
         let ends_in_jump = || self.feeds_jump(block, position, op.result()?);
         match op {
@@ -76,7 +78,7 @@ impl Anchors<'_> {
         let mut derived = [false; Reg::COUNT];
         derived[start.index()] = true;
         for &Lowered { op, .. } in path.take(MOST_OPERATIONS) {
-            let mut inputs = operands(op).into_iter().flatten();
+            let mut inputs = op.operands().into_iter().flatten();
             let is_derived = inputs.any(|register| derived[register.index()]);
             if let Op::Jump(Source::Reg(_)) = op {
                 return is_derived.then_some(());

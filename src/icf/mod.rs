@@ -6,7 +6,7 @@
 //! ```
 //!
 //! `even` equals `gerade` only if `odd` equals `ungerade`, and the other way round. So the search
-//! starts from hope: each family is written as a [`Shape`] that leaves out which functions it
+//! starts from hope: each family is written as a shape that leaves out which functions it
 //! names, equal shapes make a class, and classes are split until the members of each name the
 //! same classes.
 //!
@@ -102,7 +102,7 @@ impl Folding {
     /// Finds the identical functions, on the current rayon thread pool.
     ///
     /// ```
-    /// use boltlite::{Binary, BinaryContext, Folding};
+    /// use boltlite::{Binary, BinaryContext, icf::Folding};
     ///
     /// let binary = Binary::open("inputs/twins/bin")?;
     /// let context = BinaryContext::analyze(&binary)?;

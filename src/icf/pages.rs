@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::registers::{Body, Registers, Tracker, operands};
+use super::registers::{Body, Registers, Tracker};
 use crate::arch::{Lowered, PageRole, page_roles};
 use crate::cfg::{BlockId, Cfg, Facts};
 use crate::elf::Architecture;
@@ -99,7 +99,7 @@ impl Tracker for Pages<'_> {
         let Lowered { address, op } = self.body.operations(block)[position];
         let index = self.roles.binary_search_by_key(&address, |it| it.0).ok();
         let role = index.map(|index| self.roles[index].1);
-        for (position, register) in operands(op).into_iter().enumerate() {
+        for (position, register) in op.operands().into_iter().enumerate() {
             let setter = match register.map_or(Held::Other, |it| held[it.index()]) {
                 Held::Other => continue,
                 Held::Mixed => return None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::arch::{Lowered, Memory, Op, Reg, Source};
+use crate::arch::{Lowered, Op, Reg};
 use crate::cfg::{BlockId, Cfg, EdgeKind, Facts};
 
 /// The flow is given up after this many steps per operation. Real code needs two or three.
@@ -147,32 +147,5 @@ impl<T: Tracker> Run<'_, T> {
         if known.replace(joined) != Some(joined) {
             self.pending.insert(id);
         }
-    }
-}
-
-/// The registers that an operation reads. The first is the one that an offset is added to.
-pub(super) fn operands(op: Op) -> [Option<Reg>; 3] {
-    let register = |source| match source {
-        Source::Reg(register) => Some(register),
-        Source::Const(_) => None,
-    };
-    let access = |memory: Memory, value| [memory.base, memory.index, value];
-    match op {
-        Op::Move { from, .. } | Op::Call(from) | Op::Jump(from) => [register(from), None, None],
-        Op::Add { left, right, .. }
-        | Op::Compare { left, right, .. }
-        | Op::Select {
-            then: left,
-            otherwise: right,
-            ..
-        } => [register(left), register(right), None],
-        Op::AddressOf { memory, .. } | Op::Load { memory, .. } => access(memory, None),
-        Op::Store { memory, from, .. } => access(memory, from.and_then(register)),
-        Op::ShiftLeft { from, .. }
-        | Op::ShiftRight { from, .. }
-        | Op::Mask { from, .. }
-        | Op::Extend { from, .. }
-        | Op::Use(from) => [Some(from), None, None],
-        Op::Clobber(_) | Op::ClobberFlags | Op::Branch(_) | Op::Return => [None; 3],
     }
 }

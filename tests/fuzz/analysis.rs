@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use boltlite::Folding;
 use boltlite::hashing::Hasher;
+use boltlite::icf::Folding;
 use boltlite::layout::{Layouts, Options};
 use boltlite_fuzz::{use_one_thread, with_analysis};
 

@@ -22,5 +22,5 @@ libfuzzer_sys::fuzz_target!(init: use_one_thread(), |changes: &[u8]| {
     for (byte, change) in file[TABLES.clone()].iter_mut().zip(changes) {
         *byte ^= change;
     }
-    with_analysis(file, |context| drop(boltlite::Folding::find(context)));
+    with_analysis(file, |context| drop(boltlite::icf::Folding::find(context)));
 });

@@ -106,7 +106,7 @@ fn schema() -> PathBuf {
 }
 
 #[test]
-#[ignore = "needs python3-jsonschema, python3-rfc3987 and crates.io"]
+#[ignore = "needs python3-jsonschema, python3-rfc3987 and the serde-sarif crate"]
 fn the_log_follows_the_schema() {
     const VALIDATE: &str = "import json, sys, jsonschema
 schema, log = (json.load(open(path)) for path in sys.argv[1:])

@@ -1,7 +1,7 @@
 //! Finds the registers whose values matter where each block starts.
 
 use super::{Body, bit, results};
-use crate::arch::{Lowered, Memory, Op, Reg, Source};
+use crate::arch::{Lowered, Op, Reg, Source};
 use crate::layout::follow::callees::Callee;
 use crate::layout::follow::program::Program;
 
@@ -35,7 +35,7 @@ pub(super) fn find(body: &mut Body, program: &Program<'_>) {
                 _ => (op.result().map_or(0, bit), 0),
             };
             *written |= defined;
-            block.read = block.read & !defined | operands(op);
+            block.read = block.read & !defined | passed_on(op);
             block.live = block.live & !defined | implied | block.read;
         }
         block.live |= bit(abi.stack_pointer);
@@ -66,30 +66,12 @@ pub(super) fn find(body: &mut Body, program: &Program<'_>) {
 
 /// The registers whose values an operation passes on. A comparison passes on nothing.
 #[inline]
-fn operands(op: &Op) -> u64 {
-    let source = |source| {
-        if let Source::Reg(register) = source {
-            bit(register)
-        } else {
-            0
-        }
-    };
-    let address = |memory: Memory| memory.base.map_or(0, bit) | memory.index.map_or(0, bit);
-    match *op {
-        Op::Move { from, .. } | Op::Call(from) | Op::Jump(from) => source(from),
-        Op::Add { left, right, .. }
-        | Op::Select {
-            then: left,
-            otherwise: right,
-            ..
-        } => source(left) | source(right),
-        Op::AddressOf { memory, .. } | Op::Load { memory, .. } => address(memory),
-        Op::Store { memory, from, .. } => address(memory) | from.map_or(0, source),
-        Op::ShiftLeft { from, .. }
-        | Op::ShiftRight { from, .. }
-        | Op::Mask { from, .. }
-        | Op::Extend { from, .. }
-        | Op::Use(from) => bit(from),
-        Op::Compare { .. } | Op::Clobber(_) | Op::ClobberFlags | Op::Branch(_) | Op::Return => 0,
+fn passed_on(op: &Op) -> u64 {
+    match op {
+        Op::Compare { .. } => 0,
+        _ => op
+            .operands()
+            .iter()
+            .fold(0, |all, register| all | register.map_or(0, bit)),
     }
 }
