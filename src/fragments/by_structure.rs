@@ -168,6 +168,9 @@ impl<'s> Suspect<'s> {
         let ours = || self.entering().filter(|link| is_ours(link.from));
         let returns = self.links.returns_of(self.id).any(is_ours);
         let is_address_taken = self.links.is_address_taken[self.id.index()];
+        if !returns && self.makes_round_trip_with_other(&is_ours) {
+            return false;
+        }
         if self.starts_in_frame {
             let inner = self.entering().filter(|link| link.is_inner());
             let is_bound_elsewhere = (inner.map(|link| link.from))
@@ -194,6 +197,17 @@ impl<'s> Suspect<'s> {
             || !is_address_taken
                 && (ours().any(|link| link.kind == LinkKind::Branch)
                     || ours().next().is_some() && !self.entering().any(is_tail_call))
+    }
+
+    /// Whether a called function enters it at the start and is returned to, which outweighs any order.
+    fn makes_round_trip_with_other(&self, is_ours: &dyn Fn(FunctionId) -> bool) -> bool {
+        let returned_to = distinct(self.links.returns_of(self.id));
+        self.entering().any(|link| {
+            link.at_start
+                && self.links.is_called[link.from.index()]
+                && !is_ours(link.from)
+                && returned_to.binary_search(&link.from).is_ok()
+        })
     }
 
     /// The one function that the links point to. Until the last pass, other suspects that may

@@ -2,13 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::process::Command;
 
-use crate::support::{Symbols, address, analyze, compile, compile_with, finding_codes, items};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::support::{
+    Run, Symbols, address, analyze, compile, compile_with, finding_codes, input, items,
+};
 
 /// Each fragment with its parent, in a file that must give no warning.
 fn parents(binary: &Path) -> BTreeSet<(u64, u64)> {
     let report = analyze(binary);
     assert_eq!(finding_codes(&report), BTreeSet::new());
+    parents_in(&report)
+}
+
+fn parents_in(report: &Value) -> BTreeSet<(u64, u64)> {
     let pairs = items(&report["functions"]).iter().flat_map(|function| {
         let parents = items(&function["parents"]).iter();
         parents.map(|parent| (address(&function["address"]), address(parent)))
@@ -93,5 +103,17 @@ fn a_static_cxx_program_has_the_same_parents_stripped() {
         100 * agreed >= 99 * bare.len(),
         "{agreed} of {}",
         bare.len()
+    );
+}
+
+#[test]
+fn a_round_trip_outweighs_the_order_of_fdes() {
+    let (named, bare) = (input("bad-jump-into-cold"), NamedTempFile::new().unwrap());
+    Run::of(Command::new("strip").arg(&named).arg("-o").arg(bare.path())).success();
+    let report = analyze(bare.path());
+    assert_eq!(parents_in(&report), parents_in(&analyze(&named)));
+    assert_eq!(
+        finding_codes(&report),
+        ["unrelated-fragment-reference"].into()
     );
 }
