@@ -6,7 +6,9 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 benchmark=$here/../stale/lua
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cargo vendor --quiet --locked --manifest-path "$benchmark/new/Cargo.toml" "$work/crates" > /dev/null
+cp -R "$benchmark" "$work/pair"
+mv "$work/pair/new/Cargo.toml.in" "$work/pair/new/Cargo.toml"
+cargo vendor --quiet --locked --manifest-path "$work/pair/new/Cargo.toml" "$work/crates" > /dev/null
 mkdir "$work/lua"
 cp "$work"/crates/lua-src/lua-5.4.*/* "$benchmark/driver.c" "$benchmark/workload.lua" "$work/lua"
 # The seeds are fixed for repeatable counts, and BOLT cannot instrument the VM's computed gotos.

@@ -7,6 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 corpus=tests/fuzz/corpus/$target
 mkdir -p "$corpus"
 cp Cargo.lock tests/fuzz/
+cp tests/fuzz/Cargo.toml.in tests/fuzz/Cargo.toml
 case $target in
     analysis) for binary in inputs/*/bin*; do cp "$binary" "$corpus/${binary//\//-}"; done ;;
     profile) cp tests/fuzz/seeds/* "$corpus" ;;
