@@ -27,7 +27,7 @@ pub(crate) struct Meaning {
     pub calls: bool,
 }
 
-/// The buffers are reused from one family to the next.
+/// The buffers are reused from one family to the next, within one binary.
 #[derive(Default)]
 pub(crate) struct Code<'c> {
     pub cfg: Cfg<'c>,
@@ -38,6 +38,8 @@ pub(crate) struct Code<'c> {
     meanings: Vec<Meaning>,
     /// The hashes of mnemonics, by where their static names are.
     mnemonics: Memo<(usize, usize), u64>,
+    /// What some addresses in this binary stand for.
+    referents: Memo<u64, Referent>,
     /// Loose hashes, by the opcode hash and whether the last instruction is a plain jump.
     pub(super) loose: RefCell<Memo<(u64, bool), u64>>,
 }
@@ -103,7 +105,8 @@ impl<'c> Code<'c> {
                 let mnemonic = self
                     .mnemonics
                     .get((name.as_ptr().addr(), name.len()), || xxh3_64(name));
-                meaning(referents, &self.cfg, main, instruction, *mnemonic)
+                let referent = |address| *self.referents.get(address, || referents.at(address));
+                meaning(referent, &self.cfg, main, instruction, *mnemonic)
             }));
         if self.cfg.members().len() > 1 {
             self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
@@ -120,9 +123,9 @@ impl<'c> Code<'c> {
         positions
     }
 
-    /// How many instructions are calls, or jumps out of the family.
-    pub fn calls(&self) -> usize {
-        self.meanings.iter().filter(|meaning| meaning.calls).count()
+    /// Every instruction, nops too, in no useful order.
+    pub fn all(&self) -> impl Iterator<Item = (&Instruction, &Meaning)> {
+        self.instructions.iter().zip(&self.meanings)
     }
 
     /// The instructions of a block, less its nops.
@@ -140,7 +143,7 @@ impl<'c> Code<'c> {
 
 #[inline]
 fn meaning(
-    referents: &Referents<'_>,
+    mut referent: impl FnMut(u64) -> Referent,
     cfg: &Cfg<'_>,
     main: FunctionId,
     instruction: &Instruction,
@@ -176,7 +179,7 @@ fn meaning(
         None => {}
     }
     for address in addresses.into_iter().flatten() {
-        let name = match referents.at(address) {
+        let name = match referent(address) {
             Referent::Function(id, name) => {
                 meaning.function = Some(id);
                 if id == main { OWN_NAME } else { name }

@@ -3,12 +3,14 @@
 //! A local symbol is numbered among all local symbols of its name, in address order.
 
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::naming::Naming;
 use crate::context::BinaryContext;
 use crate::elf::{Symbol, SymbolKind};
 use crate::functions::FunctionId;
 use crate::names::FunctionKind;
+use crate::sorted::run_of;
 
 /// BOLT's name for a function that only an FDE declares; its address follows.
 const UNNAMED: &str = "__BOLT_FDE_FUNCat";
@@ -21,8 +23,12 @@ pub(super) fn is_stub(name: &[u8]) -> bool {
 pub(crate) struct BoltNames<'c> {
     context: &'c BinaryContext<'c>,
     naming: Naming<'c>,
-    /// The addresses of the local symbols of each name, and of each name and file, in order.
-    locals: FxHashMap<(&'c [u8], &'c [u8]), Vec<u64>>,
+    /// The address of each local symbol, after the [`key`] of its name alone and of its name and file; sorted.
+    locals: Vec<(u64, u64)>,
+}
+
+fn key(name: &[u8], file: &[u8]) -> u64 {
+    xxh3_64_with_seed(name, xxh3_64(file))
 }
 
 impl<'c> BoltNames<'c> {
@@ -30,30 +36,18 @@ impl<'c> BoltNames<'c> {
         let mut names = Self {
             context,
             naming: Naming::of(&context.program),
-            locals: FxHashMap::default(),
+            locals: Vec::new(),
         };
-        for symbol in context
-            .program
-            .image
-            .symbols
-            .iter()
-            .filter(|symbol| symbol.is_local && symbol.kind != SymbolKind::File)
-        {
+        let symbols = context.program.image.symbols.iter();
+        for symbol in symbols.filter(|symbol| symbol.is_local && symbol.kind != SymbolKind::File) {
             for file in [Some(&b""[..]), names.file_of(symbol)]
                 .into_iter()
                 .flatten()
             {
-                names
-                    .locals
-                    .entry((symbol.name, file))
-                    .or_default()
-                    .push(symbol.address);
+                names.locals.push((key(symbol.name, file), symbol.address));
             }
         }
-        names
-            .locals
-            .values_mut()
-            .for_each(|addresses| addresses.sort_unstable());
+        names.locals.sort_unstable();
         names
     }
 
@@ -112,10 +106,8 @@ impl<'c> BoltNames<'c> {
         } else {
             b""
         };
-        let earlier = self
-            .locals
-            .get(&(symbol.name, file))
-            .map_or(0, |all| all.partition_point(|&a| a < symbol.address));
+        let namesakes = run_of(&self.locals, |local| local.0, key(symbol.name, file));
+        let earlier = namesakes.partition_point(|local| local.1 < symbol.address);
         let slash: &[u8] = if file.is_empty() { b"" } else { b"/" };
         [
             prefix,
@@ -132,9 +124,7 @@ impl<'c> BoltNames<'c> {
         let wanted: Vec<_> = wanted.collect();
         // Spelling a name costs more than ruling it out by its stem.
         let stem = |name: &'_ [u8]| {
-            xxhash_rust::xxh3::xxh3_64(
-                &name[..memchr::memchr2(b'/', b'@', name).unwrap_or(name.len())],
-            )
+            xxh3_64(&name[..memchr::memchr2(b'/', b'@', name).unwrap_or(name.len())])
         };
         let stems: rustc_hash::FxHashSet<u64> = wanted.iter().map(|name| stem(name)).collect();
         let functions = &self.context.program.functions;

@@ -35,7 +35,7 @@ pub fn build(
     counts: Option<&FamilyCounts>,
 ) -> (Body, Addresses) {
     let size = code.blocks.len();
-    let calls = code.calls();
+    let calls = code.all().filter(|(_, meaning)| meaning.calls).count();
     let mut builder = Builder {
         describer,
         code,
@@ -67,8 +67,8 @@ pub fn build(
     builder.finish()
 }
 
-struct Builder<'a> {
-    describer: &'a Describer<'a>,
+struct Builder<'a, 'c> {
+    describer: &'a Describer<'c>,
     code: &'a Code<'a>,
     counts: Option<&'a FamilyCounts>,
     /// Each block's position in the body.
@@ -82,7 +82,7 @@ struct Builder<'a> {
     branches_out: Vec<(Call, (u64, Option<u64>))>,
 }
 
-impl Builder<'_> {
+impl Builder<'_, '_> {
     fn add_block(&mut self, id: BlockId, hashes: &BlockHashes, own: &[u32], is_entry: bool) {
         let (code, from) = (self.code, self.body.blocks.len() as u32);
         let &BlockHashes {

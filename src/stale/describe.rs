@@ -1,5 +1,7 @@
 //! Builds the model of a binary: a summary of every function, and a body where one is wanted.
 
+use std::sync::Mutex;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -19,6 +21,8 @@ pub struct Describer<'c> {
     pub hasher: Hasher<'c>,
     /// By [`FunctionIndex`].
     pub mains: Vec<FunctionId>,
+    /// One for each thread, so that all its functions share buffers and what they remember.
+    decoded: Vec<Mutex<Option<Decoded<'c>>>>,
 }
 
 /// What a function's summary leaves behind for its body. The buffers serve the next function too.
@@ -37,6 +41,9 @@ impl<'c> Describer<'c> {
             context,
             mains: hasher.functions(),
             hasher,
+            decoded: (0..rayon::current_num_threads())
+                .map(|_| Mutex::default())
+                .collect(),
         }
     }
 
@@ -59,7 +66,7 @@ impl<'c> Describer<'c> {
         };
         self.mains
             .par_iter()
-            .map_init(Decoded::default, describe)
+            .map(|main| self.with_buffers(|decoded| describe(decoded, main)))
             .collect()
     }
 
@@ -81,15 +88,25 @@ impl<'c> Describer<'c> {
         };
         self.mains
             .par_iter()
-            .map_init(Decoded::default, describe)
+            .map(|main| self.with_buffers(|decoded| describe(decoded, main)))
             .unzip()
     }
 
     /// A function's body, without counts.
     pub fn body(&self, function: FunctionIndex) -> (Body, Addresses) {
-        let mut decoded = Decoded::default();
-        self.summary(&mut decoded, self.mains[function as usize]);
-        self.body_of(&mut decoded, None)
+        self.with_buffers(|decoded| {
+            self.summary(decoded, self.mains[function as usize]);
+            self.body_of(decoded, None)
+        })
+    }
+
+    /// `work` must start no parallel job: while waiting for one, the thread could come here again.
+    fn with_buffers<T>(&self, work: impl FnOnce(&mut Decoded<'c>) -> T) -> T {
+        let thread = rayon::current_thread_index().unwrap_or(0) % self.decoded.len();
+        let mut decoded = self.decoded[thread]
+            .lock()
+            .expect("no other job has panicked");
+        work(decoded.get_or_insert_default())
     }
 
     fn summary(&self, decoded: &mut Decoded<'c>, main: FunctionId) -> Function {

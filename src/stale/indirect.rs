@@ -42,17 +42,14 @@ pub fn methods(program: &Program<'_>, address: u64) -> impl Iterator<Item = Func
 /// called holds the same entry on every path.
 pub fn held_callees(referents: &Referents<'_>, code: &Code<'_>) -> FxHashMap<u64, FunctionId> {
     let (program, mut callees) = (&referents.context.program, FxHashMap::default());
-    let instructions = || {
-        code.blocks
-            .iter()
-            .flat_map(|&block| code.instructions(block))
-    };
     let is_slot = |address: u64| program.scanner.ranges.got.contains(&address);
     let loads = |(it, meaning): (&Instruction, &Meaning)| {
         meaning.function.is_some() && !meaning.calls && it.reference.is_some_and(is_slot)
     };
-    if !instructions().any(loads)
-        || !instructions().any(|(it, _)| it.flow == Some(Flow::CallIndirect))
+    if !code
+        .all()
+        .any(|(it, _)| it.flow == Some(Flow::CallIndirect))
+        || !code.all().any(loads)
     {
         return callees;
     }
