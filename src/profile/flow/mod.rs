@@ -258,6 +258,28 @@ mod tests {
         assert_conserved_and_connected(&problem, &problem.solve());
     }
 
+    #[test]
+    fn a_loop_around_a_switch_of_fifty_thousand_uneven_cases_is_balanced() {
+        let (cases, edge) = (
+            50_000u32,
+            Estimate {
+                count: 0.0,
+                weight: 1,
+            },
+        );
+        let mut problem = Problem {
+            blocks: (0..=u64::from(cases) + 1)
+                .map(|block| sure(block * 7919 % 30_000))
+                .collect(),
+            edges: vec![(0, cases + 1, edge)],
+            entries: vec![(0, sure(1))],
+        };
+        problem
+            .edges
+            .extend((1..=cases).flat_map(|case| [(0, case, edge), (case, 0, edge)]));
+        assert_conserved_and_connected(&problem, &problem.solve());
+    }
+
     fn estimate() -> impl Strategy<Value = Estimate> {
         (prop_oneof![Just(0), 0..1000u32], 0..20u32).prop_map(|(count, weight)| Estimate {
             count: count.into(),

@@ -5,6 +5,10 @@
 //! paths). Node potentials keep the costs non-negative for Dijkstra's algorithm, and a search stops
 //! at the first deficit, so a local disagreement costs only local work. Every step removes surplus,
 //! and the empty flow is always feasible, so the loop ends.
+//!
+//! Nothing is local at a very wide switch. If searches spend too long there, [`rounds`] does the rest.
+
+mod rounds;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,6 +17,8 @@ use super::Adjacency;
 
 /// How many moves a node tries at a time, so that a search need not try every case of a switch.
 const TURN: usize = 8;
+/// How many such turns the searches may take for each arc of the graph.
+const TURNS_PER_ARC: usize = 32;
 
 /// An arc without an upper bound, whose flow costs `weight` for each unit away from `target`.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +31,10 @@ pub struct Arc {
 
 /// The flow on each arc of a cheapest circulation.
 pub fn circulate(nodes: usize, arcs: &[Arc]) -> Vec<u64> {
+    circulate_within(nodes, arcs, TURNS_PER_ARC * arcs.len())
+}
+
+fn circulate_within(nodes: usize, arcs: &[Arc], most_turns: usize) -> Vec<u64> {
     let mut surplus = vec![0i128; nodes];
     for arc in arcs {
         surplus[arc.from as usize] -= i128::from(arc.target);
@@ -52,13 +62,16 @@ pub fn circulate(nodes: usize, arcs: &[Arc]) -> Vec<u64> {
         frontier: BinaryHeap::new(),
         level: Vec::new(),
         cursor: vec![0; nodes],
+        turns: 0,
     };
-    for source in sources {
-        while solver.surplus[source as usize] > 0 {
+    for &source in &sources {
+        while solver.surplus[source as usize] > 0 && solver.turns < most_turns {
             let sink = solver.nearest_deficit(source);
             solver.augment(source, sink);
         }
     }
+    sources.retain(|&source| solver.surplus[source as usize] > 0);
+    solver.move_together(sources);
     solver.flow
 }
 
@@ -78,6 +91,8 @@ struct Solver<'a> {
     level: Vec<(u32, usize)>,
     /// For each node, the move to try next. A search goes on where the last one stopped.
     cursor: Vec<usize>,
+    /// How many turns have been taken by nodes that need more than one.
+    turns: usize,
 }
 
 struct Residual {
@@ -151,6 +166,7 @@ impl Solver<'_> {
     fn relax(&mut self, node: u32, tried: usize, reach: i64) {
         let mut moves = self.moves.of(node);
         if moves.len() > TURN {
+            self.turns += 1;
             let cursor = &mut self.cursor[node as usize];
             let length = TURN.min(moves.len() - tried).min(moves.len() - *cursor);
             if tried + length < moves.len() {
@@ -261,9 +277,19 @@ mod tests {
 
         #[test]
         fn agrees_with_brute_force(arcs in prop::collection::vec(arc(), 0..7)) {
-            let flow = circulate(NODES as usize, &arcs);
+            let least = brute_force(&arcs, &mut Vec::new());
+            for most_turns in [0, usize::MAX] {
+                let flow = circulate_within(NODES as usize, &arcs, most_turns);
+                prop_assert!(is_conserved(&arcs, &flow));
+                prop_assert_eq!(cost(&arcs, &flow), least);
+            }
+        }
+
+        #[test]
+        fn rounds_may_take_over_at_any_time(arcs in prop::collection::vec(arc(), 20..60), most_turns in 0..20usize) {
+            let flow = circulate_within(NODES as usize, &arcs, most_turns);
             prop_assert!(is_conserved(&arcs, &flow));
-            prop_assert_eq!(cost(&arcs, &flow), brute_force(&arcs, &mut Vec::new()));
+            prop_assert_eq!(cost(&arcs, &flow), cost(&arcs, &circulate_within(NODES as usize, &arcs, usize::MAX)));
         }
     }
 }
