@@ -93,11 +93,15 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     if ![Some(output), report.as_ref()]
         .into_iter()
         .flatten()
-        .any(|path| output::are_one_file(path, Path::new("/dev/stdout")))
+        .any(|path| output::is_stdout(path))
     {
-        let mut out = session.styled_stdout();
-        report::carried::write_text(&mut out, &carried.summary)?;
-        out.flush()?;
+        session.print_styled(|out| report::carried::write_text(out, &carried.summary))?;
+    }
+    if carried.summary.lost > carried.summary.total / 2 {
+        log::warn!(
+            "most of the profile was lost: is {} a build of the same program?",
+            new.display()
+        );
     }
     Ok(Status::Done)
 }

@@ -22,9 +22,9 @@ pub(super) struct Arguments {
     /// without, list each block's count
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
-    /// The format of the listing
-    #[arg(long, default_value = "text")]
-    format: Format,
+    /// The format of the listing [default: text]
+    #[arg(long)]
+    format: Option<Format>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -50,6 +50,11 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     inputs.extend(arguments.profile.as_deref());
     let path = arguments.output.as_deref();
     if let Some(profile) = profile.as_ref().filter(|_| path.is_some()) {
+        if arguments.format.is_some() {
+            log::warn!(
+                "--profile with -o stores the profile, in its own format: --format is ignored"
+            );
+        }
         let build = session.time("hash", || ProfiledBuild::new(&context, profile));
         output::write_to(path, &inputs, |out| build.write(out))?;
         return Ok(Status::Done);
@@ -71,8 +76,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     };
     session.time("hash", || {
         output::write_to(path, &inputs, |out| match arguments.format {
-            Format::Text => listing.write_text(out),
-            Format::Json => listing.write_json(out),
+            None | Some(Format::Text) => listing.write_text(out),
+            Some(Format::Json) => listing.write_json(out),
         })
     })?;
     Ok(Status::Done)

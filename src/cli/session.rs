@@ -83,8 +83,7 @@ impl Session {
             .context(STDOUT_FAILED)
     }
 
-    /// The stream of [`Self::print_styled`]. Flush it when done.
-    pub fn styled_stdout(&self) -> Styled {
+    fn styled_stdout(&self) -> Styled {
         let colour = match self.colour() {
             anstream::ColorChoice::Auto => AutoStream::choice(&io::stdout()),
             chosen => chosen,

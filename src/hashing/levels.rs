@@ -1,5 +1,6 @@
 //! What goes into each hash. Lists of blocks are in the order of [`Code::blocks`].
 
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{BlockHashes, Code};
@@ -48,6 +49,7 @@ pub(super) fn function(code: &Code<'_>, blocks: &[BlockHashes]) -> u64 {
         number += u32::from(code.instructions(id).len() > 0);
     }
     let mut bytes = Vec::with_capacity(16 * blocks.len());
+    let mut first_users = FxHashMap::default();
     for (&id, block) in code.blocks.iter().zip(blocks) {
         if code.instructions(id).len() > 0 {
             bytes.extend_from_slice(&block.strict.to_le_bytes());
@@ -63,6 +65,12 @@ pub(super) fn function(code: &Code<'_>, blocks: &[BlockHashes]) -> u64 {
             .filter(|edge| edge.kind != EdgeKind::FallThrough);
         jumps.for_each(|edge| jump_to(edge.to));
         for table in code.cfg.tables_of(id) {
+            // A table is spelled out once, however many jumps share it.
+            let first_user = *first_users.entry(table).or_insert(id);
+            if first_user != id {
+                jump_to(first_user);
+                continue;
+            }
             code.cfg
                 .table_targets(table)
                 .iter()
@@ -116,16 +124,35 @@ pub(crate) fn add_looser(code: &Code<'_>, blocks: &mut [BlockHashes]) {
 
 pub(super) fn add_neighbours(code: &Code<'_>, blocks: &mut [BlockHashes]) {
     let positions = code.positions();
-    for (from, &id) in code.blocks.iter().enumerate() {
+    let position = |id: BlockId| positions[id.index()].map(|position| position as usize);
+    let targets = |table| {
         code.cfg
-            .successors(id)
-            .filter_map(|edge| positions[edge.to.index()])
-            .for_each(|to| {
-                let to = to as usize;
-                blocks[from].successors = add_neighbour(blocks[from].successors, blocks[to].loose);
-                blocks[to].predecessors =
-                    add_neighbour(blocks[to].predecessors, blocks[from].loose);
-            });
+            .table_targets(table)
+            .iter()
+            .filter_map(|&to| position(to))
+    };
+    // For each table, the hash of its targets and that of its jumps: their pairs could be quadratic.
+    let mut tables: FxHashMap<usize, (u64, u64)> = FxHashMap::default();
+    for (from, &id) in code.blocks.iter().enumerate() {
+        for to in code.cfg.own_edges(id).filter_map(|edge| position(edge.to)) {
+            blocks[from].successors = add_neighbour(blocks[from].successors, blocks[to].loose);
+            blocks[to].predecessors = add_neighbour(blocks[to].predecessors, blocks[from].loose);
+        }
+        for table in code.cfg.tables_of(id) {
+            let hash_targets = || {
+                targets(table)
+                    .map(|to| blocks[to].loose)
+                    .fold(0, add_neighbour)
+            };
+            let (successors, jumps) = tables.entry(table).or_insert_with(|| (hash_targets(), 0));
+            blocks[from].successors = add_neighbour(blocks[from].successors, *successors);
+            *jumps = add_neighbour(*jumps, blocks[from].loose);
+        }
+    }
+    for (table, (_, jumps)) in tables {
+        for to in targets(table) {
+            blocks[to].predecessors = add_neighbour(blocks[to].predecessors, jumps);
+        }
     }
 }
 

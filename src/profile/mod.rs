@@ -25,6 +25,16 @@ use names::BoltNames;
 const MOST_MISFIT_RECORDS: f64 = 0.03;
 const MOST_MISFIT_WEIGHT: f64 = 0.01;
 
+/// Each edge from a jump to an entry of its table has a count of its own. CPython has under 100,000.
+const MOST_TABLE_EDGES: usize = 1 << 24;
+
+fn table_edges(context: &BinaryContext<'_>, family: FunctionId) -> usize {
+    let tables = context.tables_of(family).iter();
+    tables
+        .map(|table| table.jumps.len() * table.targets.len())
+        .sum()
+}
+
 /// Why a profile cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -37,6 +47,14 @@ pub enum ProfileError {
         /// What is wrong with it.
         cause: String,
     },
+    /// The file is another of the files that go with a profile.
+    #[error("it is {0}, not an fdata or YAML profile")]
+    OtherFile(&'static str),
+    /// The named function is past the stated limit.
+    #[error(
+        "`{0}` has more than {MOST_TABLE_EDGES} jump-table edges, which is the limit for a function with counts"
+    )]
+    TooManyEdges(String),
     /// Nothing in the binary has a count.
     #[error("the profile has no counts")]
     Empty,
@@ -126,6 +144,16 @@ impl Profile {
     /// Edges that samples or BOLT's instrumentation leave out are inferred.
     pub fn read(text: &[u8], context: &BinaryContext<'_>) -> Result<Self, ProfileError> {
         let text = without_byte_order_mark(text);
+        match text {
+            [0x7f, b'E', b'L', b'F', ..] => return Err(ProfileError::OtherFile("an ELF file")),
+            [b'P', b'E', b'R', b'F', b'I', b'L', b'E', ..] => {
+                return Err(ProfileError::OtherFile(
+                    "perf's data, which perf2bolt converts",
+                ));
+            }
+            [b'{', ..] => return Err(ProfileError::OtherFile("JSON, such as a stored profile")),
+            _ => {}
+        }
         let names = BoltNames::new(context);
         let is_yaml = [&b"---"[..], b"header:", b"functions:"]
             .iter()
@@ -144,6 +172,13 @@ impl Profile {
             + transfers.misfits.weight;
 
         let (grouped, mut strays) = family::group(context, &transfers);
+        if let Some((leader, _)) = grouped
+            .iter()
+            .find(|(leader, _)| table_edges(context, *leader) > MOST_TABLE_EDGES)
+        {
+            let main = context.function(context.relations.main_of(*leader));
+            return Err(ProfileError::TooManyEdges(main.display_name()));
+        }
         let counted: Vec<_> = grouped
             .into_par_iter()
             .map_init(Cfg::default, |cfg, (leader, shares)| {

@@ -222,7 +222,6 @@ impl Solver<'_> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -273,7 +272,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded::seeded(300))]
 
         #[test]
         fn agrees_with_brute_force(arcs in prop::collection::vec(arc(), 0..7)) {
