@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
+use super::hex;
 use crate::names;
 
 pub(crate) const SCHEMA: u32 = 1;
@@ -14,13 +15,10 @@ pub(crate) struct Hex(pub u64);
 
 impl Serialize for Hex {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // A report has hundreds of thousands, and `format!` would take most of its time.
-        let digits = self.0.checked_ilog2().unwrap_or(0) as usize / 4 + 1;
-        let mut text = *b"0x0000000000000000";
-        let text = &mut text[..2 + digits];
-        for (place, digit) in text[2..].iter_mut().rev().enumerate() {
-            *digit = b"0123456789abcdef"[(self.0 >> (4 * place)) as usize % 16];
-        }
+        let mut text = [0; 18];
+        text[2..].copy_from_slice(&hex::digits(self.0));
+        let text = &mut text[hex::leading_zeros(self.0)..];
+        text[..2].copy_from_slice(b"0x");
         serializer.serialize_str(str::from_utf8(text).expect("digits are ASCII"))
     }
 }

@@ -10,6 +10,7 @@ mod disassembly;
 mod dot;
 pub(crate) mod fragment_graph;
 pub(crate) mod hashes;
+mod hex;
 pub(crate) mod html;
 pub(crate) mod icf;
 mod json;
