@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::sorted::distinct;
+
 /// The allocations of a binary, with advice on the order of their fields.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -120,12 +122,9 @@ impl Allocation {
         let lines = |offset_of: fn(&Bin) -> Option<u32>| {
             let hot = self.bins.iter().filter(|bin| bin.is_hot);
             let spans = hot.filter_map(|bin| Some((offset_of(bin)?, &bin.hot_bytes)));
-            let each = spans.flat_map(|(at, bytes)| {
+            distinct(spans.flat_map(|(at, bytes)| {
                 (at + bytes.start) / super::LINE..=(at + bytes.end - 1) / super::LINE
-            });
-            each.collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect()
+            }))
         };
         [lines(|bin| Some(bin.offset)), lines(|bin| bin.new_offset)]
     }

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Pairing, Side};
+use crate::sorted::distinct;
 use crate::stale::model::{Function, FunctionIndex};
 
 /// A clue that more functions share than this names only those at a similar place in the file.
@@ -27,7 +28,7 @@ pub(super) fn name_words(side: &Side, unpaired: &[FunctionIndex]) -> Words {
     let mut words = vec![Vec::new(); side.functions.len()];
     for &function in unpaired {
         let name = crate::names::demangle(side.sources[function as usize].as_bytes());
-        words[function as usize] = sorted(split_words(&name).map(|word| xxh3_64(word) as u32));
+        words[function as usize] = distinct(split_words(&name).map(|word| xxh3_64(word) as u32));
     }
     words
 }
@@ -42,13 +43,6 @@ fn split_words(name: &str) -> impl Iterator<Item = &[u8]> {
     name.as_bytes()
         .chunk_by(same_word)
         .filter(|word| word[0].is_ascii_alphanumeric())
-}
-
-fn sorted(values: impl Iterator<Item = u32>) -> Vec<u32> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_unstable();
-    values.dedup();
-    values
 }
 
 /// For each clue, the positions of the new subjects that have it.
@@ -144,7 +138,7 @@ pub(super) fn best_pairs(
 ) -> Vec<[FunctionIndex; 2]> {
     let [old, new] = [0, 1].map(|side| {
         let pairs = |functions: &[FunctionIndex]| {
-            sorted(functions.iter().filter_map(|&f| pairing.pair_of(side, f)))
+            distinct(functions.iter().filter_map(|&f| pairing.pair_of(side, f)))
         };
         let subject = |&index: &FunctionIndex| {
             let function = &sides[side].functions[index as usize];
@@ -222,7 +216,5 @@ fn candidates(subject: &Subject, index: &Index, expected: usize) -> Vec<usize> {
         }
         candidates.extend(crate::stale::around(list, expected, CANDIDATES_PER_CLUE));
     }
-    candidates.sort_unstable();
-    candidates.dedup();
-    candidates
+    distinct(candidates)
 }
