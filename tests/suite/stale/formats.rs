@@ -10,6 +10,12 @@ fn changed_loop() -> Program {
     Program::new(&LOOP.replace("head:", "head: rol $5, %eax\n"))
 }
 
+/// The records of [`LOOP_PROFILE`] after its first, with a thousand times their counts.
+fn thousandfold_loop_profile() -> String {
+    let records = LOOP_PROFILE.lines().skip(1);
+    records.map(|line| format!("{line}000\n")).collect()
+}
+
 #[track_caller]
 fn assert_refused(run: &Run, words: &[&str]) {
     assert_eq!(run.status, 2, "{run:#?}");
@@ -147,13 +153,7 @@ fn samples_become_a_conserved_branch_profile() {
     program
         .try_match(&format!("no_lbr cycles:u\n{lines}"), &program)
         .success();
-    program.assert_output(
-        &LOOP_PROFILE
-            .lines()
-            .skip(1)
-            .map(|line| format!("{line}000\n"))
-            .collect::<String>(),
-    );
+    program.assert_output(&thousandfold_loop_profile());
 }
 
 #[test]
@@ -295,13 +295,7 @@ fn samples_in_yaml_give_what_they_give_in_fdata() {
             format!("  - {{ bid: {id}, insns: {size}, hash: {offset}, events: {events} }}\n")
         }));
         program.try_match(&text, &program).success();
-        program.assert_output(
-            &LOOP_PROFILE
-                .lines()
-                .skip(1)
-                .map(|line| format!("{line}000\n"))
-                .collect::<String>(),
-        );
+        program.assert_output(&thousandfold_loop_profile());
     }
 }
 
