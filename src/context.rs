@@ -117,7 +117,7 @@ impl<'a> BinaryContext<'a> {
     pub fn functions_named(&self, name: &str) -> Vec<Function<'_>> {
         let functions = &self.program.functions;
         let matching = |fits: &(dyn Fn(&[u8]) -> bool + Sync)| -> Vec<Function<'_>> {
-            let ids = (0..functions.len()).into_par_iter().map(FunctionId::new);
+            let ids = functions.par_ids();
             let ids = ids.filter(|&id| self.relations.kind(id) != FunctionKind::Plt);
             ids.filter(|&id| functions.symbols(id).iter().any(|symbol| fits(symbol.name)))
                 .map(|id| self.function(id))
@@ -180,12 +180,7 @@ impl<'a> BinaryContext<'a> {
 
     /// Every jump table, in address order.
     pub fn jump_tables(&self) -> Vec<JumpTable> {
-        let mut tables: Vec<JumpTable> = self
-            .flows
-            .details()
-            .flat_map(|(_, details)| &details.hints.tables)
-            .cloned()
-            .collect();
+        let mut tables: Vec<JumpTable> = self.flows.tables().cloned().collect();
         tables.sort_by_key(|table| (table.address, std::cmp::Reverse(table.targets.len())));
         tables.dedup_by(|later, first| {
             let is_shared = later.address == first.address;

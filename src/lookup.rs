@@ -32,7 +32,7 @@ pub(crate) fn by_path_end(functions: &Functions<'_>, query: &str) -> Vec<Functio
 }
 
 fn defined(functions: &Functions<'_>) -> impl ParallelIterator<Item = FunctionId> {
-    let ids = (0..functions.len()).into_par_iter().map(FunctionId::new);
+    let ids = functions.par_ids();
     ids.filter(|&id| functions[id].declared_kind != FunctionKind::Plt)
 }
 

@@ -77,11 +77,7 @@ impl BinaryContext<'_> {
                 summary.instructions += self.program.instruction_count(function.id());
             }
         }
-        let tables = || {
-            self.flows
-                .details()
-                .flat_map(|(_, details)| &details.hints.tables)
-        };
+        let tables = || self.flows.tables();
         summary.jump_tables = distinct(tables().map(|table| table.address)).len() as u64;
         summary.guessed_jump_tables = tables()
             .filter(|table| table.bound == TableBound::Guessed)

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::calls::Calls;
-use crate::cfg::{Cfg, Facts, Reference};
+use crate::cfg::{Cfg, Facts, JumpTable, Reference};
 use crate::fragments::{Link, Relater, Relations};
 use crate::functions::FunctionId;
 use crate::scan::Program;
@@ -38,11 +38,11 @@ impl Flows {
             calls,
             relations: &relations,
         };
-        let all = (0..program.functions.len())
-            .into_par_iter()
+        let all = program
+            .functions
+            .par_ids()
             .with_min_len(16)
-            .with_max_len(512)
-            .map(FunctionId::new);
+            .with_max_len(512);
         let outcomes = all
             .map_init(Cfg::default, |cfg, id| {
                 family::analyze(facts, cfg, id, Vec::new())
@@ -130,6 +130,12 @@ impl Flows {
         all.filter_map(|(index, outcome)| {
             Some((FunctionId::new(index), outcome.details.as_deref()?))
         })
+    }
+
+    /// The jump tables of every family.
+    pub fn tables(&self) -> impl Iterator<Item = &JumpTable> {
+        self.details()
+            .flat_map(|(_, details)| &details.hints.tables)
     }
 
     pub fn details_of(&self, leader: FunctionId) -> Option<&Details> {

@@ -132,10 +132,7 @@ impl<'s> Suspect<'s> {
     /// Whether `source` jumps here right after dropping its frame, as only a tail call does.
     fn follows_epilogue(&self, source: FunctionId) -> bool {
         let (program, start) = (self.program, self.program.functions[self.id].address);
-        let changes = program
-            .fde(source)
-            .map(|fde| program.unwind.frame_changes(fde, u64::MAX))
-            .unwrap_or_default();
+        let changes = program.frame_changes(source);
         let (base, scan) = (program.functions[source].address, program.scan_of(source));
         let mut block_start = base;
         scan.records

@@ -76,10 +76,7 @@ impl Links {
             .len()
             .div_ceil(2 * rayon::current_num_threads())
             .max(1024);
-        let sources = (0..functions.len())
-            .into_par_iter()
-            .with_min_len(share)
-            .map(FunctionId::new);
+        let sources = functions.par_ids().with_min_len(share);
         let sources = sources.filter(|&id| is_live[id.index()]);
         let mut links = sources
             .fold(empty, |links, id| links.with_those_of(program, id))

@@ -7,6 +7,8 @@ mod plt;
 use std::borrow::Cow;
 use std::ops::{Index, Range};
 
+use rayon::prelude::*;
+
 use crate::elf::{Image, Symbol};
 use crate::names::{self, FunctionKind};
 use index::AddressIndex;
@@ -87,6 +89,10 @@ impl<'a> Functions<'a> {
 
     pub fn ids(&self) -> impl ExactSizeIterator<Item = FunctionId> + use<> {
         (0..self.len()).map(FunctionId::new)
+    }
+
+    pub fn par_ids(&self) -> impl IndexedParallelIterator<Item = FunctionId> + use<> {
+        (0..self.len()).into_par_iter().map(FunctionId::new)
     }
 
     pub fn extents(&self) -> &[Extent] {

@@ -59,12 +59,7 @@ impl<'c> Code<'c> {
         }) {
             let (start, end) = (run[0].address, run[run.len() - 1].end());
             if run[0].exit != Exit::Data {
-                program.decoder().describe(
-                    program.image.bytes(start, end - start),
-                    start,
-                    &program.scanner.ranges,
-                    &mut self.instructions,
-                );
+                program.describe(start, end - start, &mut self.instructions);
             }
         }
         self.spans.clear();

@@ -220,10 +220,10 @@ impl<'c> Family<'_, 'c> {
         let referent = self.places.value(address);
         if let Some(block) = cfg.block_containing(address) {
             self.anchor_sites.insert(it.address);
-            let code = self.bytes_of(block);
             // The origin of a table may be the padding before the first case.
             let is_code = cfg[block].is_reachable
-                || !self.places.tables.is_empty() && program.decoder().padding(code) == code.len();
+                || !self.places.tables.is_empty()
+                    && program.is_padding(cfg[block].address, cfg[block].size.into());
             (is_code || matches!(referent, Referent::Table(_))).then_some(())?;
         }
         Some(referent)
@@ -270,9 +270,7 @@ impl<'c> Family<'_, 'c> {
     }
 
     fn describe(&self, address: u64, size: u64, out: &mut Vec<Instruction>) {
-        let program = &self.places.context.program;
-        let code = program.image.bytes(address, size);
         out.clear();
-        (program.decoder()).describe(code, address, &program.scanner.ranges, out);
+        self.places.context.program.describe(address, size, out);
     }
 }

@@ -3,11 +3,10 @@
 //! Compilers also leave a function that way where control never comes: after a call that does not
 //! return, and for a case that cannot happen. A frame that is still built tells the two apart.
 
-use rustc_hash::FxHashMap;
-
 use crate::arch::{Flow, Instruction};
 use crate::cfg::{BlockId, Cfg, Exit, Facts};
 use crate::functions::FunctionId;
+use crate::scan::Frames;
 
 /// Alignment puts no more than this between two functions.
 const MOST_PADDING: u64 = 64;
@@ -15,8 +14,7 @@ const MOST_PADDING: u64 = 64;
 /// Each method gives the code that is reached, or `None` for a dead end.
 pub(super) struct Ends<'c> {
     facts: Facts<'c>,
-    /// By member: where it builds and drops its frame, by turns.
-    frames: FxHashMap<FunctionId, Vec<u64>>,
+    frames: Frames,
     scratch: Vec<Instruction>,
 }
 
@@ -24,7 +22,7 @@ impl<'c> Ends<'c> {
     pub fn new(facts: Facts<'c>) -> Self {
         Self {
             facts,
-            frames: FxHashMap::default(),
+            frames: Frames::default(),
             scratch: Vec::new(),
         }
     }
@@ -34,10 +32,8 @@ impl<'c> Ends<'c> {
         let (program, block) = (self.facts.program, &cfg[last]);
         let final_call = cfg.records(last).next_back().filter(|(address, record)| {
             let after = address + u64::from(record.size);
-            let rest = program
-                .image
-                .bytes(after, block.end().saturating_sub(after));
-            record.flow.is_call() && program.decoder().padding(rest) == rest.len()
+            let rest = block.end().saturating_sub(after);
+            record.flow.is_call() && program.is_padding(after, rest)
         });
         let can_leave = match block.exit {
             Exit::FallThrough | Exit::Branch => true,
@@ -51,7 +47,7 @@ impl<'c> Ends<'c> {
         let site = block.end() - 1;
         if !block.is_reachable
             || !can_leave
-            || final_call.is_some() && self.is_in_frame(block.function, site)
+            || final_call.is_some() && self.frames.is_in_frame(program, block.function, site)
         {
             return None;
         }
@@ -64,27 +60,17 @@ impl<'c> Ends<'c> {
         let (image, decoder) = (&program.image, program.decoder());
         let starting_at = |address| program.functions.starting_at(address);
         self.scratch.clear();
-        let code = image.bytes(end, MOST_PADDING);
-        decoder.describe(code, end, &program.scanner.ranges, &mut self.scratch);
+        program.describe(end, MOST_PADDING, &mut self.scratch);
         let next = (self.scratch.iter()).find(|it| !it.is_nop || starting_at(it.address).is_some());
         let next = *next.or(self.scratch.last())?;
         let is_dead_end = match starting_at(next.address) {
             Some(neighbour) => {
                 (program.fde(neighbour)).is_some_and(|fde| !program.unwind.starts_in_frame(fde))
-                    && self.is_in_frame(from, site)
+                    && self.frames.is_in_frame(program, from, site)
             }
             // Filler that traps.
             None => !next.is_nop && decoder.padding(image.bytes(next.address, 4)) > 0,
         };
         (!is_dead_end).then_some(next.address)
-    }
-
-    fn is_in_frame(&mut self, member: FunctionId, site: u64) -> bool {
-        let program = self.facts.program;
-        let changes = self.frames.entry(member).or_insert_with(|| {
-            let fde = program.fde(member);
-            fde.map_or_else(Vec::new, |fde| program.unwind.frame_changes(fde, u64::MAX))
-        });
-        changes.partition_point(|&change| change <= site) % 2 == 1
     }
 }

@@ -279,8 +279,7 @@ impl Counter<'_> {
         } else {
             start
         };
-        let code = self.context.program.image.bytes(start, end - start);
-        self.context.program.decoder().padding(code) == code.len()
+        self.context.program.is_padding(start, end - start)
     }
 
     /// The call that a record means, given that its source may be only the start of the block.

@@ -35,11 +35,7 @@ pub(crate) fn lines(
     let member = cfg.member_containing(block.address);
     let (mut next, mut described) = (block.address, Vec::new());
     if block.exit != Exit::Data {
-        let code = program.image.bytes(block.address, block.size.into());
-        let ranges = &program.scanner.ranges;
-        program
-            .decoder()
-            .describe(code, block.address, ranges, &mut described);
+        program.describe(block.address, block.size.into(), &mut described);
     }
     std::iter::from_fn(move || {
         let (address, member) = (next, member.filter(|_| next < block.end())?);
@@ -69,7 +65,5 @@ pub(crate) fn lines(
 
 /// Whether the block only aligns the next one.
 pub(crate) fn is_padding(context: &BinaryContext<'_>, block: &Block) -> bool {
-    let program = &context.program;
-    let code = program.image.bytes(block.address, block.size.into());
-    !block.is_reachable && program.decoder().padding(code) == code.len()
+    !block.is_reachable && context.program.is_padding(block.address, block.size.into())
 }

@@ -1,13 +1,15 @@
 //! The scan: one parallel decoding pass that leaves compact records for every later stage.
 
+mod frames;
 mod gaps;
 mod marks;
 mod scanner;
 mod store;
 
+pub(crate) use frames::Frames;
 pub(crate) use store::Scan;
 
-use crate::arch::Decoder;
+use crate::arch::{Decoder, Instruction};
 use crate::elf::{CallSite, Fde, Image, Lsdas, Unwind};
 use crate::functions::{FunctionId, Functions};
 use crate::timing::Timings;
@@ -92,6 +94,12 @@ impl<'a> Program<'a> {
             .map(|position| &self.unwind.fdes[position as usize])
     }
 
+    /// The addresses at which the function builds and drops its frame, by turns.
+    pub fn frame_changes(&self, id: FunctionId) -> Vec<u64> {
+        self.fde(id)
+            .map_or_else(Vec::new, |fde| self.unwind.frame_changes(fde, u64::MAX))
+    }
+
     /// The function's call-site table, in address order.
     pub fn call_sites(&self, id: FunctionId) -> impl Iterator<Item = CallSite> {
         self.fde(id)
@@ -104,6 +112,19 @@ impl<'a> Program<'a> {
     pub fn is_boundary(&self, id: FunctionId, address: u64) -> bool {
         self.scan_of(id)
             .is_boundary(address - self.functions[id].address)
+    }
+
+    /// Appends the instructions in the `size` bytes at `address` to `out`.
+    pub fn describe(&self, address: u64, size: u64, out: &mut Vec<Instruction>) {
+        let code = self.image.bytes(address, size);
+        self.decoder()
+            .describe(code, address, &self.scanner.ranges, out);
+    }
+
+    /// Whether the `size` bytes at `address` are all padding.
+    pub fn is_padding(&self, address: u64, size: u64) -> bool {
+        let code = self.image.bytes(address, size);
+        self.decoder().padding(code) == code.len()
     }
 
     /// The instruction at `address` in assembly syntax.

@@ -38,6 +38,11 @@ impl Scanner {
             .is_some_and(|data| data.start < range.end)
     }
 
+    /// Whether mapping symbols mark the byte at `address` as data.
+    pub fn is_data(&self, address: u64) -> bool {
+        self.has_data(address..address.saturating_add(1))
+    }
+
     pub(super) fn scan(
         &self,
         image: &Image<'_>,

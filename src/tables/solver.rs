@@ -9,7 +9,7 @@ use super::slicer::{Definition, Slicer};
 use super::targets::Targets;
 use super::trace::Place;
 use crate::cfg::{BlockId, Cfg, Facts, Hints, JumpTable};
-use crate::functions::FunctionId;
+use crate::scan::Frames;
 
 /// The most blocks on a path that finds a table's shape, and on one that finds its guard.
 const SHAPE_BLOCKS: usize = 4;
@@ -53,7 +53,7 @@ pub(crate) struct Solver<'s, 'c> {
     /// The tables read so far, without their jumps.
     pub tables: Vec<JumpTable>,
     readings: FxHashMap<(Layout, Extent), Result<usize, Reading>>,
-    frames: FxHashMap<FunctionId, Vec<u64>>,
+    frames: Frames,
     found: Findings,
 }
 
@@ -295,13 +295,7 @@ impl<'s, 'c> Solver<'s, 'c> {
     /// A tail call leaves no frame behind.
     fn is_in_frame(&mut self, block: BlockId) -> bool {
         let (program, function) = (self.slicer.program, self.slicer.cfg[block].function);
-        let changes = self.frames.entry(function).or_insert_with(|| {
-            program
-                .fde(function)
-                .map(|fde| program.unwind.frame_changes(fde, u64::MAX))
-                .unwrap_or_default()
-        });
         let jump = self.slicer.cfg.last_instruction(block);
-        changes.partition_point(|&change| change <= jump) % 2 == 1
+        self.frames.is_in_frame(program, function, jump)
     }
 }

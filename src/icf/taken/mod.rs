@@ -116,8 +116,7 @@ fn offsets_from_got(program: &Program<'_>, id: FunctionId, wanted: &Entries) -> 
         return Vec::new();
     }
     let (image, mut decoded) = (&program.image, Vec::new());
-    let code = image.bytes(extent.address, extent.size.into());
-    (program.decoder()).describe(code, extent.address, &program.scanner.ranges, &mut decoded);
+    program.describe(extent.address, extent.size.into(), &mut decoded);
     let bases = [".got.plt", ".got"].map(|name| image.section(name));
     let offsets = || decoded.iter().filter_map(|it| it.immediate);
     (bases.into_iter().flatten())

@@ -17,8 +17,7 @@ const CHUNK_BYTES: usize = 1 << 18;
 pub(super) fn relative(context: &BinaryContext<'_>, wanted: &Entries) -> Vec<u64> {
     let image = &context.program.image;
     // A table's first entry is such a distance, and leads next door if its case cannot happen.
-    let tables = context.flows.details().flat_map(|(_, it)| &it.hints.tables);
-    let tables: FxHashSet<u64> = tables.map(|table| table.address).collect();
+    let tables: FxHashSet<u64> = context.flows.tables().map(|table| table.address).collect();
     let search = |start: u64| {
         let skipped = start.wrapping_neg() % 4;
         let words = image
@@ -102,7 +101,7 @@ fn is_short_pointer(program: &Program<'_>, address: u64, value: u64) -> bool {
     let base = program.functions[id].address;
     let offset = bits::previous(&program.scan_of(id).boundaries, (address - base) as usize);
     let start = base + offset.unwrap_or(0) as u64;
-    let (code, mut decoded) = (program.image.bytes(start, 16), Vec::new());
-    (program.decoder()).describe(code, start, &program.scanner.ranges, &mut decoded);
+    let mut decoded = Vec::new();
+    program.describe(start, 16, &mut decoded);
     (decoded.first()).is_some_and(|it| it.constant_reference == Some(value))
 }

@@ -13,10 +13,9 @@ pub(super) fn entered_midway(program: &Program<'_>) -> Vec<FunctionId> {
     let functions = &program.functions;
     let entered = |target: u64| {
         let id = functions.containing(target)?;
-        (functions[id].address != target && !program.scanner.has_data(target..target + 1))
-            .then_some(id)
+        (functions[id].address != target && !program.scanner.is_data(target)).then_some(id)
     };
-    let sources = (0..functions.len()).into_par_iter().map(FunctionId::new);
+    let sources = functions.par_ids();
     let found = sources.fold(Vec::new, |mut found, source| {
         let may_enter = |record: &&Record| match record.flow {
             Flow::Call | Flow::Jump | Flow::Branch => !functions[source].contains(record.target),

@@ -20,10 +20,9 @@ pub(in crate::preflight) struct Block<'l>(pub &'l [Instruction]);
 impl Listing {
     pub fn of(program: &Program<'_>, id: FunctionId) -> Self {
         let (extent, scanner) = (&program.functions[id], &program.scanner);
-        let code = program.image.bytes(extent.address, extent.size.into());
         let mut instructions = Vec::new();
-        (scanner.decoder).describe(code, extent.address, &scanner.ranges, &mut instructions);
-        instructions.retain(|it| !scanner.has_data(it.address..it.address + 1));
+        program.describe(extent.address, extent.size.into(), &mut instructions);
+        instructions.retain(|it| !scanner.is_data(it.address));
         let branches =
             (instructions.iter()).filter(|it| matches!(it.flow, Some(Flow::Branch | Flow::Jump)));
         Self {

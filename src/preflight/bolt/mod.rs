@@ -53,8 +53,9 @@ impl<'c> Bolt<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let program = &context.program;
         let has_relocations = program.image.section(".rela.text").is_some();
-        let mut dispatches: Vec<_> = (context.flows.details())
-            .flat_map(|(_, details)| &details.hints.tables)
+        let mut dispatches: Vec<_> = context
+            .flows
+            .tables()
             .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
             .collect();
         dispatches.sort_by_key(|dispatch| dispatch.0);
@@ -97,8 +98,7 @@ impl<'c> Bolt<'c> {
         &self,
         test: impl Fn(FunctionId) -> Option<T> + Sync + Send,
     ) -> Vec<T> {
-        let ids = (0..self.program.functions.len()).into_par_iter();
-        ids.map(FunctionId::new).filter_map(test).collect()
+        self.program.functions.par_ids().filter_map(test).collect()
     }
 
     /// Whether a symbol or an FDE declares the function; llvm-bolt looks no further.
@@ -130,7 +130,7 @@ impl<'c> Bolt<'c> {
     pub fn near_references(&self, id: FunctionId) -> impl Iterator<Item = (u64, u64)> {
         let (program, extent) = (self.program, &self.program.functions[id]);
         let code = program.image.bytes(extent.address, extent.size.into());
-        let is_data = |address: u64| program.scanner.has_data(address..address.saturating_add(1));
+        let is_data = |address: u64| program.scanner.is_data(address);
         let references = program.decoder().near_references(code, extent.address);
         references.into_iter().filter(move |&(site, target)| {
             let is_table_base = target == extent.end() && self.has_table_jump(id);
@@ -197,7 +197,7 @@ impl<'c> Bolt<'c> {
         let is_label = |target: u64| {
             extent.contains(target)
                 && target != extent.address
-                && !self.program.scanner.has_data(target..target + 1)
+                && !self.program.scanner.is_data(target)
         };
         let is_indirect = |flow| matches!(flow, Flow::JumpIndirect | Flow::JumpSlot);
         if records

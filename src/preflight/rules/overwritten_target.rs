@@ -50,7 +50,7 @@ fn hidden_entries(bolt: &Bolt<'_>) -> Vec<Problem> {
         let places = hidden.filter_map(|it| {
             let owner = program.functions.containing(it.target)?;
             let is_inside = program.functions[owner].address != it.target
-                && !program.scanner.has_data(it.target..it.target + 1);
+                && !program.scanner.is_data(it.target);
             is_inside.then(|| (context.relations.leader(owner), it.target, owner))
         });
         Some(Vec::from_iter(places)).filter(|places| !places.is_empty())
