@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 
 use super::hex::{digits, leading_zeros};
-use super::json::SCHEMA;
+use super::json::{self, SCHEMA};
 use crate::context::BinaryContext;
 use crate::hashing::{BlockHashes, FunctionHashes, Hasher, stable_name};
 use crate::names::printable;
@@ -63,9 +63,9 @@ impl Listing<'_> {
             let name = self.context.function(function.function).name();
             let name = name.as_deref().map(String::from_utf8_lossy);
             text.extend(b"{\"name\":");
-            serde_json::to_writer(&mut *text, &name)?;
+            json::write(text, &name)?;
             text.extend(b",\"stable_name\":");
-            serde_json::to_writer(&mut *text, &name.as_deref().map(stable_name))?;
+            json::write(text, &name.as_deref().map(stable_name))?;
             push_hex(
                 text,
                 ",\"address\":\"",

@@ -46,11 +46,14 @@ impl<F: Fn() -> I, I: IntoIterator<Item: Serialize>> Serialize for Streamed<F> {
     }
 }
 
+/// Writes one value, which may be part of a document.
+pub(crate) fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Inert))?)
+}
+
 /// Writes one document on one line.
 pub(crate) fn write_line(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
-    document.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut *out, Inert,
-    ))?;
+    write(out, document)?;
     out.write_all(b"\n")
 }
 

@@ -179,3 +179,14 @@ fn as_a_browser_shows_them() {
     let seen = in_browser(&page(&Hostile::build().path), steps);
     assert_eq!(seen, json!([0, SHOWN, format!("{SHOWN}.cold")]));
 }
+
+#[test]
+fn in_the_hash_listing() {
+    let hostile = Hostile::build();
+    assert!(hostile.run("hash", &[]).success().stdout.contains(SHOWN));
+    let listing = hostile.run("hash", &["--format", "json"]).success().stdout;
+    let listing: serde_json::Value = serde_json::from_str(&listing).unwrap();
+    let (functions, name) = (&listing["functions"], String::from_utf8_lossy(NAME));
+    let is_named = |function: &serde_json::Value| function["name"] == *name;
+    assert!(functions.as_array().unwrap().iter().any(is_named));
+}
