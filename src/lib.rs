@@ -49,44 +49,33 @@
 //! | read a profile | [`profile::Profile::read`] |
 //! | carry it to a new build | [`stale::ProfiledBuild::carry_to`] |
 
+mod analysis;
 mod arch;
-mod bits;
-mod calls;
-mod cfg;
-mod checks;
+mod binary;
+mod bolt;
 #[doc(hidden)]
 pub mod cli;
-mod context;
-mod dwarf;
-mod elf;
-mod flow;
-mod fragments;
-mod functions;
-mod graph;
-pub mod hashing;
+mod field_order;
 pub mod icf;
-pub mod layout;
-mod lookup;
-mod names;
 mod preflight;
 pub mod profile;
 mod report;
-mod scan;
-#[cfg(test)]
-mod seeded;
-mod shell;
-mod sorted;
-pub mod stale;
-mod summary;
-mod tables;
-mod timing;
+mod support;
+mod symbols;
 
-pub use cfg::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, JumpTable, TableBound};
-pub use checks::{Code, Explanation, Finding, Severity, Site};
-pub use context::{BinaryContext, Function, LandingPad};
-pub use elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
-pub use fragments::{EquivalenceClasses, Evidence, Parent};
-pub use functions::FunctionId;
-pub use names::FunctionKind;
-pub use summary::{Summary, Tally};
-pub use timing::Timings;
+/// Advice on the order of the fields of structures.
+pub mod layout {
+    pub use crate::field_order::*;
+}
+
+pub use analysis::cfg::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, JumpTable, TableBound};
+pub use analysis::checks::{Code, Explanation, Finding, Severity, Site};
+pub use analysis::context::{BinaryContext, Function, LandingPad};
+pub use analysis::fragments::{Evidence, Parent};
+pub use analysis::functions::FunctionId;
+pub use analysis::summary::{Summary, Tally};
+pub use binary::elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
+pub use profile::{hashing, stale};
+pub use support::equivalence::EquivalenceClasses;
+pub use support::timing::Timings;
+pub use symbols::names::FunctionKind;

@@ -13,7 +13,7 @@ pub(crate) use record::{Flow, Record, Sweep};
 
 use std::ops::Range;
 
-use crate::elf::{Architecture, Image};
+use crate::binary::elf::{Architecture, Image};
 
 /// Where in the image a number may be an address.
 pub(crate) struct AddressRanges {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::bits;
+use crate::support::bits;
 
 /// What an instruction does to control flow, or which code it names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,8 +10,8 @@ use clap::{Args, ValueEnum};
 
 use super::input::DebugOptions;
 use super::{Session, Status, output};
-use crate::checks::{Code, Severity};
-use crate::context::BinaryContext;
+use crate::analysis::checks::{Code, Severity};
+use crate::analysis::context::BinaryContext;
 use crate::report::diagnostic::diagnostics;
 use crate::report::levels::Levels;
 use crate::report::{analysis_json, analysis_text, sarif, text};

@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::{Session, Status, input, output, profile};
-use crate::elf::Binary;
+use crate::binary::elf::Binary;
+use crate::profile::stale::ProfiledBuild;
 use crate::report;
-use crate::stale::ProfiledBuild;
 
 /// Carry a profile of an old build to a new one, as fdata that llvm-bolt takes for fresh
 #[derive(Args)]

@@ -4,7 +4,7 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 
 use super::{Session, Status};
-use crate::checks::Code;
+use crate::analysis::checks::Code;
 use crate::report::manual;
 
 /// Explain a finding of `analyze`: what it means, what causes it and what to do

@@ -8,9 +8,9 @@ use clap::{Args, ValueEnum};
 use super::input::{self, DebugOptions};
 use super::select::select;
 use super::{Session, Status, output};
-use crate::graph::fragment_graph;
 use crate::report;
-use crate::sorted::distinct;
+use crate::report::fragment_graph::model::fragment_graph;
+use crate::support::sorted::distinct;
 
 /// Write the graph of fragments or of one family's blocks, or a report for the browser
 #[derive(Args)]

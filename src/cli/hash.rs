@@ -6,8 +6,8 @@ use clap::{Args, ValueEnum};
 
 use super::input::{self, DebugOptions};
 use super::{Session, Status, output, profile};
+use crate::profile::stale::ProfiledBuild;
 use crate::report::hashes::Listing;
-use crate::stale::ProfiledBuild;
 
 /// List the stable hashes of every function and block, or store a profile for `match`
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::elf::{Binary, DebugFile, LoadError};
+use crate::binary::elf::{Binary, DebugFile, LoadError};
 
 #[derive(Args)]
 pub(super) struct DebugOptions {

@@ -7,8 +7,8 @@ use clap::{Args, ValueEnum};
 
 use super::input::DebugOptions;
 use super::{Session, Status, output, profile};
-use crate::layout::{Layouts, Options};
-use crate::report::layout::{dot, json, text};
+use crate::field_order::{Layouts, Options};
+use crate::report::field_order::{dot, json, text};
 
 /// Advise on the order of the fields of structs, globals, heap blocks and locals
 #[derive(Args)]

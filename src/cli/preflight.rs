@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::{Session, Status, input, output};
-use crate::elf::{Binary, DebugFile};
+use crate::binary::elf::{Binary, DebugFile};
 use crate::preflight::Preflight;
 use crate::report::preflight::Report;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::Session;
-use crate::context::BinaryContext;
+use crate::analysis::context::BinaryContext;
 use crate::profile::Profile;
 
 pub(super) fn read(

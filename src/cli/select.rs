@@ -2,10 +2,10 @@
 
 use anyhow::{Context, ensure};
 
-use crate::context::{BinaryContext, Function};
-use crate::functions::FunctionId;
-use crate::lookup;
-use crate::names::FunctionKind;
+use crate::analysis::context::{BinaryContext, Function};
+use crate::analysis::functions::FunctionId;
+use crate::analysis::lookup;
+use crate::symbols::names::FunctionKind;
 
 /// The functions that `query`, a name or a `0x` address, stands for. There is at least one.
 pub(super) fn select(context: &BinaryContext<'_>, query: &str) -> anyhow::Result<Vec<FunctionId>> {

@@ -11,11 +11,11 @@ use log::LevelFilter;
 
 use super::GlobalOptions;
 use super::output::STDOUT_FAILED;
-use crate::checks::Severity;
-use crate::context::BinaryContext;
-use crate::elf::Binary;
-use crate::names;
+use crate::analysis::checks::Severity;
+use crate::analysis::context::BinaryContext;
+use crate::binary::elf::Binary;
 use crate::report::text::severity_style;
+use crate::symbols::names;
 
 /// More threads than this only cost memory.
 const MOST_THREADS: usize = 256;

@@ -9,7 +9,7 @@ use super::input::DebugOptions;
 use super::select::select;
 use super::{Session, Status};
 use crate::report::listing;
-use crate::sorted::distinct;
+use crate::support::sorted::distinct;
 
 /// Past this, the listings would bury the list of namesakes.
 const MOST_FAMILIES: usize = 3;

@@ -7,8 +7,8 @@
 use rustc_hash::FxHashSet;
 
 use super::registers::{Body, Registers, Tracker};
+use crate::analysis::cfg::{BlockId, EdgeKind};
 use crate::arch::{Lowered, Op, Reg, Source};
-use crate::cfg::{BlockId, EdgeKind};
 
 /// How many operations and blocks may lie between the use of a table and its jump.
 const MOST_OPERATIONS: usize = 256;

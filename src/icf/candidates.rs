@@ -6,9 +6,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::code::Writer;
 use super::places::Positions;
 use super::shape::Shape;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::arch::Flow;
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
 
 pub(super) struct Candidates {
     /// With the main function of each family, in a fixed order.

@@ -8,11 +8,11 @@ use super::registers::Body;
 use super::run_on::Ends;
 use super::shape::{Draft, Referent, Shape, Use};
 use super::{anchors, exceptions};
+use crate::analysis::cfg::{BlockId, Cfg, Exit};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::arch::{Flow, Instruction, PageRole, Record, page_roles, undo_relaxation};
-use crate::cfg::{BlockId, Cfg, Exit};
-use crate::context::BinaryContext;
-use crate::elf::Architecture;
-use crate::functions::FunctionId;
+use crate::binary::elf::Architecture;
 
 /// The buffers that one thread reuses from family to family.
 pub(super) struct Writer<'c> {

@@ -5,8 +5,9 @@ use rustc_hash::FxHashSet;
 
 use super::places::Places;
 use super::shape::{Draft, Referent};
-use crate::elf::{Fde, FieldReader, Image, Lsda, Pointer, Unwind};
-use crate::functions::FunctionId;
+use crate::analysis::functions::FunctionId;
+use crate::binary::elf::{Image, Pointer};
+use crate::binary::unwind::{Fde, FieldReader, Lsda, Unwind};
 
 /// A fragment with more actions and listed types than this is left out. Many could share one table.
 const MOST_ACTIONS: usize = 1 << 12;

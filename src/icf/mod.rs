@@ -33,8 +33,8 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use candidates::Candidates;
 use refine::Partition;
 use shape::{Shape, Use};

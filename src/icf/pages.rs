@@ -6,9 +6,9 @@
 use rustc_hash::FxHashMap;
 
 use super::registers::{Body, Registers, Tracker};
+use crate::analysis::cfg::{BlockId, Cfg, Facts};
 use crate::arch::{Lowered, PageRole, page_roles};
-use crate::cfg::{BlockId, Cfg, Facts};
-use crate::elf::Architecture;
+use crate::binary::elf::Architecture;
 
 /// What an instruction does with a page.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,12 +4,12 @@ use goblin::elf::section_header::SHF_WRITE;
 use rustc_hash::FxHashMap;
 
 use super::shape::{Referent, Use};
-use crate::cfg::{Cfg, JumpTable, TableBound};
-use crate::context::BinaryContext;
-use crate::elf::Pointer;
-use crate::functions::FunctionId;
-use crate::scan::Program;
-use crate::tables::Targets;
+use crate::analysis::cfg::{Cfg, JumpTable, TableBound};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
+use crate::analysis::jump_tables::Targets;
+use crate::analysis::scan::Program;
+use crate::binary::elf::Pointer;
 
 /// The members of a family in an order that does not depend on where the linker put each kind.
 pub(super) fn members(context: &BinaryContext<'_>, id: FunctionId) -> Vec<FunctionId> {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::sorted::run_of;
+use crate::support::sorted::run_of;
 
 /// A round with fewer classes than twice this is not worth a second thread.
 const CLASSES_PER_TASK: usize = 256;
@@ -178,7 +178,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::seeded(256))]
+        #![proptest_config(crate::support::seeded::seeded(256))]
 
         #[test]
         fn classes_match_the_definition(graph in prop::collection::vec(node(), NODES)) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Facts};
 use crate::arch::{Lowered, Op, Reg};
-use crate::cfg::{BlockId, Cfg, EdgeKind, Facts};
 
 /// The flow is given up after this many steps per operation. Real code needs two or three.
 const MOST_STEPS: usize = 32;

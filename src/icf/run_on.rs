@@ -3,10 +3,10 @@
 //! Compilers also leave a function that way where control never comes: after a call that does not
 //! return, and for a case that cannot happen. A frame that is still built tells the two apart.
 
+use crate::analysis::cfg::{BlockId, Cfg, Exit, Facts};
+use crate::analysis::functions::FunctionId;
+use crate::analysis::scan::Frames;
 use crate::arch::{Flow, Instruction};
-use crate::cfg::{BlockId, Cfg, Exit, Facts};
-use crate::functions::FunctionId;
-use crate::scan::Frames;
 
 /// Alignment puts no more than this between two functions.
 const MOST_PADDING: u64 = 64;

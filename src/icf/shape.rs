@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::functions::FunctionId;
+use crate::analysis::functions::FunctionId;
 
 /// Why a family names a function.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -162,7 +162,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::seeded(2000))]
+        #![proptest_config(crate::support::seeded::seeded(2000))]
 
         #[test]
         fn the_order_is_total_and_ties_only_equal_parts(

@@ -1,7 +1,7 @@
 //! The code that several names already share.
 
-use crate::context::BinaryContext;
-use crate::sorted::distinct;
+use crate::analysis::context::BinaryContext;
+use crate::support::sorted::distinct;
 
 /// Functions that have several names. A binary does not say whether the linker folded them, the
 /// compiler merged them or the source declared an alias, so all three count.

@@ -3,18 +3,17 @@
 //! `bolt` models how llvm-bolt sees the file, and each of `rules` compares that view with the
 //! analysis. The view is of the file once the refusals are remedied, so one run shows everything.
 
-mod bolt;
 mod problem;
 mod rules;
 mod skip_list;
 mod unoptimised;
 
-pub(crate) use bolt::SymbolEdits;
+pub(crate) use crate::bolt::model::SymbolEdits;
 pub(crate) use problem::{Outcome, Problem, Remedy};
 pub(crate) use unoptimised::Unoptimised;
 
-use crate::context::BinaryContext;
-use bolt::Bolt;
+use crate::analysis::context::BinaryContext;
+use crate::bolt::model::Bolt;
 
 #[derive(Default)]
 pub(crate) struct Preflight<'c> {

@@ -1,7 +1,7 @@
 //! What a rule reports.
 
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 
 /// Run on demand: demangling every name would cost more than the analysis.
 type Detail = Box<dyn Fn(&BinaryContext<'_>) -> String + Send>;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::bolt::Bolt;
 use super::{Problem, Remedy};
-use crate::functions::FunctionId;
-use crate::profile::names::BoltNames;
-use crate::sorted::distinct;
+use crate::analysis::functions::FunctionId;
+use crate::bolt::model::Bolt;
+use crate::bolt::names::BoltNames;
+use crate::support::sorted::distinct;
 
 /// The members of each family at fault, in address order.
 pub(super) fn functions(bolt: &Bolt<'_>, problems: &[Problem]) -> Vec<FunctionId> {

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::bolt::Bolt;
-use crate::elf::Architecture;
-use crate::functions::FunctionId;
+use crate::analysis::functions::FunctionId;
+use crate::binary::elf::Architecture;
+use crate::bolt::model::Bolt;
 
 pub(crate) struct Unoptimised {
     pub code: &'static str,

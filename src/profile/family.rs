@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::fdata::Event;
 use super::{FamilyCounts, Transfer, Transfers, counted_edges, entry_blocks, is_counted, repair};
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::arch::{Flow, Record};
-use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
-use crate::sorted::distinct;
+use crate::support::sorted::distinct;
 
 /// BOLT's blocks are not quite ours, so one of its edges may cross this many of them.
 const LONGEST_ROUTE: usize = 4;

@@ -2,23 +2,22 @@
 
 mod family;
 pub(crate) mod fdata;
-pub(crate) mod flow;
-pub(crate) mod names;
-pub(crate) mod naming;
+pub mod hashing;
 mod repair;
+pub mod stale;
 mod yaml;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::cfg::{BlockId, Cfg, Edge, EdgeKind};
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
-use crate::names::printable;
-use crate::sorted::distinct;
+use crate::analysis::cfg::{BlockId, Cfg, Edge, EdgeKind};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
+use crate::bolt::names::{self, BoltNames};
+use crate::support::sorted::distinct;
+use crate::symbols::names::printable;
 pub(crate) use family::merge;
 use fdata::Event;
-use names::BoltNames;
 
 /// A profile of another build fits in the functions that did not change, and a sampled profile of
 /// this one has a few stray records. These shares of misfits tell the two apart.

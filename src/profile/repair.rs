@@ -1,9 +1,9 @@
 //! Infers the edges that a profile leaves out.
 
 use super::fdata::Event;
-use super::flow::{Estimate, Problem};
 use super::{FamilyCounts, counted_edges};
-use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::support::graph::min_cost_flow::{Estimate, Problem};
 
 /// The cost of departing from a recorded count, where flow on an unrecorded edge costs 1.
 const RECORDED: u32 = 1000;

@@ -6,12 +6,12 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::fdata::Event;
-use super::names::{BoltNames, is_stub};
 use super::repair::SAMPLE_SCALE;
 use super::{ProfileError, Transfer, Transfers, counted_edges};
-use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
-use crate::context::BinaryContext;
-use crate::names::printable;
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::analysis::context::BinaryContext;
+use crate::bolt::names::{BoltNames, is_stub};
+use crate::symbols::names::printable;
 
 const OFFSET_RANGE: u64 = 1 << 16;
 

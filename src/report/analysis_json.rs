@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::json::{self, Hex, Name, SCHEMA, Streamed};
 use super::levels::Levels;
-use crate::context::{BinaryContext, Function};
-use crate::summary::Summary;
+use crate::analysis::context::{BinaryContext, Function};
+use crate::analysis::summary::Summary;
 
 #[derive(Serialize)]
 struct Document<'d, F, T, P, D> {

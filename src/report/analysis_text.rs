@@ -6,8 +6,8 @@ use super::diagnostic::diagnostics;
 use super::diagnostic_text::write_diagnostics;
 use super::levels::Levels;
 use super::text::{self, BOLD, counted, number};
-use crate::checks::Severity;
-use crate::context::BinaryContext;
+use crate::analysis::checks::Severity;
+use crate::analysis::context::BinaryContext;
 
 /// Findings below `least` are counted, but not listed.
 pub(crate) fn write(

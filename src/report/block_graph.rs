@@ -11,11 +11,11 @@ use super::disassembly::{self, Label, Line};
 use super::dot::{self, fill_colour, quoted};
 use super::json::{self, Hex, SCHEMA};
 use super::text::{abridged, counted};
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::arch::Flow;
-use crate::cfg::{BlockId, Cfg, EdgeKind, Exit};
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
-use crate::graph::unrelated_sites;
+use crate::report::fragment_graph::model::unrelated_sites;
 
 /// A longer block is shown by its first lines and its last.
 const MOST_LINES: usize = 24;

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::json::{SCHEMA, write_line};
 use super::text::{BOLD, DIM, counted, number};
-use crate::names::demangle;
-use crate::stale::{Evidence, Level, Summary};
+use crate::profile::stale::{Evidence, Level, Summary};
+use crate::symbols::names::demangle;
 
 pub(crate) fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     #[derive(Serialize)]

@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use super::text::{self, counted};
-use crate::checks::{Code, Explanation, Finding, Severity, Site};
-use crate::context::BinaryContext;
-use crate::dwarf::{SourceLine, source_lines};
+use crate::analysis::checks::{Code, Explanation, Finding, Severity, Site};
+use crate::analysis::context::BinaryContext;
+use crate::binary::dwarf::{SourceLine, source_lines};
 
 const MOST_EXCERPTS: usize = 5;
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::diagnostic::{Diagnostic, Excerpt, place};
 use super::text::{self, DIM, GUTTER, severity_style};
-use crate::context::BinaryContext;
+use crate::analysis::context::BinaryContext;
 
 /// Each finding after an empty line, then where to read more.
 pub(super) fn write_diagnostics(

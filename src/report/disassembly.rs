@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::bits;
-use crate::cfg::{Block, BlockId, Cfg, Exit};
-use crate::context::BinaryContext;
+use crate::analysis::cfg::{Block, BlockId, Cfg, Exit};
+use crate::analysis::context::BinaryContext;
+use crate::support::bits;
 
 const DATA_BYTES_PER_LINE: u64 = 8;
 

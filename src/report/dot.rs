@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::abridged;
-use crate::names::FunctionKind;
+use crate::symbols::names::FunctionKind;
 
 pub(crate) const DEFAULTS: &str =
     "  node [shape=box, style=\"filled,rounded\", fontname=monospace];

@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::hex::{digits, leading_zeros};
 use super::json::{self, SCHEMA};
-use crate::context::BinaryContext;
-use crate::hashing::{BlockHashes, FunctionHashes, Hasher, stable_name};
-use crate::names::printable;
+use crate::analysis::context::BinaryContext;
 use crate::profile::Profile;
+use crate::profile::hashing::{BlockHashes, FunctionHashes, Hasher, stable_name};
+use crate::symbols::names::printable;
 
 /// How many functions are hashed and held at a time.
 const BATCH: usize = 1024;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::json::{self, Hex, Name, SCHEMA, Streamed};
 use super::text::{self, BOLD, DIM, bytes, counted, number};
-use crate::context::BinaryContext;
+use crate::analysis::context::BinaryContext;
 use crate::icf::{Folding, Twin, TwinGroup};
 
 const MOST_MEMBERS_SHOWN: usize = 8;

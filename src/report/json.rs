@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::hex;
-use crate::names;
+use crate::symbols::names;
 
 pub(crate) const SCHEMA: u32 = 1;
 

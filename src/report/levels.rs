@@ -1,7 +1,7 @@
 //! Which findings the user allows or denies.
 
-use crate::checks::{Code, Finding, Severity};
-use crate::context::BinaryContext;
+use crate::analysis::checks::{Code, Finding, Severity};
+use crate::analysis::context::BinaryContext;
 
 #[derive(Debug, Default)]
 pub(crate) struct Levels {

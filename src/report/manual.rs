@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::{BOLD, severity_style};
-use crate::checks::Code;
+use crate::analysis::checks::Code;
 
 const PAGE: &str = include_str!("../../docs/findings.md");
 

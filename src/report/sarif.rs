@@ -9,10 +9,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::diagnostic::Diagnostic;
 use super::{json, manual};
-use crate::checks::{Code, Finding};
-use crate::context::BinaryContext;
-use crate::dwarf::SourceLine;
-use crate::names;
+use crate::analysis::checks::{Code, Finding};
+use crate::analysis::context::BinaryContext;
+use crate::binary::dwarf::SourceLine;
+use crate::symbols::names;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 
-use crate::checks::Severity;
-use crate::names;
+use crate::analysis::checks::Severity;
+use crate::symbols::names;
 
 /// The most characters of a name in a remark or a node.
 const WIDTH: usize = 81;

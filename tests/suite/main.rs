@@ -11,7 +11,7 @@ mod loading;
 mod preflight;
 mod process;
 mod reports;
-#[path = "../../src/seeded.rs"]
+#[path = "../../src/support/seeded.rs"]
 mod seeded;
 mod stale;
 mod stripped;

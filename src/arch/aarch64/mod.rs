@@ -8,7 +8,7 @@ mod sweep;
 mod word;
 
 use super::{Abi, AddressRanges, Decoder, Flow, Instruction, Lowered, Reg, Stub, Sweep};
-use crate::elf::Image;
+use crate::binary::elf::Image;
 use word::{Word, words};
 
 pub(super) struct AArch64;

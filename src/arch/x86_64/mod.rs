@@ -7,7 +7,7 @@ mod sweep;
 use iced_x86::{DecoderOptions, Formatter, GasFormatter, Mnemonic};
 
 use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Reg, Stub, Sweep};
-use crate::elf::Image;
+use crate::binary::elf::Image;
 
 pub(super) struct X86_64;
 

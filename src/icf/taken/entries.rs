@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::bits;
+use crate::support::bits;
 
 const FILTER_WIDTH: u32 = 21;
 

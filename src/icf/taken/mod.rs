@@ -8,13 +8,13 @@ use rustc_hash::FxHashSet;
 
 use super::Twin;
 use super::pages::{self, PageUse};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
+use crate::analysis::scan::Program;
 use crate::arch::{Flow, PageRole, Record, moved_pieces, page_roles};
-use crate::bits;
-use crate::context::BinaryContext;
-use crate::elf::{Architecture, Pointer};
-use crate::functions::FunctionId;
-use crate::scan::Program;
-use crate::sorted::{distinct, run_of};
+use crate::binary::elf::{Architecture, Pointer};
+use crate::support::bits;
+use crate::support::sorted::{distinct, run_of};
 use entries::Entries;
 
 /// The addresses of entries.

@@ -5,10 +5,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::entries::Entries;
-use crate::bits;
-use crate::context::BinaryContext;
-use crate::elf::Section;
-use crate::scan::Program;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::scan::Program;
+use crate::binary::elf::Section;
+use crate::support::bits;
 
 /// The bytes in one unit of work.
 const CHUNK_BYTES: usize = 1 << 18;

@@ -1,6 +1,6 @@
 //! llvm-bolt refuses its own output, which it knows by the names of the sections.
 
-use crate::elf::Image;
+use crate::binary::elf::Image;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
 static RULE: Rule = Rule {

@@ -1,7 +1,7 @@
 //! llvm-bolt never reads the exception table of a function whose jump table spans fragments, and
 //! moves the function without it. GCC makes such a function of any `switch` with a cold case.
 
-use crate::preflight::bolt::Bolt;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static RULE: Rule = Rule {

@@ -1,8 +1,8 @@
 //! gold and lld write the versions `f@V1` and `f@@V2` of a symbol to `.symtab` as two globals `f`.
 
-use crate::names::demangle;
-use crate::preflight::bolt::Bolt;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+use crate::symbols::names::demangle;
 
 static RULE: Rule = Rule {
     code: "duplicate-global",

@@ -2,7 +2,7 @@
 //! function by itself, and adds no jump.
 
 use crate::arch::{Flow, Instruction};
-use crate::preflight::bolt::{Bolt, Listing};
+use crate::bolt::model::{Bolt, Listing};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static RULE: Rule = Rule {

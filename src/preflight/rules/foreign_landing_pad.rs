@@ -1,7 +1,7 @@
 //! llvm-bolt stops reading an exception table at a pad in another function or fragment. With
 //! relocations it moves the function all the same, so exceptions no longer find their handlers.
 
-use crate::preflight::bolt::{Bolt, Reading};
+use crate::bolt::model::{Bolt, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static ELSEWHERE: Rule = Rule {

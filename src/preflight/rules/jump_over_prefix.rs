@@ -2,8 +2,8 @@
 //! prefix alone, and reordering then parts it from its instruction.
 
 use crate::arch::{Flow, Record};
-use crate::elf::Architecture;
-use crate::preflight::bolt::Bolt;
+use crate::binary::elf::Architecture;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 const SHORT_JUMP_BYTES: usize = 2;

@@ -20,9 +20,9 @@ mod unrelaxable_adr;
 
 use rustc_hash::FxHashMap;
 
-use super::bolt::Bolt;
 use super::{Problem, Remedy};
-use crate::context::BinaryContext;
+use crate::analysis::context::BinaryContext;
+use crate::bolt::model::Bolt;
 
 /// A refusal that nothing gets past, which makes the other rules moot.
 pub(super) fn rejection(context: &BinaryContext<'_>) -> Option<Problem> {

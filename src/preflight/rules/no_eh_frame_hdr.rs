@@ -1,7 +1,7 @@
 //! GCC links a static program without `.eh_frame_hdr`: start-up code registers the old
 //! `.eh_frame` by its address, so the unwinder never finds the entries that llvm-bolt writes.
 
-use crate::preflight::bolt::Bolt;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
 static RULE: Rule = Rule {

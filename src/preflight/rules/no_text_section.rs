@@ -1,6 +1,6 @@
 //! llvm-bolt needs section headers, with a `.text` among them.
 
-use crate::elf::Image;
+use crate::binary::elf::Image;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
 static RULE: Rule = Rule {

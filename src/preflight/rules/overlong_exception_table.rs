@@ -1,7 +1,7 @@
 //! When clang splits a function, each fragment's call-site table declares a length that runs over
 //! the later fragments' tables. The unwinder stops in time; llvm-bolt reads on.
 
-use crate::preflight::bolt::{Bolt, Reading};
+use crate::bolt::model::{Bolt, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static FATAL: Rule = Rule {

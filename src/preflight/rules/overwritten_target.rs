@@ -1,12 +1,12 @@
 //! Without relocations, llvm-bolt rewrites a function where it is. A table entry, pad or label
 //! that it does not know of then points at other code, or at code that it dropped as dead.
 
+use crate::analysis::functions::FunctionId;
 use crate::arch::Flow;
-use crate::elf::Architecture;
-use crate::functions::FunctionId;
-use crate::preflight::bolt::{Bolt, is_seen_address};
+use crate::binary::elf::Architecture;
+use crate::bolt::model::{Bolt, is_seen_address};
 use crate::preflight::problem::{Outcome, Problem, Rule};
-use crate::sorted::distinct;
+use crate::support::sorted::distinct;
 
 static RULE: Rule = Rule {
     code: "overwritten-target",

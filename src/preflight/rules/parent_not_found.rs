@@ -1,9 +1,9 @@
 //! llvm-bolt exits when it finds no parent for what it takes to be a fragment: `cache.warmup`
 //! without a `cache`, a `scan.cold` whose `scan` was renamed, or two `helper`s after `strip -g`.
 
-use crate::names::{demangle, split_fragment};
-use crate::preflight::bolt::{Bolt, Failure};
+use crate::bolt::model::{Bolt, Failure};
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+use crate::symbols::names::{demangle, split_fragment};
 
 static NOT_A_FRAGMENT: Rule = Rule {
     code: "not-a-fragment",

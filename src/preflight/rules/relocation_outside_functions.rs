@@ -3,11 +3,11 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::elf::Section;
-use crate::names::printable;
-use crate::preflight::bolt::Bolt;
+use crate::binary::elf::Section;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
-use crate::sorted::distinct;
+use crate::support::sorted::distinct;
+use crate::symbols::names::printable;
 
 static RULE: Rule = Rule {
     code: "relocation-outside-functions",

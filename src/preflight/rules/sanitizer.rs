@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::elf::{Image, Pointer};
+use crate::binary::elf::{Image, Pointer};
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
 static RULE: Rule = Rule {

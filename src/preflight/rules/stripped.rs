@@ -1,6 +1,6 @@
 //! llvm-bolt refuses a file without `.symtab`. If told to go on, it relates no fragments.
 
-use crate::preflight::bolt::Bolt;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
 static RULE: Rule = Rule {

@@ -1,9 +1,9 @@
 //! On AArch64 llvm-bolt reads no jump table. It keeps the order of the function's instructions,
 //! but moves any data among them to the end, which changes the distances that a table holds.
 
-use crate::cfg::JumpTable;
-use crate::elf::Architecture;
-use crate::preflight::bolt::Bolt;
+use crate::analysis::cfg::JumpTable;
+use crate::binary::elf::Architecture;
+use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static RULE: Rule = Rule {

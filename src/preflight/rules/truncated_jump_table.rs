@@ -1,7 +1,7 @@
 //! llvm-bolt ends a table at an entry that escapes, or that points at the end of another fragment,
 //! as an unreachable case does. It copies what it has read, so later cases jump to garbage.
 
-use crate::preflight::bolt::{Bolt, Table};
+use crate::bolt::model::{Bolt, Table};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static RULE: Rule = Rule {

@@ -3,8 +3,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::elf::Architecture;
-use crate::preflight::bolt::{Bolt, Reading};
+use crate::binary::elf::Architecture;
+use crate::bolt::model::{Bolt, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 static RULE: Rule = Rule {

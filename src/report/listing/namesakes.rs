@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use super::write_row;
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
-use crate::names;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::report::text::{BOLD, DIM, counted};
+use crate::symbols::names;
 
 pub(crate) fn write_namesakes(
     out: &mut impl Write,

@@ -3,9 +3,9 @@
 use anstyle::{AnsiColor, Style};
 use rustc_hash::FxHashMap;
 
-use crate::cfg::Cfg;
-use crate::context::BinaryContext;
-use crate::functions::FunctionId;
+use crate::analysis::cfg::Cfg;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::report::disassembly::Label;
 use crate::report::text::abridged;
 

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use super::MOST_SOURCES;
 use super::places::Places;
-use crate::cfg::{Cfg, JumpTable};
-use crate::elf::CallSite;
-use crate::functions::FunctionId;
+use crate::analysis::cfg::{Cfg, JumpTable};
+use crate::analysis::functions::FunctionId;
+use crate::binary::unwind::CallSite;
 use crate::report::disassembly::Label;
 use crate::report::text::{BOLD, DIM, counted};
-use crate::sorted::distinct;
+use crate::support::sorted::distinct;
 
 pub(super) fn write_call_sites(
     out: &mut impl Write,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Report;
 use crate::preflight::{Remedy, SymbolEdits};
-use crate::shell;
+use crate::symbols::shell;
 
 impl Report<'_> {
     /// Shell commands that remedy every problem; none if there is no problem, or no such remedy.

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::json::{self, Hex, Name, SCHEMA};
 use super::text::{self, BOLD, GUTTER, counted, write_headline, write_remark};
-use crate::checks::Severity;
-use crate::context::BinaryContext;
+use crate::analysis::checks::Severity;
+use crate::analysis::context::BinaryContext;
 use crate::preflight::{Outcome, Preflight, Problem};
 
 const MOST_CASES_SHOWN: usize = 5;

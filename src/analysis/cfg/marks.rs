@@ -1,0 +1,271 @@
+//! The first pass over a family: where blocks start, and which references need a closer look.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::{Cfg, EdgeKind, Facts, Hints, Member, Reference};
+use crate::analysis::fragments::LinkKind;
+use crate::arch::{Flow, Record};
+use crate::support::bits;
+
+/// Places in the family are bits of `leaders`.
+#[derive(Default)]
+pub(super) struct Marks {
+    /// One bit per byte of the family, set where a block starts.
+    pub leaders: Vec<u64>,
+    pub roots: Vec<usize>,
+    /// The calls that never return.
+    pub dead_ends: Vec<usize>,
+    /// The branches to another member, or past a prefix, with their targets.
+    pub far_branches: Vec<(usize, usize)>,
+    /// The edges that no direct branch makes, other than those of tables.
+    pub edges: Vec<(usize, usize, EdgeKind)>,
+    /// For each table, its part of `table_targets`.
+    pub tables: Vec<Range<usize>>,
+    pub table_targets: Vec<usize>,
+    pub outward: Vec<Reference>,
+    pub strays: Vec<Reference>,
+    pub has_local_calls: bool,
+}
+
+impl Marks {
+    /// The marks of the members of `cfg`, in the same buffers.
+    pub fn refill<'c>(mut self, cfg: &Cfg<'c>, facts: Facts<'c>, hints: &Hints) -> Self {
+        self.leaders.clear();
+        self.leaders.resize(
+            cfg.members
+                .iter()
+                .map(|member| member.scan.boundaries.len())
+                .sum(),
+            0,
+        );
+        self.dead_ends.clear();
+        self.roots.clear();
+        self.outward.clear();
+        self.strays.clear();
+        self.has_local_calls = false;
+        self.far_branches.clear();
+        self.edges.clear();
+        self.tables.clear();
+        self.table_targets.clear();
+        let mut marker = Marker {
+            cfg,
+            facts,
+            marks: self,
+        };
+        marker.mark(hints);
+        marker.marks
+    }
+}
+
+struct Marker<'m, 'c> {
+    cfg: &'m Cfg<'c>,
+    facts: Facts<'c>,
+    marks: Marks,
+}
+
+impl Marker<'_, '_> {
+    fn mark(&mut self, hints: &Hints) {
+        let cfg = self.cfg;
+        for member in &cfg.members {
+            bits::set(&mut self.marks.leaders, member.bit(member.address));
+            self.marks.roots.push(member.bit(member.address));
+            self.mark_records(member);
+            self.mark_pads(member);
+        }
+        let first = &cfg.members[0];
+        for &entry in &hints.entries {
+            self.mark_root(first, entry);
+        }
+        let entry = |site, target| Reference {
+            site,
+            target,
+            kind: LinkKind::Table,
+        };
+        for table in &hints.tables {
+            let start = self.marks.table_targets.len();
+            for &target in &table.targets {
+                let bit = self.mark_target(first, entry(table.jumps[0], target));
+                self.marks.table_targets.extend(bit);
+            }
+            self.marks
+                .tables
+                .push(start..self.marks.table_targets.len());
+        }
+        for &(jump, target) in &hints.fixed_jumps {
+            let ends = cfg
+                .member_containing(jump)
+                .zip(self.mark_target(first, entry(jump, target)));
+            self.marks
+                .edges
+                .extend(ends.map(|(member, to)| (member.bit(jump), to, EdgeKind::Table)));
+        }
+    }
+
+    fn mark_pads(&mut self, member: &Member<'_>) {
+        let mut calls = member
+            .scan
+            .records
+            .iter()
+            .filter(|record| record.flow.is_call());
+        // The unwinder looks up the byte before the return address.
+        let mut next_call = || {
+            calls
+                .next()
+                .map(|call| member.address + u64::from(call.end()) - 1)
+        };
+        let mut sites = self
+            .facts
+            .program
+            .call_sites(member.id)
+            .filter_map(|site| Some((site, site.pad?)))
+            .peekable();
+        let mut call = sites.peek().and_then(|_| next_call());
+        for (site, target) in sites {
+            let pad = self.mark_root(
+                member,
+                Reference {
+                    site: site.start,
+                    target,
+                    kind: LinkKind::Pad,
+                },
+            );
+            while let Some(address) = call.filter(|&address| address < site.end) {
+                let pad = pad.filter(|_| address >= site.start);
+                self.marks
+                    .edges
+                    .extend(pad.map(|to| (member.bit(address), to, EdgeKind::Pad)));
+                call = next_call();
+            }
+        }
+    }
+
+    /// Nearly every record is a local branch, a return or a call that returns. Which of them
+    /// comes next cannot be predicted, so they are all handled without branching.
+    fn mark_records(&mut self, member: &Member<'_>) {
+        let (records, boundaries): (&[Record], &[u64]) =
+            (&member.scan.records, &member.scan.boundaries);
+        for record in records {
+            let (flow, offset) = (record.flow, record.target.wrapping_sub(member.address));
+            let is_local =
+                matches!(flow, Flow::Branch | Flow::Jump) & (offset < member.size.into());
+            // The member's first byte starts a block anyway, so it absorbs the marks that do not apply.
+            let target = select_unpredictable(is_local, offset as usize, 0);
+            let is_call =
+                record.is_plain_call | matches!(flow, Flow::CallSlot | Flow::CallIndirect);
+            let is_simple = is_local & bits::get(boundaries, target)
+                | is_call & !self.facts.calls.may_not_return(record.target)
+                | matches!(flow, Flow::Return | Flow::Trap);
+            if is_simple {
+                let end =
+                    select_unpredictable(!is_call & (record.end() < member.size), record.end(), 0);
+                let leaders = &mut self.marks.leaders[member.first_word..];
+                bits::set(leaders, target);
+                bits::set(leaders, end as usize);
+            } else {
+                self.mark_record(member, record);
+            }
+        }
+    }
+
+    fn mark_record(&mut self, member: &Member<'_>, record: &Record) {
+        let (site, target) = (member.address + u64::from(record.offset), record.target);
+        let reference = |kind| Reference { site, target, kind };
+        let mut end = member.address + u64::from(record.end());
+        let ends_block = match record.flow {
+            Flow::Branch | Flow::Jump => {
+                let kind = if record.flow == Flow::Jump {
+                    LinkKind::Jump
+                } else {
+                    LinkKind::Branch
+                };
+                if let Some(bit) = self.mark_target(member, reference(kind)) {
+                    self.marks.far_branches.push((member.bit(site), bit));
+                }
+                true
+            }
+            Flow::Call => match self.facts.program.functions.starting_at(target) {
+                Some(callee) => {
+                    if self.facts.relations.kind(callee).is_fragment() {
+                        self.note_outward(reference(LinkKind::Call));
+                    }
+                    self.note_dead_end(member.bit(site), self.facts.calls.returns(callee))
+                }
+                None => {
+                    let label = self.mark_target(member, reference(LinkKind::Call));
+                    self.marks.has_local_calls |= label.is_some();
+                    self.marks
+                        .edges
+                        .extend(label.map(|to| (member.bit(site), to, EdgeKind::LocalCall)));
+                    false
+                }
+            },
+            Flow::CallSlot => {
+                self.note_dead_end(member.bit(site), self.facts.calls.slot_returns(target))
+            }
+            Flow::CallIndirect => false,
+            Flow::Address | Flow::Constant => {
+                self.note_outward(reference(if record.flow == Flow::Address {
+                    LinkKind::Address
+                } else {
+                    LinkKind::Constant
+                }));
+                false
+            }
+            Flow::Data => {
+                bits::set(&mut self.marks.leaders, member.bit(site));
+                end = target;
+                true
+            }
+            Flow::JumpSlot | Flow::JumpIndirect | Flow::Return | Flow::Trap | Flow::Undecodable => {
+                true
+            }
+        };
+        if ends_block && end < member.end() {
+            bits::set(&mut self.marks.leaders, member.bit(end));
+        }
+    }
+
+    fn note_dead_end(&mut self, call: usize, returns: bool) -> bool {
+        self.marks.dead_ends.extend((!returns).then_some(call));
+        !returns
+    }
+
+    fn mark_root(&mut self, near: &Member<'_>, reference: Reference) -> Option<usize> {
+        self.mark_target(near, reference)
+            .inspect(|&bit| self.marks.roots.push(bit))
+    }
+
+    /// Gives the bit of the block that the reference enters, if that is in the family.
+    fn mark_target(&mut self, near: &Member<'_>, reference: Reference) -> Option<usize> {
+        let (program, mut target) = (self.facts.program, reference.target);
+        let Some(member) = Some(near)
+            .filter(|near| near.contains(target))
+            .or_else(|| self.cfg.member_containing(target))
+        else {
+            self.note_outward(reference);
+            return None;
+        };
+        if !member.scan.is_boundary(target - member.address) {
+            target = member.instruction_at(target);
+            if !program
+                .decoder()
+                .is_prefix(program.image.bytes(target, reference.target - target))
+            {
+                self.marks.strays.push(reference);
+                return None;
+            }
+        }
+        bits::set(&mut self.marks.leaders, member.bit(target));
+        Some(member.bit(target))
+    }
+
+    fn note_outward(&mut self, reference: Reference) {
+        let callee = self.facts.program.functions.starting_at(reference.target);
+        let is_plain = callee.is_some_and(|id| !self.facts.relations.kind(id).is_fragment());
+        let may_be_plain = !matches!(reference.kind, LinkKind::Pad | LinkKind::Table);
+        if !(is_plain && may_be_plain) && self.cfg.member_containing(reference.target).is_none() {
+            self.marks.outward.push(reference);
+        }
+    }
+}

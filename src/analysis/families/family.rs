@@ -1,0 +1,209 @@
+//! One family: build the graph, solve its indirect jumps, and build again until nothing is new.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::references;
+use crate::analysis::cfg::{Cfg, Exit, Facts, Hints, JumpTable, Reference, TableBound};
+use crate::analysis::fragments::{Link, LinkKind};
+use crate::analysis::functions::FunctionId;
+use crate::analysis::jump_tables::{Resolution, Solver};
+use crate::symbols::names::FunctionKind;
+
+/// A graph is rebuilt at least this often if need be, and a small one until its rounds add up
+/// to this many bytes. Real code settles in two or three rounds.
+const LEAST_ROUNDS: u64 = 8;
+const ROUND_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub blocks: u32,
+    pub indirect_jumps: u32,
+    pub details: Option<Box<Details>>,
+}
+
+/// What is out of the ordinary in a family. Apart from the hints, only live code counts.
+#[derive(Default)]
+pub(crate) struct Details {
+    pub hints: Hints,
+    /// The indirect jumps that are neither solved nor tail calls.
+    pub unresolved: Vec<u64>,
+    /// The places where execution would meet bytes that are no instruction.
+    pub undecodable: Vec<u64>,
+    /// References that leave the family, except to the start of an ordinary function.
+    pub outward: Vec<Reference>,
+    /// Transfers into the middle of an instruction that is itself reachable.
+    pub overlaps: Vec<Reference>,
+    /// Jumps through a table that leads into another function, with the table's address.
+    pub borrowed_tables: Vec<(u64, u64)>,
+    /// Table entries that may decide a parent.
+    pub adoptions: Vec<Link>,
+}
+
+/// An empty outcome unless `id` leads a family that can run.
+pub(super) fn analyze<'c>(
+    facts: Facts<'c>,
+    cfg: &mut Cfg<'c>,
+    id: FunctionId,
+    entries: Vec<Reference>,
+) -> Outcome {
+    let family = facts.relations.family(id);
+    if family[0] != id
+        || !facts.relations.is_live(id)
+        || facts.relations.kind(id) == FunctionKind::Plt
+    {
+        return Outcome::default();
+    }
+    let mut details = Details {
+        hints: Hints {
+            entries,
+            ..Hints::default()
+        },
+        ..Details::default()
+    };
+    cfg.build(facts, &family, &details.hints);
+    let is_odd = |exit| matches!(exit, Exit::Indirect | Exit::Undecodable | Exit::Data);
+    if cfg.outward().is_empty()
+        && cfg.strays().is_empty()
+        && details.hints.entries.is_empty()
+        && !cfg.blocks().iter().any(|block| is_odd(block.exit))
+    {
+        return Outcome {
+            blocks: cfg.blocks().len() as u32,
+            ..Outcome::default()
+        };
+    }
+    let bytes: u64 = cfg
+        .members()
+        .iter()
+        .map(|member| u64::from(member.size))
+        .sum();
+    let mut settled = FxHashSet::default();
+    for _ in 0..LEAST_ROUNDS.max(ROUND_BYTES / bytes) {
+        if !(add_sync_points(cfg, &mut details.hints)
+            || solve_jumps(facts, cfg, &mut details, &mut settled))
+        {
+            break;
+        }
+        cfg.build(facts, &family, &details.hints);
+    }
+    details.unresolved.retain(|&jump| cfg.is_reachable(jump));
+    details
+        .borrowed_tables
+        .retain(|&(jump, _)| cfg.is_reachable(jump));
+    references::collect(facts, cfg, &mut details);
+    let live = cfg.blocks().iter().filter(|block| block.is_reachable);
+    Outcome {
+        blocks: cfg.blocks().len() as u32,
+        indirect_jumps: live.filter(|block| block.exit == Exit::Indirect).count() as u32,
+        details: (!details.is_empty()).then(|| Box::new(details)),
+    }
+}
+
+impl Details {
+    fn is_empty(&self) -> bool {
+        let Hints {
+            tables,
+            fixed_jumps,
+            sync_points,
+            entries,
+        } = &self.hints;
+        tables.len()
+            + fixed_jumps.len()
+            + sync_points.len()
+            + entries.len()
+            + self.unresolved.len()
+            + self.undecodable.len()
+            + self.outward.len()
+            + self.overlaps.len()
+            + self.borrowed_tables.len()
+            == 0
+    }
+}
+
+/// Whether the code that makes this transfer can run.
+pub(super) fn is_live(cfg: &Cfg<'_>, reference: &Reference) -> bool {
+    reference.kind == LinkKind::Pad
+        || cfg
+            .block_containing(reference.site)
+            .is_none_or(|id| cfg[id].is_reachable)
+}
+
+/// A live transfer into an "instruction" that nothing reaches shows that the scan had read data.
+fn add_sync_points(cfg: &Cfg<'_>, hints: &mut Hints) -> bool {
+    let known = hints.sync_points.len();
+    let is_past_data = |stray: &&Reference| is_live(cfg, stray) && !cfg.is_reachable(stray.target);
+    hints
+        .sync_points
+        .extend(cfg.strays().iter().filter(is_past_data));
+    hints.sync_points.sort_by_key(|point| point.target);
+    hints.sync_points.dedup_by_key(|point| point.target);
+    hints.sync_points.len() > known
+}
+
+/// Tries the indirect jumps that are not yet `settled`. True if the graph gained edges.
+fn solve_jumps<'c>(
+    facts: Facts<'c>,
+    cfg: &Cfg<'c>,
+    details: &mut Details,
+    settled: &mut FxHashSet<u64>,
+) -> bool {
+    details.unresolved.clear();
+    details.borrowed_tables.clear();
+    let indirect = cfg.block_ids().filter(|&id| cfg[id].exit == Exit::Indirect);
+    let open: Vec<_> = indirect
+        .map(|id| (id, cfg.last_instruction(id)))
+        .filter(|(_, jump)| !settled.contains(jump))
+        .collect();
+    if open.is_empty() {
+        return false;
+    }
+    let mut solver = Solver::new(facts, cfg, &details.hints);
+    let (mut uses, mut fixed_jumps) = (Vec::new(), Vec::new());
+    for (block, jump) in open {
+        match solver.solve(block) {
+            Resolution::Resolved { tables, fixed } => {
+                uses.extend(tables.into_iter().map(|table| (table, jump)));
+                fixed_jumps.extend(fixed.into_iter().map(|target| (jump, target)));
+                settled.insert(jump);
+            }
+            // Behind a table that is not yet solved, a jump only seems to have no table.
+            Resolution::TailCall => settled.extend(cfg[block].is_reachable.then_some(jump)),
+            Resolution::Borrowed(table) => {
+                details.borrowed_tables.push((jump, table));
+                details.unresolved.push(jump);
+            }
+            Resolution::Unresolved => details.unresolved.push(jump),
+        }
+    }
+    let mut tables = solver.tables;
+    let has_grown = !uses.is_empty() || !fixed_jumps.is_empty();
+    uses.into_iter()
+        .for_each(|(table, jump)| tables[table].jumps.push(jump));
+    merge_tables(&mut details.hints.tables, tables);
+    details.hints.fixed_jumps.extend(fixed_jumps);
+    details.hints.fixed_jumps.sort_unstable();
+    details.hints.fixed_jumps.dedup();
+    has_grown
+}
+
+/// One table per address. A proved size beats a guessed one, and a larger a smaller.
+fn merge_tables(known: &mut Vec<JumpTable>, found: Vec<JumpTable>) {
+    let mut positions: FxHashMap<u64, usize> = known
+        .iter()
+        .zip(0..)
+        .map(|(table, at)| (table.address, at))
+        .collect();
+    let merit = |table: &JumpTable| (table.bound == TableBound::Proved, table.targets.len());
+    for mut table in found.into_iter().filter(|table| !table.jumps.is_empty()) {
+        let position = *positions.entry(table.address).or_insert(known.len());
+        let Some(earlier) = known.get_mut(position) else {
+            known.push(table);
+            continue;
+        };
+        earlier.jumps.append(&mut table.jumps);
+        if merit(&table) > merit(earlier) {
+            (earlier.bound, earlier.entry_size, earlier.targets) =
+                (table.bound, table.entry_size, table.targets);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Flow: every family's graph and tables, in parallel, and the second look that some need.
+
+mod family;
+mod references;
+
+pub(crate) use family::Details;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::cfg::{Cfg, Facts, JumpTable, Reference};
+use crate::analysis::fragments::{Link, Relater, Relations};
+use crate::analysis::functions::FunctionId;
+use crate::analysis::noreturn::Calls;
+use crate::analysis::scan::Program;
+use crate::support::sorted::distinct;
+use family::Outcome;
+
+/// A fragment that a table reveals may hold a table that reveals another.
+const ADOPTION_ROUNDS: usize = 3;
+
+/// What the graphs of all families showed.
+pub(crate) struct Flows {
+    /// By the id of each family's leader.
+    outcomes: Vec<Outcome>,
+}
+
+impl Flows {
+    /// Gives the final relations too, since a table entry can decide a parent.
+    pub fn analyze(
+        program: &Program<'_>,
+        calls: &Calls<'_>,
+        mut relater: Relater<'_, '_>,
+        mut relations: Relations,
+    ) -> (Self, Relations) {
+        let facts = Facts {
+            program,
+            calls,
+            relations: &relations,
+        };
+        let all = program
+            .functions
+            .par_ids()
+            .with_min_len(16)
+            .with_max_len(512);
+        let outcomes = all
+            .map_init(Cfg::default, |cfg, id| {
+                family::analyze(facts, cfg, id, Vec::new())
+            })
+            .collect();
+        let mut flows = Self { outcomes };
+        for _ in 0..ADOPTION_ROUNDS {
+            let links: Vec<Link> = flows
+                .details()
+                .flat_map(|(_, details)| &details.adoptions)
+                .copied()
+                .collect();
+            if links.is_empty() {
+                break;
+            }
+            relater.add_links(&links);
+            let earlier = std::mem::replace(&mut relations, relater.relate());
+            let changed = |before: &Relations, after: &Relations| -> Vec<FunctionId> {
+                after
+                    .split
+                    .iter()
+                    .filter(|family| *before.family(family[0]) != family[..])
+                    .flatten()
+                    .copied()
+                    .collect()
+            };
+            let members =
+                distinct([changed(&earlier, &relations), changed(&relations, &earlier)].concat());
+            if members.is_empty() {
+                break;
+            }
+            flows.redo(
+                Facts {
+                    program,
+                    calls,
+                    relations: &relations,
+                },
+                members.into_iter().map(|id| (id, Vec::new())).collect(),
+            );
+        }
+        let facts = Facts {
+            program,
+            calls,
+            relations: &relations,
+        };
+        flows.redo(facts, flows.side_entries(facts));
+        (flows, relations)
+    }
+
+    /// The families that live code of others enters in the middle, with those references.
+    fn side_entries(&self, facts: Facts<'_>) -> Vec<(FunctionId, Vec<Reference>)> {
+        let functions = &facts.program.functions;
+        let mut entries: FxHashMap<FunctionId, Vec<Reference>> = FxHashMap::default();
+        for reference in self
+            .details()
+            .flat_map(|(_, details)| &details.outward)
+            .filter(|it| it.kind.is_transfer())
+        {
+            if let Some(id) = functions.containing(reference.target)
+                && functions[id].address != reference.target
+            {
+                entries
+                    .entry(facts.relations.leader(id))
+                    .or_default()
+                    .push(*reference);
+            }
+        }
+        entries.into_iter().collect()
+    }
+
+    fn redo(&mut self, facts: Facts<'_>, work: Vec<(FunctionId, Vec<Reference>)>) {
+        let analyze = |cfg: &mut _, (id, entries)| (id, family::analyze(facts, cfg, id, entries));
+        let redone: Vec<(FunctionId, Outcome)> = work
+            .into_par_iter()
+            .map_init(Cfg::default, analyze)
+            .collect();
+        redone
+            .into_iter()
+            .for_each(|(id, outcome)| self.outcomes[id.index()] = outcome);
+    }
+
+    /// The families that have anything to tell, by their leaders.
+    pub fn details(&self) -> impl Iterator<Item = (FunctionId, &Details)> {
+        let all = self.outcomes.iter().enumerate();
+        all.filter_map(|(index, outcome)| {
+            Some((FunctionId::new(index), outcome.details.as_deref()?))
+        })
+    }
+
+    /// The jump tables of every family.
+    pub fn tables(&self) -> impl Iterator<Item = &JumpTable> {
+        self.details()
+            .flat_map(|(_, details)| &details.hints.tables)
+    }
+
+    pub fn details_of(&self, leader: FunctionId) -> Option<&Details> {
+        self.outcomes[leader.index()].details.as_deref()
+    }
+
+    pub fn block_count(&self) -> u64 {
+        self.outcomes
+            .iter()
+            .map(|outcome| u64::from(outcome.blocks))
+            .sum()
+    }
+
+    pub fn indirect_jump_count(&self) -> u64 {
+        self.outcomes
+            .iter()
+            .map(|outcome| u64::from(outcome.indirect_jumps))
+            .sum()
+    }
+}

@@ -1,0 +1,65 @@
+//! PLT stubs. Their sizes vary by linker and hardening, so they are found by their jumps.
+
+use std::ops::Range;
+
+use crate::arch::{self, AddressRanges, Flow, Sweep};
+use crate::binary::elf::{Image, Pointer, Symbol, SymbolKind};
+use crate::support::bits;
+
+/// Each stub's addresses, and the import that it leads to.
+pub(super) fn stubs<'a>(image: &Image<'a>) -> Vec<(Range<u64>, Option<Symbol<'a>>)> {
+    let (decoder, ranges) = (arch::decoder(image.architecture), AddressRanges::of(image));
+    let mut stubs: Vec<(Range<u64>, _)> = Vec::new();
+    for section in image
+        .loaded_sections()
+        .iter()
+        .filter(|section| section.is_plt())
+    {
+        let (base, records) = (section.address, &mut Vec::new());
+        let boundaries = &mut vec![0; bits::words_for(section.bytes.len())];
+        let sweep = &mut Sweep {
+            base,
+            boundaries,
+            records,
+            data_references: &mut Vec::new(),
+        };
+        decoder.sweep(section.bytes, base, &ranges, sweep);
+        let mut start = 0;
+        for jump in records
+            .iter()
+            .filter(|record| matches!(record.flow, Flow::Jump | Flow::JumpSlot))
+        {
+            let end = jump.end() as usize;
+            let address = base + (start + decoder.padding(&section.bytes[start..end])) as u64;
+            match stubs.last_mut() {
+                // The lazy-binding half of a stub.
+                Some((stub, _)) if jump.flow == Flow::Jump && stub.start >= base => {
+                    stub.end = base + end as u64
+                }
+                _ => stubs.push((
+                    address..base + end as u64,
+                    import(image, jump.target, address),
+                )),
+            }
+            start = end;
+        }
+    }
+    stubs.retain(|(stub, _)| !stub.is_empty());
+    stubs
+}
+
+fn import<'a>(image: &Image<'a>, slot: u64, address: u64) -> Option<Symbol<'a>> {
+    let Pointer::Symbol { name, .. } = image.pointer(slot)? else {
+        return None;
+    };
+    Some(Symbol {
+        name,
+        address,
+        size: 0,
+        file: None,
+        kind: SymbolKind::Function,
+        is_local: false,
+        is_hidden: false,
+        fragment: None,
+    })
+}

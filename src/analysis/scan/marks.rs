@@ -1,0 +1,90 @@
+//! The addresses that code, pointers and symbols refer to, as one bit per byte of the image.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::binary::elf::{Image, SymbolKind};
+use crate::support::bits;
+
+pub(crate) struct Marks {
+    /// The addresses of each section that has bytes, and the position of its first bit.
+    sections: Vec<(Range<u64>, usize)>,
+    words: Vec<AtomicU64>,
+}
+
+impl Marks {
+    /// Starts with the data that symbols and relocations name. The scan adds operands.
+    pub(super) fn of_data(image: &Image<'_>) -> Self {
+        let (mut sections, mut total) = (Vec::new(), 0);
+        for section in image.loaded_sections() {
+            sections.push((
+                section.address..section.address + section.bytes.len() as u64,
+                total,
+            ));
+            total += section.bytes.len();
+        }
+        // Converted in place, so the zero pages stay untouched.
+        let words = vec![0; bits::words_for(total)]
+            .into_iter()
+            .map(AtomicU64::new)
+            .collect();
+        let marks = Self { sections, words };
+        let objects = image
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.kind == SymbolKind::Object);
+        marks.add(
+            objects.flat_map(|object| [object.address, object.address.wrapping_add(object.size)]),
+        );
+        let code = image.span(|section| section.is_code());
+        let pointers = image
+            .relocated_pointers()
+            .filter_map(|(_, pointer)| pointer.address());
+        marks.add(pointers.filter(|target| !code.contains(target)));
+        marks
+    }
+
+    pub(super) fn add(&self, addresses: impl Iterator<Item = u64>) {
+        let mut recent = &(0..0, 0);
+        for address in addresses {
+            if !recent.0.contains(&address) {
+                let Some(section) = self.section(address) else {
+                    continue;
+                };
+                recent = section;
+            }
+            let bit = recent.1 + (address - recent.0.start) as usize;
+            let (word, mask) = (&self.words[bit / 64], 1 << (bit % 64));
+            if word.load(Relaxed) & mask == 0 {
+                word.fetch_or(mask, Relaxed);
+            }
+        }
+    }
+
+    /// The distance from `address` to the next mark or the end of its section, up to `limit`.
+    pub fn room_after(&self, address: u64, limit: u64) -> u64 {
+        let Some((range, first_bit)) = self.section(address) else {
+            return 0;
+        };
+        let limit = limit.min(range.end - address);
+        let start = first_bit + (address - range.start) as usize;
+        let mut distance = 1;
+        while distance < limit {
+            let bit = start + distance as usize;
+            match self.words[bit / 64].load(Relaxed) >> (bit % 64) {
+                0 => distance += 64 - bit as u64 % 64,
+                rest => return limit.min(distance + u64::from(rest.trailing_zeros())),
+            }
+        }
+        limit
+    }
+
+    fn section(&self, address: u64) -> Option<&(Range<u64>, usize)> {
+        let after = self
+            .sections
+            .partition_point(|(range, _)| range.start <= address);
+        self.sections[..after]
+            .last()
+            .filter(|(range, _)| range.contains(&address))
+    }
+}

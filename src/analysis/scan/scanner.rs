@@ -1,0 +1,164 @@
+//! Scans one function: steps over marked data, and looks through the linker's stubs.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::Scan;
+use crate::analysis::functions::Functions;
+use crate::arch::{self, AddressRanges, Decoder, Flow, Record, Stub, Sweep};
+use crate::binary::elf::{Architecture, Image};
+use crate::support::bits;
+
+pub(crate) struct Scanner {
+    pub decoder: &'static dyn Decoder,
+    pub ranges: AddressRanges,
+    /// What mapping symbols mark as data among the code, in address order.
+    data: Vec<Range<u64>>,
+}
+
+impl Scanner {
+    pub(super) fn new(image: &Image<'_>) -> Self {
+        let data = if image.architecture == Architecture::AArch64 {
+            mapped_data(image)
+        } else {
+            Vec::new()
+        };
+        Self {
+            decoder: arch::decoder(image.architecture),
+            ranges: AddressRanges::of(image),
+            data,
+        }
+    }
+
+    /// Whether mapping symbols mark any byte of `range` as data.
+    pub fn has_data(&self, range: Range<u64>) -> bool {
+        let next = self.data.partition_point(|data| data.end <= range.start);
+        self.data
+            .get(next)
+            .is_some_and(|data| data.start < range.end)
+    }
+
+    /// Whether mapping symbols mark the byte at `address` as data.
+    pub fn is_data(&self, address: u64) -> bool {
+        self.has_data(address..address.saturating_add(1))
+    }
+
+    pub(super) fn scan(
+        &self,
+        image: &Image<'_>,
+        functions: &Functions<'_>,
+        range: Range<u64>,
+        sync_points: &[u64],
+        out: &mut Sweep<'_>,
+    ) {
+        let (bytes, first_record) = (image.bytes_from(range.start), out.records.len());
+        let mut data = &self.data[self.data.partition_point(|data| data.end <= range.start)..];
+        let mut at = range.start;
+        while at < range.end {
+            if let [next, rest @ ..] = data
+                && next.start <= at
+            {
+                out.data(at..next.end.min(range.end));
+                (at, data) = (next.end, rest);
+                continue;
+            }
+            let sync = sync_points.get(sync_points.partition_point(|&point| point <= at));
+            let end = [sync, data.first().map(|next| &next.start)]
+                .into_iter()
+                .flatten()
+                .fold(range.end, |a, &b| a.min(b));
+            self.decoder.sweep(
+                &bytes[(at - range.start) as usize..(end - range.start) as usize],
+                at,
+                &self.ranges,
+                out,
+            );
+            at = end;
+        }
+        if image.architecture == Architecture::AArch64 {
+            let is_veneer =
+                |record: &mut Record| !self.look_through(image, functions, &range, record);
+            out.records
+                .extract_if(first_record.., is_veneer)
+                .for_each(drop);
+        }
+    }
+
+    pub(super) fn scan_alone(
+        &self,
+        image: &Image<'_>,
+        functions: &Functions<'_>,
+        range: Range<u64>,
+        sync_points: &[u64],
+    ) -> Scan<'static> {
+        let (mut records, mut boundaries) = (
+            Vec::new(),
+            vec![0; bits::words_for((range.end - range.start) as usize)],
+        );
+        let data_references = &mut Vec::new();
+        let mut sweep = Sweep {
+            base: range.start,
+            boundaries: &mut boundaries,
+            records: &mut records,
+            data_references,
+        };
+        self.scan(image, functions, range, sync_points, &mut sweep);
+        Scan {
+            records: Cow::Owned(records),
+            boundaries: Cow::Owned(boundaries),
+        }
+    }
+
+    /// Aims a branch past any thunk. False if it only detours through an erratum veneer.
+    fn look_through(
+        &self,
+        image: &Image<'_>,
+        functions: &Functions<'_>,
+        own: &Range<u64>,
+        record: &mut Record,
+    ) -> bool {
+        const MOST_HOPS: usize = 3;
+        for _ in 0..MOST_HOPS {
+            let may_be_stub = matches!(record.flow, Flow::Jump | Flow::Call)
+                && !own.contains(&record.target)
+                && functions
+                    .containing(record.target)
+                    .is_none_or(|id| functions[id].is_thunk);
+            match may_be_stub
+                .then(|| self.decoder.stub(image, record.target))
+                .flatten()
+            {
+                Some(Stub::Forwards(target)) => record.target = target,
+                Some(Stub::Displaces(back)) => return back != own.start + u64::from(record.end()),
+                None => break,
+            }
+        }
+        true
+    }
+}
+
+/// The ranges from each `$d` to the next `$x`.
+fn mapped_data(image: &Image<'_>) -> Vec<Range<u64>> {
+    let mapping = image.symbols.iter().filter_map(|symbol| match symbol.name {
+        [b'$', kind @ (b'd' | b'x')] | [b'$', kind @ (b'd' | b'x'), b'.', ..] => {
+            Some((symbol.address, *kind))
+        }
+        _ => None,
+    });
+    let mut marks: Vec<_> = mapping
+        .filter(|&(address, _)| image.is_code(address))
+        .collect();
+    marks.sort_unstable();
+    let data = marks
+        .iter()
+        .enumerate()
+        .filter(|(_, mark)| mark.1 == b'd')
+        .map(|(position, &(start, _))| {
+            let section_end = start + image.bytes_from(start).len() as u64;
+            start
+                ..marks
+                    .get(position + 1)
+                    .map_or(section_end, |next| next.0.min(section_end))
+        });
+    data.filter(|range| !range.is_empty()).collect()
+}

@@ -1,0 +1,46 @@
+//! The ways into the middle of a function that llvm-bolt sees without relocations.
+
+use rayon::prelude::*;
+
+use crate::analysis::functions::FunctionId;
+use crate::analysis::scan::Program;
+use crate::arch::{Flow, Record};
+use crate::binary::elf::Architecture;
+use crate::support::sorted::distinct;
+
+/// The functions that a symbol, an address operand or another's branch enters past their start.
+pub(crate) fn entered_midway(program: &Program<'_>) -> Vec<FunctionId> {
+    let functions = &program.functions;
+    let entered = |target: u64| {
+        let id = functions.containing(target)?;
+        (functions[id].address != target && !program.scanner.is_data(target)).then_some(id)
+    };
+    let sources = functions.par_ids();
+    let found = sources.fold(Vec::new, |mut found, source| {
+        let may_enter = |record: &&Record| match record.flow {
+            Flow::Call | Flow::Jump | Flow::Branch => !functions[source].contains(record.target),
+            _ => is_seen_address(program, source, record),
+        };
+        let records = program.scan_of(source).records;
+        found.extend(
+            records
+                .iter()
+                .filter(may_enter)
+                .filter_map(|it| entered(it.target)),
+        );
+        found
+    });
+    let by_symbol = functions.labels.iter().filter_map(|it| entered(it.address));
+    distinct(by_symbol.chain(found.flatten_iter().collect::<Vec<_>>()))
+}
+
+/// Whether the record is of an address that one instruction holds, unlike `adrp` and `add`.
+pub(crate) fn is_seen_address(program: &Program<'_>, id: FunctionId, record: &Record) -> bool {
+    let site = program.functions[id].address + u64::from(record.offset);
+    record.flow == Flow::Address
+        && (program.image.architecture == Architecture::X86_64
+            || !program
+                .decoder()
+                .near_references(program.image.bytes(site, 4), site)
+                .is_empty())
+}

@@ -1,0 +1,130 @@
+//! How llvm-bolt reads an x86-64 jump table. It ignores the guard, and takes entries for as long
+//! as they lie in the function, at its end, or in a fragment that is related to it by name.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Bolt, Listing};
+use crate::analysis::cfg::JumpTable;
+use crate::analysis::functions::FunctionId;
+use crate::binary::elf::Architecture;
+use crate::support::sorted::{distinct, run_of};
+
+pub(crate) struct Table<'c> {
+    pub table: &'c JumpTable,
+    /// The leader of the family that really uses it.
+    pub leader: FunctionId,
+    /// The functions in which llvm-bolt finds it; none if it sees no table here.
+    pub owners: Vec<FunctionId>,
+    /// How many entries it reads.
+    pub kept: usize,
+    /// Whether those, or the owners, span several fragments.
+    pub is_split: bool,
+}
+
+impl Table<'_> {
+    /// The entries that llvm-bolt misses though they can be taken: index, target and its function.
+    pub fn lost(&self, bolt: &Bolt<'_>) -> impl Iterator<Item = (usize, u64, FunctionId)> {
+        let (functions, relations) = (&bolt.program.functions, &bolt.context.relations);
+        let is_unreachable_case = move |target: u64| {
+            let before = functions.containing(target.wrapping_sub(1));
+            before.is_some_and(|id| {
+                functions[id].end() == target && relations.leader(id) == self.leader
+            }) || !run_of(&functions.empty_fragments, |it| it.address, target).is_empty()
+                || functions.may_have_been_empty_fragment(&bolt.program.image, target)
+        };
+        let unread = self.table.targets.iter().enumerate().skip(self.kept);
+        unread.filter_map(move |(index, &target)| {
+            let id = functions.containing(target)?;
+            (relations.leader(id) == self.leader || !is_unreachable_case(target))
+                .then_some((index, target, id))
+        })
+    }
+}
+
+pub(crate) fn may_be_read(bolt: &Bolt<'_>, table: &JumpTable) -> bool {
+    let image = &bolt.program.image;
+    image.architecture == Architecture::X86_64
+        && !image.is_code(table.address)
+        && (table.entry_size == 4 || table.entry_size == 8 && !image.is_position_independent)
+}
+
+pub(crate) fn read<'c>(bolt: &Bolt<'c>) -> Vec<Table<'c>> {
+    let families: Vec<_> = bolt.context.flows.details().collect();
+    let mut tables: Vec<_> = families
+        .into_par_iter()
+        .flat_map_iter(|(leader, details)| read_family(bolt, leader, &details.hints.tables))
+        .collect();
+    tables.sort_by_key(|it| it.table.address);
+    tables
+}
+
+fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable]) -> Vec<Table<'c>> {
+    let family = bolt.context.relations.family(leader);
+    let extent = &bolt.program.functions[leader];
+    let is_plain = |table: &JumpTable| {
+        let own = extent.address..=extent.end();
+        family.len() == 1 && table.targets.iter().all(|target| own.contains(target))
+    };
+    let tables = tables
+        .iter()
+        .filter(|it| may_be_read(bolt, it) && !is_plain(it));
+    let mut users: FxHashMap<u64, Vec<FunctionId>> =
+        tables.clone().map(|it| (it.address, Vec::new())).collect();
+    if users.is_empty() {
+        return Vec::new();
+    }
+    for &id in family.iter().filter(|&&id| bolt.knows(id)) {
+        for address in tables_found_in(bolt, id) {
+            users.entry(address).and_modify(|users| users.push(id));
+        }
+    }
+    let read = |table: &'c JumpTable| {
+        let users = users.get(&table.address).map_or(&[][..], Vec::as_slice);
+        let mut attempts = users.iter().enumerate();
+        let first = attempts.find_map(|(at, &id)| Some((at, accepted_entries(bolt, table, id)?)));
+        let (owners, kept) = first.map_or((&[][..], 0), |(at, kept)| (&users[at..], kept));
+        let is_outside = |target: &u64| {
+            let owner = &bolt.program.functions[owners[0]];
+            !(owner.address..=owner.end()).contains(target)
+        };
+        Table {
+            table,
+            leader,
+            is_split: owners.len() > 1 || table.targets[..kept].iter().any(is_outside),
+            owners: owners.to_vec(),
+            kept,
+        }
+    };
+    tables.map(read).collect()
+}
+
+/// The addresses at which the function's code makes llvm-bolt look for a table.
+fn tables_found_in(bolt: &Bolt<'_>, id: FunctionId) -> Vec<u64> {
+    let listing = Listing::of(bolt.program, id);
+    let by_pattern = listing.blocks().flat_map(|block| {
+        let dispatches = run_of(&bolt.dispatches, |it| it.0, block.last().address).iter();
+        dispatches.filter_map(move |(_, table)| block.dispatches(table).then_some(table.address))
+    });
+    // Relocations show it a table of offsets wherever the address is taken.
+    let by_address = (listing.instructions.iter())
+        .filter(|it| bolt.has_relocations && it.mnemonic == "lea")
+        .filter_map(|it| it.reference);
+    distinct(by_pattern.chain(by_address))
+}
+
+/// How many entries llvm-bolt reads on behalf of `owner`, if they are enough to make a table.
+fn accepted_entries(bolt: &Bolt<'_>, table: &JumpTable, owner: FunctionId) -> Option<usize> {
+    let functions = &bolt.program.functions;
+    let (extent, family) = (&functions[owner], bolt.family_of(owner));
+    let is_edge = |target: u64| target == extent.address || target == extent.end();
+    let is_related = |target: u64| match functions.containing(target) {
+        Some(id) => bolt.family_of(id) == family && bolt.program.is_boundary(id, target),
+        None => bolt.families.leader(target) == family,
+    };
+    let accepted = (table.targets.iter()).take_while(|&&it| is_edge(it) || is_related(it));
+    let (kept, edges) = accepted.fold((0, 0), |(kept, edges), &target| {
+        (kept + 1, edges + usize::from(is_edge(target)))
+    });
+    (kept - edges + edges.min(1) >= 2).then_some(kept)
+}

@@ -1,0 +1,183 @@
+//! The variables in a family's stack frame, at offsets from the caller's stack pointer.
+
+use std::ops::Range;
+
+use super::body::Body;
+use crate::arch::{Abi, Memory, Op, Reg, Source};
+use crate::binary::dwarf::{FrameBase, Object, StackVariable};
+
+/// Only so many of the variables that share a part of the frame are told apart.
+const MAX_SHARERS: usize = 64;
+
+pub(super) struct Local {
+    pub offset: i64,
+    pub object: Object,
+    /// Whether it lives here throughout, nothing else does, and it is not the caller's argument.
+    pub is_alone: bool,
+    /// In order.
+    code: Vec<Range<u64>>,
+    /// The highest end of this and all earlier locals.
+    reach: i64,
+}
+
+impl Local {
+    fn end(&self) -> i64 {
+        self.offset + i64::from(self.object.size)
+    }
+}
+
+/// In the order of their offsets.
+#[derive(Default)]
+pub(super) struct Locals(pub Vec<Local>);
+
+impl Locals {
+    pub fn of(body: &Body, variables: &[StackVariable], abi: &Abi) -> Self {
+        let mut bases = None;
+        let mut placed = Vec::new();
+        for variable in variables {
+            let base = match variable.base {
+                FrameBase::CallFrame => Some(0),
+                FrameBase::Register(register) => {
+                    let (stack, frame) = *bases.get_or_insert_with(|| settled_pointers(body, abi));
+                    if Reg(register) == abi.stack_pointer {
+                        Some(stack)
+                    } else {
+                        frame
+                    }
+                }
+            };
+            placed.extend(base.map(|base| (base + i64::from(variable.offset), variable)));
+        }
+        // Inlined copies of a variable often share a slot, and are then one object.
+        let identity = |offset: i64, object: &Object| (offset, object.size, object.shape);
+        placed.sort_by_key(|(offset, variable)| identity(*offset, &variable.object));
+        let mut locals: Vec<Local> = Vec::new();
+        for same in placed.chunk_by(|a, b| identity(a.0, &a.1.object) == identity(b.0, &b.1.object))
+        {
+            let (offset, object) = (same[0].0, same[0].1.object);
+            let before = locals.last().map_or(i64::MIN, |last| last.reach);
+            if let Some(last) = locals.last_mut() {
+                last.is_alone &= last.end() <= offset;
+            }
+            locals.push(Local {
+                offset,
+                object,
+                is_alone: offset < 0
+                    && before <= offset
+                    && same.iter().all(|(_, variable)| variable.is_home),
+                code: same
+                    .iter()
+                    .map(|(_, variable)| variable.code.clone())
+                    .collect(),
+                reach: before.max(offset + i64::from(object.size)),
+            });
+        }
+        Self(locals)
+    }
+
+    /// The locals that hold the byte at `offset` at some time.
+    pub fn around(&self, offset: i64) -> impl Iterator<Item = (usize, &Local)> {
+        let before = &self.0[..self.0.partition_point(|local| local.offset <= offset)];
+        let near = before
+            .iter()
+            .enumerate()
+            .rev()
+            .take(MAX_SHARERS)
+            .take_while(move |(_, local)| local.reach > offset);
+        near.filter(move |(_, local)| local.end() > offset)
+    }
+
+    /// The positions of the locals that an access at `offset` runs into.
+    pub fn starting_within(&self, offset: i64, size: u8) -> impl Iterator<Item = usize> {
+        let first = self.0.partition_point(|local| local.offset <= offset);
+        let end = offset.saturating_add(size.into());
+        (first..self.0.len())
+            .take_while(move |&position| self.0[position].offset < end)
+            .take(MAX_SHARERS)
+    }
+
+    /// The local that the instruction at `address` finds at `offset`.
+    pub fn at(&self, offset: i64, address: u64) -> Option<(usize, &Local)> {
+        let is_there = |local: &Local| {
+            let started = &local.code[..local.code.partition_point(|code| code.start <= address)];
+            local.is_alone
+                || started
+                    .iter()
+                    .rev()
+                    .take(4)
+                    .any(|code| code.contains(&address))
+        };
+        self.around(offset)
+            .filter(|(_, local)| is_there(local))
+            .max_by_key(|(_, local)| local.object.size)
+    }
+}
+
+/// Where the stack and frame pointers are once the prologue has run.
+fn settled_pointers(body: &Body, abi: &Abi) -> (i64, Option<i64>) {
+    let stack = abi.stack_pointer.index();
+    let mut at_entry = vec![None; body.blocks.len()];
+    let (mut settled, mut lowest, mut frame) = (None, 0, None);
+    for &index in &body.order[..body.reached as usize] {
+        let block = body.block(index);
+        let mut known = [None; Reg::COUNT];
+        known[stack] = if block.is_entry {
+            Some(abi.entry_stack_offset)
+        } else {
+            at_entry[index as usize]
+        };
+        // Arguments are pushed and dropped within a block.
+        if !block.is_entry && known[stack] < Some(abi.entry_stack_offset) {
+            settled = settled.into_iter().chain(known[stack]).min();
+        }
+        let mut has_grown = !block.is_entry;
+        for op in body.ops[block.ops.clone()].iter().map(|lowered| lowered.op) {
+            let Some(to) = op.result() else { continue };
+            let moved = |from: Reg, by: i64| {
+                known[from.index()].and_then(|offset: i64| offset.checked_add(by))
+            };
+            let value = match op {
+                Op::Move {
+                    from: Source::Reg(from),
+                    ..
+                } => moved(from, 0),
+                Op::Add {
+                    left: Source::Reg(from),
+                    right: Source::Const(by),
+                    ..
+                } => moved(from, by as i64),
+                Op::AddressOf {
+                    memory:
+                        Memory {
+                            base: Some(from),
+                            index: None,
+                            displacement,
+                            ..
+                        },
+                    ..
+                } => moved(from, displacement),
+                Op::Mask { from, mask, .. } => moved(from, 0).map(|offset| offset & mask as i64),
+                _ => None,
+            };
+            let value = value.filter(|&offset| i32::try_from(offset).is_ok());
+            if to == abi.frame_pointer {
+                frame = frame.or(value);
+            } else if let Some(offset) =
+                value.filter(|_| to == abi.stack_pointer && value < known[stack])
+            {
+                lowest = lowest.min(offset);
+                let is_explicit = matches!(op, Op::Add { .. });
+                if is_explicit && !std::mem::replace(&mut has_grown, true)
+                    || matches!(op, Op::Mask { .. })
+                {
+                    settled = Some(settled.map_or(offset, |settled: i64| settled.min(offset)));
+                }
+            }
+            known[to.index()] = value;
+        }
+        for &next in body.successors(block) {
+            at_entry[next as usize] = at_entry[next as usize].or(known[stack]);
+        }
+    }
+    (settled.unwrap_or(lowest.min(abi.entry_stack_offset)), frame)
+}

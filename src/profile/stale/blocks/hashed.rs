@@ -1,0 +1,98 @@
+//! Pairs the blocks that a hash singles out on both sides, alone or with the hashes of their
+//! neighbours. Each pair then spreads along its edges to neighbours with equal hashes.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use super::view::{View, Views};
+use super::{Level, Matcher};
+use crate::support::sorted::distinct;
+
+/// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
+const SEED_SCORE: f32 = 2.5;
+const SPREAD_SCORE: f32 = 1.9;
+
+impl Matcher<'_> {
+    pub(super) fn pair_at(&mut self, level: Level) {
+        let Views { old, new, .. } = self.views;
+        let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
+        let mut free: [Vec<_>; 2] = [
+            old.solid()
+                .filter(|&n| self.new_of[n as usize].is_none())
+                .filter_map(|n| Some((hash(old, n)?, n)))
+                .collect(),
+            new.solid()
+                .filter(|&n| self.is_wanting(n))
+                .filter_map(|n| Some((hash(new, n)?, n)))
+                .collect(),
+        ];
+        if free.iter().any(Vec::is_empty) {
+            return;
+        }
+        let mut in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
+            let key = |&(hash, node): &(u64, u32)| {
+                (
+                    FxBuildHasher.hash_one((hash, view.surroundings[node as usize])),
+                    node,
+                )
+            };
+            free.iter().map(key).collect()
+        });
+        // Between copies of the same code, equal registers are chance.
+        let is_sure = |twins: [&[bool]; 2], (a, b): (u32, u32)| {
+            !twins[0][a as usize] && !twins[1][b as usize]
+        };
+        let placed = singled_out(&mut in_context)
+            .filter(|&pair| is_sure([&old.has_twin_in_context, &new.has_twin_in_context], pair));
+        let alone =
+            singled_out(&mut free).filter(|&pair| is_sure([&old.has_twin, &new.has_twin], pair));
+        // In address order, so that the pairs before a block count for it.
+        let seeds = distinct(placed).into_iter().chain(distinct(alone));
+        for (a, b) in seeds {
+            if self.are_free(a, b) && self.scores(a, b, SEED_SCORE) {
+                self.pair(a, b);
+            }
+        }
+
+        let (mut pending, mut keyed) = (self.pairs(), free);
+        while let Some((a, b)) = pending.pop() {
+            for (ours, theirs) in old.neighbours().into_iter().zip(new.neighbours()) {
+                let (ours, theirs) = (ours.of(a), theirs.of(b));
+                if !theirs.iter().any(|&n| self.is_wanting(n))
+                    || ours.iter().all(|&n| self.new_of[n as usize].is_some())
+                {
+                    continue;
+                }
+                for (keyed, (view, nodes)) in keyed.iter_mut().zip([(old, ours), (new, theirs)]) {
+                    keyed.clear();
+                    keyed.extend(nodes.iter().filter_map(|&n| Some((hash(view, n)?, n))));
+                }
+                for (a, b) in singled_out(&mut keyed) {
+                    if self.are_free(a, b) && self.scores(a, b, SPREAD_SCORE) {
+                        self.pair(a, b);
+                        pending.push((a, b));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The pairs of nodes whose key no other node on either side has.
+fn singled_out(keyed: &mut [Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
+    keyed
+        .iter_mut()
+        .for_each(|nodes| nodes.sort_unstable_by_key(|node| node.0));
+    let [old, new] = keyed.each_ref().map(|nodes| {
+        nodes
+            .chunk_by(|a, b| a.0 == b.0)
+            .filter(|equal| equal.len() == 1)
+            .map(|equal| equal[0])
+    });
+    let mut old = old.peekable();
+    new.filter_map(move |(key, new)| {
+        while old.next_if(|old| old.0 < key).is_some() {}
+        Some((old.next_if(|old| old.0 == key)?.1, new))
+    })
+}

@@ -1,0 +1,252 @@
+//! Pairs the blocks of two graphs, one to one.
+//!
+//! The entries are always a pair. Then come the blocks with equal hashes ([`hashed`]), and those
+//! that are only alike ([`similar`]). [`leftovers`] estimates the counts of those that stay unpaired.
+
+mod edges;
+mod hashed;
+mod leftovers;
+mod score;
+mod similar;
+mod view;
+
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use super::Builds;
+use super::graph::Graph;
+use super::model::Block;
+use view::{View, Views};
+
+/// The score at which a pair that never ran vouches for the blocks behind it.
+const IDLE_SCORE: f32 = 2.0;
+/// How sure it is that those do not run.
+const IDLE_CONFIDENCE: f32 = 0.5;
+/// This weight of features counts as found, since a short callee may leave no trace when inlined.
+const DOUBT_MASS: f32 = 0.3;
+
+/// The most that two paired blocks have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// Opcodes and operands.
+    Strict,
+    /// The sequence of opcodes.
+    Opcode,
+    /// The names of their callees.
+    Call,
+    /// The set of mnemonics.
+    Loose,
+    /// Some constants and instructions, or their place among paired blocks.
+    Similar,
+}
+
+impl Level {
+    /// All levels, the strongest first.
+    pub const ALL: [Self; 5] = [
+        Self::Strict,
+        Self::Opcode,
+        Self::Call,
+        Self::Loose,
+        Self::Similar,
+    ];
+
+    fn hash(self, block: &Block) -> Option<u64> {
+        match self {
+            Self::Strict => Some(block.strict),
+            Self::Opcode => Some(block.opcode),
+            Self::Call => Some(block.call).filter(|&hash| hash != 0),
+            Self::Loose => Some(block.loose),
+            Self::Similar => None,
+        }
+    }
+
+    pub(super) fn between(old: &Block, new: &Block) -> Self {
+        Self::ALL
+            .into_iter()
+            .find(|level| {
+                level
+                    .hash(old)
+                    .is_some_and(|hash| level.hash(new) == Some(hash))
+            })
+            .unwrap_or(Self::Similar)
+    }
+}
+
+type OldEdges = SmallVec<[Option<u32>; 2]>;
+
+/// What the old graph says about one new node.
+pub struct Counterpart {
+    pub old: u32,
+    /// From 0 to 1. It is 0 for a lookalike that is paired elsewhere, whose count says nothing.
+    pub confidence: f32,
+    /// For each outgoing edge, the old edge that it stands for. Empty if the old node never ran.
+    pub edges: OldEdges,
+    /// How sure `edges` is, from 0 to 1.
+    pub edge_confidence: f32,
+}
+
+pub struct Matching {
+    pub counterparts: Vec<Option<Counterpart>>,
+    /// For each old node, the level at which its count was carried.
+    pub levels: Vec<Option<Level>>,
+    /// For each unpaired new node, the count that its features suggest, and how sure that is.
+    pub leftovers: Vec<Option<(f64, f32)>>,
+}
+
+/// Gives `None` unless `accepts` is content with how much was found, from 0 to 1, of each instance
+/// of the old and of the new graph.
+pub fn match_blocks(
+    builds: &Builds,
+    old: &Graph,
+    new: &Graph,
+    accepts: impl FnOnce([Vec<f32>; 2]) -> bool,
+) -> Option<Matching> {
+    let views = Views::new(builds, old, new);
+    let mut matcher = Matcher {
+        views: &views,
+        new_of: vec![None; old.nodes.len()],
+        old_of: vec![None; new.nodes.len()],
+        is_idle: vec![false; new.nodes.len()],
+        was_thrown: old.nodes[1..].iter().any(|node| node.entered > Some(0.0)),
+    };
+    matcher.pair(0, 0);
+    for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
+        matcher.pair_at(level);
+        if level == Level::Opcode {
+            matcher.mark_idle();
+        }
+    }
+    let finalists = similar::pair_the_rest(&mut matcher);
+    let confidence = |new: u32| match matcher.old_of[new as usize] {
+        Some(_) if matcher.is_idle[new as usize] => IDLE_CONFIDENCE,
+        Some(old) => matcher.confidence(old, new),
+        None => 0.0,
+    };
+    let confidences: Vec<f32> = new.ids().map(confidence).collect();
+    let confidence = |new: u32| confidences[new as usize];
+    let found = [
+        found(&views.old, |node| {
+            let ran = old.nodes[node as usize].count > 0.0;
+            ran.then(|| matcher.new_of[node as usize].map_or(0.0, confidence))
+        }),
+        found(&views.new, |node| {
+            (!matcher.is_idle[node as usize]).then(|| confidence(node))
+        }),
+    ];
+    if !accepts(found) {
+        return None;
+    }
+
+    let counterpart = |new: u32| {
+        let old = matcher.old_of[new as usize]
+            .or_else(|| similar::lookalike(&matcher, &finalists[new as usize], new))?;
+        let ran = views.old.graph.nodes[old as usize].count > 0.0;
+        let (edges, edge_confidence) = if ran {
+            matcher.align_edges(old, new)
+        } else {
+            (OldEdges::new(), 0.0)
+        };
+        Some(Counterpart {
+            old,
+            confidence: confidence(new),
+            edges,
+            edge_confidence,
+        })
+    };
+    let level = |node: u32| {
+        let solid = views.old.through[node as usize];
+        let blocks = old.nodes[solid as usize]
+            .block
+            .zip(new.nodes[matcher.new_of[solid as usize]? as usize].block);
+        Some(blocks.map_or(Level::Similar, |(old, new)| Level::between(old, new)))
+    };
+    Some(Matching {
+        levels: old.ids().map(level).collect(),
+        leftovers: leftovers::estimates(&matcher),
+        counterparts: new.ids().map(counterpart).collect(),
+    })
+}
+
+/// For each instance, the mean confidence of the nodes that matter, by the weight of their features.
+fn found(view: &View, confidence: impl Fn(u32) -> Option<f32>) -> Vec<f32> {
+    let mut sums = vec![(DOUBT_MASS, DOUBT_MASS); view.graph.instances.len()];
+    for (node, confidence) in view
+        .solid()
+        .filter_map(|node| Some((node as usize, confidence(node)?)))
+    {
+        let (found, all) = &mut sums[view.graph.nodes[node].instance];
+        *found += view.mass[node] * confidence.sqrt();
+        *all += view.mass[node];
+    }
+    sums.into_iter().map(|(found, all)| found / all).collect()
+}
+
+struct Matcher<'a> {
+    views: &'a Views<'a>,
+    new_of: Vec<Option<u32>>,
+    old_of: Vec<Option<u32>>,
+    /// For each new node, whether it is thought never to run.
+    is_idle: Vec<bool>,
+    /// Whether an exception ever entered the old graph.
+    was_thrown: bool,
+}
+
+impl Matcher<'_> {
+    fn are_free(&self, old: u32, new: u32) -> bool {
+        self.new_of[old as usize].is_none() && self.old_of[new as usize].is_none()
+    }
+
+    fn are_paired(&self, old: u32, new: u32) -> bool {
+        self.old_of[new as usize] == Some(old)
+    }
+
+    fn is_wanting(&self, new: u32) -> bool {
+        self.old_of[new as usize].is_none() && !self.is_idle[new as usize]
+    }
+
+    fn pair(&mut self, old: u32, new: u32) {
+        self.new_of[old as usize] = Some(new);
+        self.old_of[new as usize] = Some(old);
+    }
+
+    fn pairs(&self) -> Vec<(u32, u32)> {
+        (0..)
+            .zip(&self.old_of)
+            .filter_map(|(new, &old)| Some((old?, new)))
+            .collect()
+    }
+
+    /// Marks the new nodes that lie behind a pair which never ran. They are not worth pairing.
+    fn mark_idle(&mut self) {
+        let (old, new) = (&self.views.old, &self.views.new);
+        for &node in &new.dominators.order[1..] {
+            if self.is_idle[node as usize] {
+                continue;
+            }
+            let above = new.dominators.of(node).next().unwrap_or(0);
+            let is_pad = new.graph.nodes[node as usize].entered.is_some();
+            self.is_idle[node as usize] = match self.old_of[node as usize] {
+                Some(partner) => {
+                    old.graph.nodes[partner as usize].count == 0.0
+                        && (self.is_idle[above as usize] || self.scores(partner, node, IDLE_SCORE))
+                }
+                None if is_pad => !self.was_thrown,
+                None => {
+                    self.is_idle[above as usize]
+                        || new
+                            .previous
+                            .of(node)
+                            .iter()
+                            .all(|&from| self.is_idle[from as usize])
+                }
+            };
+        }
+    }
+
+    fn blocks(&self, old: u32, new: u32) -> Option<(&Block, &Block)> {
+        self.views.old.graph.nodes[old as usize]
+            .block
+            .zip(self.views.new.graph.nodes[new as usize].block)
+    }
+}

@@ -1,0 +1,217 @@
+//! One control-flow graph over a function and the callees grafted into it.
+//!
+//! A call does not end a block, so a grafted callee goes in front of the block that calls it: that
+//! block's branch still comes last, as it does in inlined code.
+
+use super::inlining::Instance;
+use super::model::{Block, Call, End};
+use crate::support::graph::min_cost_flow::Adjacency;
+
+pub struct Graph<'a> {
+    pub instances: Vec<Instance<'a>>,
+    /// Where each instance's parts start.
+    pub bases: Vec<Base>,
+    /// The first is the entry.
+    pub nodes: Vec<Node<'a>>,
+    pub edges: Vec<Edge>,
+    successors: Adjacency,
+    predecessors: Adjacency,
+}
+
+/// An instance has a node through which it is entered, followed by one for each of its blocks.
+#[derive(Clone, Copy)]
+pub struct Base {
+    pub door: u32,
+    pub first_edge: usize,
+}
+
+impl Base {
+    pub fn node(self, block: u32) -> u32 {
+        self.door + 1 + block
+    }
+}
+
+#[derive(Default)]
+pub struct Node<'a> {
+    /// `None` for a door.
+    pub block: Option<&'a Block>,
+    pub instance: usize,
+    /// The calls that were not grafted, with their positions in the instance's body.
+    pub calls: Vec<(usize, &'a Call)>,
+    pub count: f64,
+    /// How often it is entered from outside, as a landing pad is; `None` where it cannot be.
+    pub entered: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub from: u32,
+    pub to: u32,
+    pub count: f64,
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(instances: Vec<Instance<'a>>) -> Self {
+        let mut nodes =
+            Vec::with_capacity(instances.iter().map(|it| 1 + it.body.blocks.len()).sum());
+        let mut bases = Vec::new();
+        let mut first_edge = 0;
+        for (index, instance) in instances.iter().enumerate() {
+            bases.push(Base {
+                door: nodes.len() as u32,
+                first_edge,
+            });
+            first_edge += instance.body.edges.len();
+            add_nodes(&mut nodes, index, instance);
+        }
+        let edges = connect(&instances, &bases, &mut nodes);
+        Self {
+            successors: Adjacency::new(nodes.len(), edges.iter().map(|edge| edge.from)),
+            predecessors: Adjacency::new(nodes.len(), edges.iter().map(|edge| edge.to)),
+            instances,
+            bases,
+            nodes,
+            edges,
+        }
+    }
+
+    #[inline]
+    pub fn edges_from(&self, node: u32) -> &[u32] {
+        self.successors.of(node)
+    }
+
+    #[inline]
+    pub fn edges_to(&self, node: u32) -> &[u32] {
+        self.predecessors.of(node)
+    }
+
+    #[inline]
+    pub fn successors(&self, node: u32) -> impl Iterator<Item = u32> {
+        self.edges_from(node)
+            .iter()
+            .map(|&edge| self.edges[edge as usize].to)
+    }
+
+    pub fn ids(&self) -> std::ops::Range<u32> {
+        0..self.nodes.len() as u32
+    }
+
+    /// The nodes that the entries lead to, each before its successors but for loops.
+    pub fn reverse_postorder(&self) -> Vec<u32> {
+        let mut seen = vec![false; self.nodes.len()];
+        let (mut order, mut stack) = (Vec::with_capacity(seen.len()), Vec::new());
+        for root in self
+            .ids()
+            .filter(|&node| self.nodes[node as usize].entered.is_some())
+        {
+            if std::mem::replace(&mut seen[root as usize], true) {
+                continue;
+            }
+            let first = order.len();
+            stack.push((root, self.successors(root)));
+            while let Some((node, successors)) = stack.last_mut() {
+                match successors.find(|&next| !std::mem::replace(&mut seen[next as usize], true)) {
+                    Some(next) => stack.push((next, self.successors(next))),
+                    None => {
+                        order.push(*node);
+                        stack.pop();
+                    }
+                }
+            }
+            order[first..].reverse();
+        }
+        order
+    }
+
+    pub fn end(&self, node: u32) -> End {
+        self.nodes[node as usize]
+            .block
+            .map_or(End::Plain, |block| block.end)
+    }
+}
+
+fn add_nodes<'a>(nodes: &mut Vec<Node<'a>>, index: usize, instance: &Instance<'a>) {
+    let Instance {
+        body, share, site, ..
+    } = *instance;
+    let count = body.entries() * share;
+    nodes.push(Node {
+        instance: index,
+        count,
+        entered: site.is_none().then_some(count),
+        ..Node::default()
+    });
+    let first = nodes.len();
+    nodes.extend(
+        body.blocks
+            .iter()
+            .zip(body.block_counts())
+            .map(|(block, count)| Node {
+                block: Some(block),
+                instance: index,
+                calls: Vec::new(),
+                count: count * share,
+                entered: block.entered.map(|count| count as f64 * share),
+            }),
+    );
+    nodes[first].entered = None;
+    for (position, call) in body.calls.iter().enumerate() {
+        nodes[first + call.block as usize]
+            .calls
+            .push((position, call));
+    }
+}
+
+/// The bodies' own edges, in order, and then those into and out of each instance.
+fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> Vec<Edge> {
+    let mut grafts: Vec<_> = instances
+        .iter()
+        .enumerate()
+        .filter_map(|(index, instance)| Some((instance.site?, index)))
+        .collect();
+    grafts.sort_unstable();
+    // Where control goes when it is bound for a node, and when an instance returns.
+    let mut head: Vec<u32> = (0..nodes.len() as u32).collect();
+    let mut resume = vec![None; instances.len()];
+    let mut tail_callee = vec![None; nodes.len()];
+    for &((parent, position), instance) in grafts.iter().rev() {
+        let call = &instances[parent].body.calls[position];
+        let node = bases[parent].node(call.block) as usize;
+        nodes[node].calls.retain(|call| call.0 != position);
+        if call.tail {
+            tail_callee[node] = Some(bases[instance].door);
+        } else {
+            resume[instance] = Some(std::mem::replace(&mut head[node], bases[instance].door));
+        }
+    }
+
+    let mut edges = Vec::with_capacity(instances.iter().map(|it| it.body.edges.len() + 3).sum());
+    for (instance, base) in instances.iter().zip(bases) {
+        edges.extend(instance.body.edges.iter().map(|edge| Edge {
+            from: base.node(edge.from),
+            to: head[base.node(edge.to) as usize],
+            count: edge.count as f64 * instance.share,
+        }));
+    }
+    for (index, (instance, base)) in instances.iter().zip(bases).enumerate() {
+        if let Some((parent, _)) = instance.site {
+            resume[index] = resume[index].or(resume[parent]);
+        }
+        let mut leave = |from: u32, to: u32| {
+            edges.push(Edge {
+                from,
+                to,
+                count: nodes[from as usize].count,
+            })
+        };
+        leave(base.door, head[base.node(0) as usize]);
+        for (node, block) in (base.node(0)..).zip(&instance.body.blocks) {
+            if let Some(to) =
+                tail_callee[node as usize].or(resume[index].filter(|_| block.end == End::Return))
+            {
+                leave(node, to);
+            }
+        }
+    }
+    edges
+}

@@ -1,0 +1,81 @@
+//! Which nodes every way to a node passes. That tells the copies of inlined code apart.
+
+use crate::support::graph::csr::Lists;
+
+/// A search for a common dominator that takes more steps settles for the entry.
+const LONGEST_SEARCH: usize = 256;
+
+/// The dominator tree, exact but for irreducible loops. The entry is node 0.
+pub struct Dominators {
+    /// The nodes that can be reached, each after those that dominate it.
+    pub order: Vec<u32>,
+    parent: Vec<u32>,
+    /// Each node's number in a walk of the tree, and the size of its subtree.
+    spans: Vec<(u32, u32)>,
+}
+
+impl Dominators {
+    /// `order` is a reverse postorder.
+    pub fn new(nodes: usize, order: Vec<u32>, predecessors: &Lists) -> Self {
+        let mut parent = vec![0; nodes];
+        let mut depth: Vec<Option<u32>> = vec![None; nodes];
+        depth[0] = Some(0);
+        for &node in order.iter().filter(|&&node| node != 0) {
+            let common = |mut a: u32, mut b: u32| {
+                for _ in 0..LONGEST_SEARCH {
+                    if a == b {
+                        return a;
+                    }
+                    let deeper = if depth[a as usize] > depth[b as usize] {
+                        &mut a
+                    } else {
+                        &mut b
+                    };
+                    *deeper = parent[*deeper as usize];
+                }
+                0
+            };
+            let earlier = predecessors
+                .of(node)
+                .iter()
+                .copied()
+                .filter(|&from| depth[from as usize].is_some());
+            let dominator = earlier.reduce(common).unwrap_or(0);
+            parent[node as usize] = dominator;
+            depth[node as usize] = depth[dominator as usize].map(|depth| depth + 1);
+        }
+
+        let mut spans = vec![(0, 1); nodes];
+        for &node in order.iter().rev().filter(|&&node| node != 0) {
+            let size = spans[node as usize].1;
+            let siblings = &mut spans[parent[node as usize] as usize].1;
+            let offset = std::mem::replace(siblings, *siblings + size);
+            spans[node as usize].0 = offset;
+        }
+        for &node in order.iter().filter(|&&node| node != 0) {
+            spans[node as usize].0 += spans[parent[node as usize] as usize].0;
+        }
+        Self {
+            order,
+            parent,
+            spans,
+        }
+    }
+
+    /// The nodes that dominate `node`, the nearest first.
+    #[inline]
+    pub fn of(&self, mut node: u32) -> impl Iterator<Item = u32> {
+        std::iter::from_fn(move || {
+            (node != 0).then(|| {
+                node = self.parent[node as usize];
+                node
+            })
+        })
+    }
+
+    #[inline]
+    pub fn dominates(&self, above: u32, below: u32) -> bool {
+        let (first, size) = self.spans[above as usize];
+        (first..first + size).contains(&self.spans[below as usize].0)
+    }
+}

@@ -1,0 +1,304 @@
+//! Turns estimates of a control-flow graph's counts into a flow that is conserved and connected.
+
+mod islands;
+mod solver;
+
+use smallvec::SmallVec;
+
+use solver::Arc;
+
+/// Counts are held below this, so that no sum of them overflows a profile's signed 64 bits.
+const LARGEST_COUNT: f64 = (1u64 << 56) as f64;
+
+/// A wished-for count, and the cost of each unit by which the result misses it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub count: f64,
+    pub weight: u32,
+}
+
+/// A graph with estimates. Flow leaves it at the blocks without successors.
+#[derive(Debug, Default)]
+pub struct Problem {
+    pub blocks: Vec<Estimate>,
+    pub edges: Vec<(u32, u32, Estimate)>,
+    /// The blocks at which flow may enter, the function's entry first.
+    pub entries: Vec<(u32, Estimate)>,
+}
+
+/// Counts in the order of the [`Problem`]'s lists.
+#[derive(Debug)]
+pub struct Solution {
+    pub blocks: Vec<u64>,
+    pub edges: Vec<u64>,
+    pub entries: Vec<u64>,
+}
+
+impl Problem {
+    /// The conserved flow nearest to the estimates, in which every block that runs can be reached
+    /// from an entry over edges that run.
+    pub fn solve(&self) -> Solution {
+        let successors = Adjacency::new(self.blocks.len(), self.edges.iter().map(|edge| edge.0));
+        let predecessors = Adjacency::new(self.blocks.len(), self.edges.iter().map(|edge| edge.1));
+        let exits = self.exits(&successors, &predecessors);
+
+        // Block `b` is an arc from node 2b to node 2b + 1; one more node stands for the callers.
+        let outside = 2 * self.blocks.len() as u32;
+        let arc = |from, to, estimate: Estimate| Arc {
+            from,
+            to,
+            target: estimate.count.min(LARGEST_COUNT).round() as u64,
+            weight: estimate.weight,
+        };
+        let mut arcs = Vec::with_capacity(
+            self.blocks.len() + self.edges.len() + self.entries.len() + exits.len(),
+        );
+        arcs.extend(
+            (0..)
+                .zip(&self.blocks)
+                .map(|(b, &e)| arc(2 * b, 2 * b + 1, e)),
+        );
+        arcs.extend(
+            self.edges
+                .iter()
+                .map(|&(from, to, e)| arc(2 * from + 1, 2 * to, e)),
+        );
+        arcs.extend(
+            self.entries
+                .iter()
+                .map(|&(block, e)| arc(outside, 2 * block, e)),
+        );
+        arcs.extend(exits.iter().map(|&block| {
+            let ends = successors.of(block).is_empty();
+            let count = if ends {
+                self.blocks[block as usize].count
+            } else {
+                0.0
+            };
+            arc(
+                2 * block + 1,
+                outside,
+                Estimate {
+                    count,
+                    weight: u32::from(!ends),
+                },
+            )
+        }));
+
+        let mut flow = solver::circulate(outside as usize + 1, &arcs).into_iter();
+        let mut solution = Solution {
+            blocks: flow.by_ref().take(self.blocks.len()).collect(),
+            edges: flow.by_ref().take(self.edges.len()).collect(),
+            entries: flow.take(self.entries.len()).collect(),
+        };
+        islands::join(self, &successors, &predecessors, &exits, &mut solution);
+        solution
+    }
+
+    /// The blocks without successors, and one block of each endless loop: a signal or a callee
+    /// ended those.
+    fn exits(&self, successors: &Adjacency, predecessors: &Adjacency) -> Vec<u32> {
+        let blocks = 0..self.blocks.len() as u32;
+        let ends = blocks
+            .clone()
+            .filter(|&block| successors.of(block).is_empty());
+        let mut can_leave = vec![false; self.blocks.len()];
+        let mut exits = Vec::new();
+        for block in ends.chain(blocks.rev()) {
+            if !can_leave[block as usize] {
+                exits.push(block);
+                flood(&mut can_leave, block, |b| {
+                    predecessors.of(b).iter().map(|&e| self.edges[e as usize].0)
+                });
+            }
+        }
+        exits
+    }
+}
+
+/// Marks `start`, and all that `next` leads to from there without crossing a marked node.
+pub fn flood<I: Iterator<Item = u32>>(marked: &mut [bool], start: u32, next: impl Fn(u32) -> I) {
+    let mut pending = SmallVec::<[u32; 16]>::new();
+    pending.push(start);
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut marked[node as usize], true) {
+            next(node)
+                .filter(|&other| !marked[other as usize])
+                .for_each(|other| pending.push(other));
+        }
+    }
+}
+
+/// For each node, the positions at which it occurs in a list, in ascending order.
+#[derive(Debug, Default)]
+pub struct Adjacency {
+    starts: Vec<u32>,
+    items: Vec<u32>,
+}
+
+impl Adjacency {
+    pub fn new(nodes: usize, owners: impl Iterator<Item = u32> + Clone) -> Self {
+        let mut starts = vec![0u32; nodes + 2];
+        owners
+            .clone()
+            .for_each(|owner| starts[owner as usize + 2] += 1);
+        for node in 2..starts.len() {
+            starts[node] += starts[node - 1];
+        }
+        let mut items = vec![0; starts[nodes + 1] as usize];
+        for (position, owner) in (0..).zip(owners) {
+            let next = &mut starts[owner as usize + 1];
+            items[*next as usize] = position;
+            *next += 1;
+        }
+        Self { starts, items }
+    }
+
+    #[inline]
+    pub fn of(&self, node: u32) -> &[u32] {
+        &self.items[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn sure(count: u64) -> Estimate {
+        Estimate {
+            count: count as f64,
+            weight: 10,
+        }
+    }
+
+    /// The last block must be the only one without successors, and reachable from all.
+    fn assert_conserved_and_connected(problem: &Problem, solution: &Solution) {
+        let size = problem.blocks.len();
+        let (mut inflow, mut outflow) = (vec![0; size], vec![0; size]);
+        inflow[0] = solution.entries[0];
+        outflow[size - 1] = solution.entries[0];
+        let mut hot = vec![Vec::new(); size];
+        for (&(from, to, _), &count) in problem.edges.iter().zip(&solution.edges) {
+            outflow[from as usize] += count;
+            inflow[to as usize] += count;
+            hot[from as usize].extend((count > 0).then_some(to));
+        }
+        assert_eq!(inflow, solution.blocks);
+        assert_eq!(outflow, solution.blocks);
+        let mut reached = vec![false; size];
+        if solution.entries[0] > 0 {
+            flood(&mut reached, 0, |block| hot[block as usize].iter().copied());
+        }
+        assert!(
+            solution
+                .blocks
+                .iter()
+                .zip(reached)
+                .all(|(&count, reached)| reached == (count > 0))
+        );
+    }
+
+    #[test]
+    fn a_hot_loop_behind_a_cold_edge_is_joined_to_the_entry() {
+        let problem = Problem {
+            blocks: vec![sure(5), sure(1000), sure(5)],
+            edges: vec![
+                (0, 1, sure(0)),
+                (0, 2, sure(5)),
+                (1, 1, sure(1000)),
+                (1, 2, sure(0)),
+            ],
+            entries: vec![(0, sure(5))],
+        };
+        let solution = problem.solve();
+        assert_eq!(solution.edges, [1, 5, 1000, 1]);
+        assert_conserved_and_connected(&problem, &solution);
+    }
+
+    #[test]
+    fn a_function_that_never_returns_keeps_its_counts() {
+        let problem = Problem {
+            blocks: vec![sure(1), sure(90)],
+            edges: vec![(0, 1, sure(1)), (1, 1, sure(89))],
+            entries: vec![(0, sure(1))],
+        };
+        assert_eq!(problem.solve().edges, [1, 89]);
+    }
+
+    #[test]
+    fn fifty_thousand_blocks_of_noise_are_balanced() {
+        let size = 50_000u32;
+        let mut state = 1u64;
+        let mut pick = |n: u32| {
+            state = state
+                .wrapping_mul(6364136223846793005)
+                .wrapping_add(1442695040888963407);
+            (state >> 33) as u32 % n
+        };
+        let mut problem = Problem {
+            entries: vec![(0, sure(1000))],
+            ..Problem::default()
+        };
+        for block in 0..size {
+            let other = (block + pick(30)).saturating_sub(8).min(size - 1);
+            let mut noise = || Estimate {
+                count: pick(100_000).into(),
+                weight: 1 + pick(50),
+            };
+            problem.blocks.push(noise());
+            if block + 1 < size {
+                problem
+                    .edges
+                    .extend([(block, block + 1, noise()), (block, other, noise())]);
+            }
+        }
+        assert_conserved_and_connected(&problem, &problem.solve());
+    }
+
+    #[test]
+    fn a_loop_around_a_switch_of_fifty_thousand_uneven_cases_is_balanced() {
+        let (cases, edge) = (
+            50_000u32,
+            Estimate {
+                count: 0.0,
+                weight: 1,
+            },
+        );
+        let mut problem = Problem {
+            blocks: (0..=u64::from(cases) + 1)
+                .map(|block| sure(block * 7919 % 30_000))
+                .collect(),
+            edges: vec![(0, cases + 1, edge)],
+            entries: vec![(0, sure(1))],
+        };
+        problem
+            .edges
+            .extend((1..=cases).flat_map(|case| [(0, case, edge), (case, 0, edge)]));
+        assert_conserved_and_connected(&problem, &problem.solve());
+    }
+
+    fn estimate() -> impl Strategy<Value = Estimate> {
+        (prop_oneof![Just(0), 0..1000u32], 0..20u32).prop_map(|(count, weight)| Estimate {
+            count: count.into(),
+            weight,
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::support::seeded::seeded(256))]
+
+        #[test]
+        fn any_estimates_give_a_conserved_and_connected_flow(
+            blocks in prop::collection::vec(estimate(), 9),
+            chain in prop::collection::vec(estimate(), 8),
+            jumps in prop::collection::vec((0..8u32, 0..9u32, estimate()), 0..12),
+            entry in estimate(),
+        ) {
+            let edges = (0..).zip(chain).map(|(b, e)| (b, b + 1, e)).chain(jumps).collect();
+            let problem = Problem { blocks, edges, entries: vec![(0, entry)] };
+            assert_conserved_and_connected(&problem, &problem.solve());
+        }
+    }
+}
