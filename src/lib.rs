@@ -49,16 +49,21 @@
 //! | read a profile | [`profile::Profile::read`] |
 //! | carry it to a new build | [`stale::ProfiledBuild::carry_to`] |
 
+// Some queries serve only the reports.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod analysis;
 mod arch;
 mod binary;
 mod bolt;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod field_order;
 pub mod icf;
 mod preflight;
 pub mod profile;
+#[cfg(feature = "cli")]
 mod report;
 mod support;
 mod symbols;

@@ -4,9 +4,9 @@ use std::fmt;
 
 use rayon::prelude::*;
 
-use crate::analysis::cfg::{Cfg, Facts, Hints, JumpTable};
+use crate::analysis::cfg::{AnalysisInputs, Cfg, JumpTable, ResolvedTargets};
 use crate::analysis::checks::{Checker, Explanation, Finding};
-use crate::analysis::families::Flows;
+use crate::analysis::families::FamilyResults;
 use crate::analysis::fragments::{Parent, Relater, Relations};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::noreturn::Calls;
@@ -19,11 +19,11 @@ use crate::symbols::names::{self, FunctionKind};
 
 /// Everything that the analysis knows of one binary. It never changes once made.
 pub struct BinaryContext<'a> {
-    pub(crate) binary: &'a Binary,
-    pub(crate) program: Program<'a>,
-    pub(crate) calls: Calls<'a>,
-    pub(crate) relations: Relations,
-    pub(crate) flows: Flows,
+    pub(super) binary: &'a Binary,
+    pub(super) program: Program<'a>,
+    pub(super) calls: Calls<'a>,
+    pub(super) relations: Relations,
+    pub(super) flows: FamilyResults,
     findings: Vec<Finding>,
     timings: Timings,
 }
@@ -59,9 +59,9 @@ impl<'a> BinaryContext<'a> {
             )
         });
         let (flows, relations) = timings.time("flow", || {
-            Flows::analyze(&program, &calls, relater, relations)
+            FamilyResults::analyze(&program, &calls, relater, relations)
         });
-        let facts = Facts {
+        let facts = AnalysisInputs {
             program: &program,
             calls: &calls,
             relations: &relations,
@@ -88,6 +88,27 @@ impl<'a> BinaryContext<'a> {
             findings,
             timings,
         })
+    }
+
+    /// The file that was analysed.
+    pub fn binary(&self) -> &'a Binary {
+        self.binary
+    }
+
+    pub(crate) fn program(&self) -> &Program<'a> {
+        &self.program
+    }
+
+    pub(crate) fn relations(&self) -> &Relations {
+        &self.relations
+    }
+
+    pub(crate) fn noreturn(&self) -> &Calls<'a> {
+        &self.calls
+    }
+
+    pub(crate) fn family_results(&self) -> &FamilyResults {
+        &self.flows
     }
 
     /// The processor that the code is for.
@@ -152,7 +173,7 @@ impl<'a> BinaryContext<'a> {
     /// As `cfg`, but reusing the buffers of an earlier graph.
     pub(crate) fn rebuild_cfg<'c>(&'c self, cfg: &mut Cfg<'c>, id: FunctionId) {
         let family = self.relations.family(id);
-        let none = Hints::default();
+        let none = ResolvedTargets::default();
         cfg.build(
             self.facts(),
             &family,
@@ -230,8 +251,8 @@ impl<'a> BinaryContext<'a> {
         &self.timings
     }
 
-    pub(crate) fn facts(&self) -> Facts<'_> {
-        Facts {
+    pub(crate) fn facts(&self) -> AnalysisInputs<'_> {
+        AnalysisInputs {
             program: &self.program,
             calls: &self.calls,
             relations: &self.relations,

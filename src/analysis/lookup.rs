@@ -11,11 +11,11 @@ use crate::analysis::functions::{FunctionId, Functions};
 use crate::support::sorted::distinct;
 use crate::symbols::names::{self, FunctionKind};
 
-const MOST_SUGGESTIONS: usize = 5;
+const MAX_SUGGESTIONS: usize = 5;
 const SHORTLIST: usize = 300;
-const MOST_WORDS: usize = 6;
+const MAX_WORDS: usize = 6;
 /// Edit distance is quadratic, so only this much of a name's end is compared.
-const MOST_COMPARED: usize = 200;
+const MAX_COMPARED: usize = 200;
 
 /// The functions whose path ends in `query`, leaving aside types, traits and parameters.
 pub(crate) fn by_path_end(functions: &Functions<'_>, query: &str) -> Vec<FunctionId> {
@@ -45,11 +45,7 @@ pub(crate) fn similar_names(functions: &Functions<'_>, query: &str) -> Vec<Strin
     } else {
         path.rsplit("::").map(str::as_bytes).collect()
     };
-    let words: Vec<Word<'_>> = spelled
-        .into_iter()
-        .take(MOST_WORDS)
-        .map(Word::new)
-        .collect();
+    let words: Vec<Word<'_>> = spelled.into_iter().take(MAX_WORDS).map(Word::new).collect();
     let mut scored: Vec<_> = defined(functions)
         .flat_map_iter(|id| functions.symbols(id))
         .map(|symbol| {
@@ -80,7 +76,7 @@ pub(crate) fn similar_names(functions: &Functions<'_>, query: &str) -> Vec<Strin
             name,
         ))
     });
-    let ranked = distinct(ranked).into_iter().take(MOST_SUGGESTIONS);
+    let ranked = distinct(ranked).into_iter().take(MAX_SUGGESTIONS);
     ranked.map(|(.., name)| name).collect()
 }
 
@@ -93,7 +89,7 @@ struct Word<'w> {
 
 impl<'w> Word<'w> {
     fn new(text: &'w [u8]) -> Self {
-        let text = &text[text.len().saturating_sub(MOST_COMPARED)..];
+        let text = &text[text.len().saturating_sub(MAX_COMPARED)..];
         Self {
             text,
             letters: letters(text),
@@ -117,7 +113,7 @@ impl<'w> Word<'w> {
 }
 
 fn score(words: &[Word<'_>], symbol: &[u8]) -> usize {
-    let mut best = [0; MOST_WORDS];
+    let mut best = [0; MAX_WORDS];
     let mut compare = |identifier: &[u8]| {
         for (word, best) in words.iter().zip(&mut best) {
             // Nothing beats an exact match.
@@ -174,7 +170,7 @@ fn edits(a: &[u8], b: &[u8]) -> usize {
         return 0;
     }
     let lower = |text: &[u8]| {
-        String::from_utf8_lossy(&text[text.len().saturating_sub(MOST_COMPARED)..]).to_lowercase()
+        String::from_utf8_lossy(&text[text.len().saturating_sub(MAX_COMPARED)..]).to_lowercase()
     };
     strsim::osa_distance(&lower(a), &lower(b))
 }

@@ -1,6 +1,6 @@
 //! An instruction with the addresses taken out, so that code can be compared wherever it lies.
 
-use super::Flow;
+use super::InstructionKind;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Instruction {
@@ -9,7 +9,7 @@ pub(crate) struct Instruction {
     /// In lower case, without prefixes; `(bad)` if the decoder does not know it.
     pub mnemonic: &'static str,
     /// `None` for an instruction that transfers no control.
-    pub flow: Option<Flow>,
+    pub kind: Option<InstructionKind>,
     pub is_nop: bool,
     /// The instruction's bytes, with zeros in the fields that `reference` and `constant_reference` came from.
     pub encoding: [u8; 15],
@@ -33,7 +33,7 @@ impl Instruction {
             address,
             size: bytes.len() as u8,
             mnemonic,
-            flow: None,
+            kind: None,
             is_nop: mnemonic == "nop",
             encoding,
             reference: None,

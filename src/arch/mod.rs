@@ -9,7 +9,7 @@ mod x86_64;
 pub(crate) use aarch64::page_role::{PageRole, moved_pieces, page_roles, undo_relaxation};
 pub(crate) use instruction::Instruction;
 pub(crate) use lowered::{Abi, Condition, Lowered, Memory, Op, Reg, Source};
-pub(crate) use record::{Flow, Record, Sweep};
+pub(crate) use record::{InstructionKind, Record, Sweep};
 
 use std::ops::Range;
 

@@ -6,7 +6,7 @@ use crate::support::bits;
 
 /// What an instruction does to control flow, or which code it names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flow {
+pub(crate) enum InstructionKind {
     Call,
     /// A call through the GOT; the target is the slot.
     CallSlot,
@@ -29,7 +29,7 @@ pub(crate) enum Flow {
     Data,
 }
 
-impl Flow {
+impl InstructionKind {
     pub fn is_call(self) -> bool {
         matches!(self, Self::Call | Self::CallSlot | Self::CallIndirect)
     }
@@ -46,12 +46,12 @@ impl Flow {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Record {
-    /// Zero where the flow has none.
+    /// Zero where the kind has none.
     pub target: u64,
     /// From the start of the function.
     pub offset: u32,
     pub size: u8,
-    pub flow: Flow,
+    pub kind: InstructionKind,
     /// Known to be a call to the start of a function that is not named as a fragment.
     pub is_plain_call: bool,
 }
@@ -81,18 +81,18 @@ impl Sweep<'_> {
     }
 
     #[inline]
-    pub fn record(&mut self, address: u64, size: usize, flow: Flow, target: u64) {
+    pub fn record(&mut self, address: u64, size: usize, kind: InstructionKind, target: u64) {
         self.records.push(Record {
             target,
             offset: (address - self.base) as u32,
             size: size as u8,
-            flow,
+            kind,
             is_plain_call: false,
         });
     }
 
     pub fn data(&mut self, range: Range<u64>) {
         self.boundary(range.start);
-        self.record(range.start, 0, Flow::Data, range.end);
+        self.record(range.start, 0, InstructionKind::Data, range.end);
     }
 }

@@ -35,10 +35,10 @@ impl<'c> BoltNames<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let mut names = Self {
             context,
-            naming: Naming::of(&context.program),
+            naming: Naming::of(context.program()),
             locals: Vec::new(),
         };
-        let symbols = context.program.image.symbols.iter();
+        let symbols = context.program().image.symbols.iter();
         for symbol in symbols.filter(|symbol| symbol.is_local && symbol.kind != SymbolKind::File) {
             for file in [Some(&b""[..]), names.file_of(symbol)]
                 .into_iter()
@@ -72,7 +72,7 @@ impl<'c> BoltNames<'c> {
 
     /// The function's own symbols, and the label that BOLT may take in their place.
     fn symbols(&self, id: FunctionId) -> impl Iterator<Item = &'c Symbol<'c>> {
-        let own = self.context.program.functions.symbols(id);
+        let own = self.context.program().functions.symbols(id);
         let is_other = |label: &&Symbol<'_>| own.iter().all(|it| it.name != label.name);
         own.iter().chain(self.naming.symbol(id).filter(is_other))
     }
@@ -127,7 +127,7 @@ impl<'c> BoltNames<'c> {
             xxh3_64(&name[..memchr::memchr2(b'/', b'@', name).unwrap_or(name.len())])
         };
         let stems: rustc_hash::FxHashSet<u64> = wanted.iter().map(|name| stem(name)).collect();
-        let functions = &self.context.program.functions;
+        let functions = &self.context.program().functions;
         let is_wanted = |&id: &FunctionId| {
             self.symbols(id)
                 .any(|symbol| stems.contains(&stem(symbol.name)))
@@ -151,7 +151,7 @@ impl<'c> BoltNames<'c> {
     fn file_of(&self, symbol: &Symbol<'_>) -> Option<&'c [u8]> {
         let file = self
             .context
-            .program
+            .program()
             .image
             .symbols
             .get(symbol.file? as usize)?

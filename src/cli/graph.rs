@@ -60,7 +60,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         selected
             .iter()
             .flatten()
-            .map(|&id| context.relations.leader(id)),
+            .map(|&id| context.relations().leader(id)),
     );
     let graph = || fragment_graph(&context, selected.as_deref());
     let write = |out: &mut output::Sink<'_>| match (arguments.format, arguments.blocks) {

@@ -9,7 +9,7 @@ use crate::symbols::names::FunctionKind;
 
 /// The functions that `query`, a name or a `0x` address, stands for. There is at least one.
 pub(super) fn select(context: &BinaryContext<'_>, query: &str) -> anyhow::Result<Vec<FunctionId>> {
-    let file = context.binary.path().display();
+    let file = context.binary().path().display();
     let at = |address: u64| {
         let function = context.function_containing(address);
         let function = function.with_context(|| format!("{file}: no function is at {address:#x}"));
@@ -44,7 +44,7 @@ pub(super) fn select(context: &BinaryContext<'_>, query: &str) -> anyhow::Result
     if let Some(address) = hex("fn_") {
         return at(address);
     }
-    let partial = lookup::by_path_end(&context.program.functions, bare);
+    let partial = lookup::by_path_end(&context.program().functions, bare);
     ensure!(
         !partial.is_empty(),
         "{file}: no function is named `{query}`{}",
@@ -70,13 +70,13 @@ fn without_decoration(query: &str) -> &str {
 }
 
 fn advice(context: &BinaryContext<'_>, query: &str) -> String {
-    let similar = lookup::similar_names(&context.program.functions, query);
+    let similar = lookup::similar_names(&context.program().functions, query);
     let as_address = u64::from_str_radix(query, 16).ok();
     if as_address.is_some_and(|address| context.function_containing(address).is_some()) {
         format!("\nhelp: for the function at that address, write 0x{query}")
     } else if !similar.is_empty() {
         format!("\nhelp: did you mean\n  {}", similar.join("\n  "))
-    } else if context.program.image.symbols.is_empty() {
+    } else if context.program().image.symbols.is_empty() {
         "\nhelp: the file is stripped; give an address, or --debug-file".to_owned()
     } else {
         String::new()

@@ -18,7 +18,7 @@ use crate::report::text::severity_style;
 use crate::symbols::names;
 
 /// More threads than this only cost memory.
-const MOST_THREADS: usize = 256;
+const MAX_THREADS: usize = 256;
 
 type Styled = BufWriter<AutoStream<Box<dyn Write>>>;
 
@@ -56,7 +56,7 @@ impl Session {
         let threads = self
             .options
             .threads
-            .map_or(0, |threads| threads.get().min(MOST_THREADS));
+            .map_or(0, |threads| threads.get().min(MAX_THREADS));
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .use_current_thread()

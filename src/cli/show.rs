@@ -12,7 +12,7 @@ use crate::report::listing;
 use crate::support::sorted::distinct;
 
 /// Past this, the listings would bury the list of namesakes.
-const MOST_FAMILIES: usize = 3;
+const MAX_FAMILIES: usize = 3;
 
 /// List a function with all of its fragments, jump tables, landing pads and findings
 #[derive(Args)]
@@ -34,13 +34,13 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
     let selected = session.time("look up", || select(&context, &arguments.function))?;
-    let leaders = distinct(selected.iter().map(|&id| context.relations.leader(id)));
+    let leaders = distinct(selected.iter().map(|&id| context.relations().leader(id)));
     let print = || {
         session.print_styled(|out| {
             if leaders.len() > 1 {
                 listing::write_namesakes(out, &context, &selected)?;
             }
-            for &leader in leaders.iter().filter(|_| leaders.len() <= MOST_FAMILIES) {
+            for &leader in leaders.iter().filter(|_| leaders.len() <= MAX_FAMILIES) {
                 if leaders.len() > 1 {
                     writeln!(out)?;
                 }

@@ -51,7 +51,7 @@ impl Layouts {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn analyze(context: &BinaryContext<'_>, options: Options<'_>) -> Result<Self, DwarfError> {
-        let image = &context.program.image;
+        let image = &context.program().image;
         let sections = Sections::of(image)?;
         let debug = DebugInfo::read(&sections, |address| image.is_code(address));
         let mut program = Program::new(context, debug);

@@ -11,8 +11,8 @@ use crate::analysis::cfg::{BlockId, EdgeKind};
 use crate::arch::{Lowered, Op, Reg, Source};
 
 /// How many operations and blocks may lie between the use of a table and its jump.
-const MOST_OPERATIONS: usize = 256;
-const MOST_BLOCKS: usize = 4;
+const MAX_OPERATIONS: usize = 256;
+const MAX_BLOCKS: usize = 4;
 
 /// `sites` are the instructions that name an anchor.
 pub(super) fn only_serve_jumps(body: &Body<'_>, sites: &FxHashSet<u64>) -> bool {
@@ -70,14 +70,14 @@ impl Anchors<'_> {
         };
         let later = std::iter::successors(only_successor(&block), only_successor);
         let later = later
-            .take(MOST_BLOCKS)
+            .take(MAX_BLOCKS)
             .flat_map(|id| self.body.operations(id));
         let path = self.body.operations(block)[position + 1..]
             .iter()
             .chain(later);
         let mut derived = [false; Reg::COUNT];
         derived[start.index()] = true;
-        for &Lowered { op, .. } in path.take(MOST_OPERATIONS) {
+        for &Lowered { op, .. } in path.take(MAX_OPERATIONS) {
             let mut inputs = op.operands().into_iter().flatten();
             let is_derived = inputs.any(|register| derived[register.index()]);
             if let Op::Jump(Source::Reg(_)) = op {

@@ -8,7 +8,7 @@ use super::places::Positions;
 use super::shape::Shape;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 
 pub(super) struct Candidates {
     /// With the main function of each family, in a fixed order.
@@ -30,7 +30,7 @@ impl Candidates {
 
         let (is_opaque, positions) = (opaque_functions(context), Positions::of(context));
         let is_clear = |leader| {
-            let family = context.relations.family(leader);
+            let family = context.relations().family(leader);
             !family.iter().any(|id| is_opaque[id.index()]) && has_clear_flow(context, leader)
         };
         let shape = |writer: &mut Writer<'_>, &leader: &FunctionId| {
@@ -54,16 +54,19 @@ impl Candidates {
 
 /// A hash of what the scan already knows and twins must share: sizes, boundaries, control flow.
 fn outline(context: &BinaryContext<'_>, leader: FunctionId, scratch: &mut Vec<u8>) -> u64 {
-    let program = &context.program;
-    let family = context.relations.family(leader);
+    let program = context.program();
+    let family = context.relations().family(leader);
     let members = family.iter().map(|&id| {
         let scan = program.scan_of(id);
         scratch.clear();
         scratch.extend(program.functions[id].size.to_le_bytes());
         scratch.extend(scan.boundaries.iter().flat_map(|word| word.to_le_bytes()));
         for record in scan.records.iter() {
-            if !matches!(record.flow, Flow::Address | Flow::Constant) {
-                scratch.extend([record.offset as u8, record.flow as u8]);
+            if !matches!(
+                record.kind,
+                InstructionKind::Address | InstructionKind::Constant
+            ) {
+                scratch.extend([record.offset as u8, record.kind as u8]);
             }
         }
         xxh3_64(scratch)
@@ -73,18 +76,21 @@ fn outline(context: &BinaryContext<'_>, leader: FunctionId, scratch: &mut Vec<u8
 
 /// Whether the family has a main function, and every path through it is known.
 fn has_clear_flow(context: &BinaryContext<'_>, leader: FunctionId) -> bool {
-    let relations = &context.relations;
+    let relations = context.relations();
     !relations.kind(relations.main_of(leader)).is_fragment()
-        && context.flows.details_of(leader).is_none_or(|details| {
-            details.unresolved.is_empty()
-                && details.undecodable.is_empty()
-                && details.overlaps.is_empty()
-        })
+        && context
+            .family_results()
+            .details_of(leader)
+            .is_none_or(|details| {
+                details.unresolved.is_empty()
+                    && details.undecodable.is_empty()
+                    && details.overlaps.is_empty()
+            })
 }
 
 /// By function id: whether the loader patches its code, or an FDE other than its own covers it.
 fn opaque_functions(context: &BinaryContext<'_>) -> Vec<bool> {
-    let program = &context.program;
+    let program = context.program();
     let functions = &program.functions;
     let mut covered_until = 0;
     let is_covered = functions.ids().map(|id| {

@@ -11,7 +11,7 @@ use super::{anchors, exceptions};
 use crate::analysis::cfg::{BlockId, Cfg, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::arch::{Flow, Instruction, PageRole, Record, page_roles, undo_relaxation};
+use crate::arch::{Instruction, InstructionKind, PageRole, Record, page_roles, undo_relaxation};
 use crate::binary::elf::Architecture;
 
 /// The buffers that one thread reuses from family to family.
@@ -79,8 +79,9 @@ struct Family<'w, 'c> {
 impl<'c> Family<'_, 'c> {
     fn member(&mut self, id: FunctionId) -> Option<()> {
         let (context, cfg) = (self.places.context, self.places.cfg);
-        self.draft.number(context.relations.kind(id).is_fragment());
-        self.draft.number(context.program.functions[id].size);
+        self.draft
+            .number(context.relations().kind(id).is_fragment());
+        self.draft.number(context.program().functions[id].size);
         let mut last = None;
         let mut instructions = std::mem::take(self.instructions);
         for block in self.blocks(id) {
@@ -115,7 +116,7 @@ impl<'c> Family<'_, 'c> {
     }
 
     fn instruction(&mut self, it: &Instruction, record: Option<&Record>) -> Option<()> {
-        let program = &self.places.context.program;
+        let program = self.places.context.program();
         let mut encoding = &it.encoding[..it.size.into()];
         let role = match program.image.architecture {
             Architecture::AArch64 => {
@@ -166,9 +167,11 @@ impl<'c> Family<'_, 'c> {
     ) -> Option<Referent> {
         let places = self.places;
         let fixed = Referent::Fixed(address);
-        Some(match it.flow {
-            Some(Flow::Branch) if places.is_empty_fragment(address) => Referent::EmptyFragment,
-            Some(Flow::Branch | Flow::Jump)
+        Some(match it.kind {
+            Some(InstructionKind::Branch) if places.is_empty_fragment(address) => {
+                Referent::EmptyFragment
+            }
+            Some(InstructionKind::Branch | InstructionKind::Jump)
                 if places.end_of_member(address).is_some()
                     && record.is_some_and(|it| it.target == address) =>
             {
@@ -178,19 +181,23 @@ impl<'c> Family<'_, 'c> {
                     None => places.end_of_member(address)?,
                 }
             }
-            Some(Flow::Branch) => places.destination(address),
+            Some(InstructionKind::Branch) => places.destination(address),
             // A call to a label is a way to learn its address, and to reach data from there.
-            Some(Flow::Call) if places.site(address).is_some_and(|site| site.1 > 0) => return None,
+            Some(InstructionKind::Call) if places.site(address).is_some_and(|site| site.1 > 0) => {
+                return None;
+            }
             // The scan has looked through any thunk.
-            Some(Flow::Call | Flow::Jump) => {
+            Some(InstructionKind::Call | InstructionKind::Jump) => {
                 places.destination(record.map_or(address, |it| it.target))
             }
-            Some(Flow::CallSlot | Flow::JumpSlot) => {
+            Some(InstructionKind::CallSlot | InstructionKind::JumpSlot) => {
                 places.slot(address, Use::Transfer).unwrap_or(fixed)
             }
             Some(_) => places.table(address).unwrap_or(fixed),
             // A displacement from a register.
-            None if record.is_some_and(|it| it.flow == Flow::Constant && it.target == address) => {
+            None if record
+                .is_some_and(|it| it.kind == InstructionKind::Constant && it.target == address) =>
+            {
                 places.table(address).unwrap_or(fixed)
             }
             None => self.operand(it, address)?,
@@ -216,7 +223,7 @@ impl<'c> Family<'_, 'c> {
 
     /// `None` for a pointer to what may be inline data, whose meaning can depend on its position.
     fn value(&mut self, it: &Instruction, address: u64) -> Option<Referent> {
-        let (program, cfg) = (&self.places.context.program, self.places.cfg);
+        let (program, cfg) = (self.places.context.program(), self.places.cfg);
         let referent = self.places.value(address);
         if let Some(block) = cfg.block_containing(address) {
             self.anchor_sites.insert(it.address);
@@ -266,11 +273,11 @@ impl<'c> Family<'_, 'c> {
 
     fn bytes_of(&self, block: BlockId) -> &'c [u8] {
         let block = &self.places.cfg[block];
-        (self.places.context.program.image).bytes(block.address, block.size.into())
+        (self.places.context.program().image).bytes(block.address, block.size.into())
     }
 
     fn describe(&self, address: u64, size: u64, out: &mut Vec<Instruction>) {
         out.clear();
-        self.places.context.program.describe(address, size, out);
+        self.places.context.program().describe(address, size, out);
     }
 }

@@ -10,11 +10,11 @@ use crate::binary::elf::{Image, Pointer};
 use crate::binary::unwind::{Fde, FieldReader, Lsda, Unwind};
 
 /// A fragment with more actions and listed types than this is left out. Many could share one table.
-const MOST_ACTIONS: usize = 1 << 12;
+const MAX_ACTIONS: usize = 1 << 12;
 
 /// `None` if a record cannot be read.
 pub(super) fn write(places: &Places<'_, '_>, id: FunctionId, draft: &mut Draft) -> Option<()> {
-    let program = &places.context.program;
+    let program = places.context.program();
     draft.number(program.fde(id).is_some());
     let Some(fde) = program.fde(id) else {
         return Some(());
@@ -29,7 +29,7 @@ pub(super) fn write(places: &Places<'_, '_>, id: FunctionId, draft: &mut Draft) 
         image: &program.image,
         lsda: program.lsdas.of(fde)?,
         seen: FxHashSet::default(),
-        room: MOST_ACTIONS,
+        room: MAX_ACTIONS,
     };
     draft.count(program.call_sites(id).count());
     for site in program.call_sites(id) {

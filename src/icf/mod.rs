@@ -153,7 +153,7 @@ fn node(id: FunctionId) -> u32 {
 
 /// The classes of functions if addresses may merge, and if they may not.
 fn classify(context: &BinaryContext<'_>, shapes: &[(FunctionId, Shape)]) -> (Partition, Partition) {
-    let count = context.program.functions.len();
+    let count = context.program().functions.len();
     let mut sorted: Vec<&(FunctionId, Shape)> = shapes.iter().collect();
     let settle = |classes: Vec<&[&(FunctionId, Shape)]>| {
         let nodes = (classes.iter()).map(|class| class.iter().map(|(main, _)| node(*main)));

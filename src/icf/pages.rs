@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::registers::{Body, Registers, Tracker};
-use crate::analysis::cfg::{BlockId, Cfg, Facts};
+use crate::analysis::cfg::{AnalysisInputs, BlockId, Cfg};
 use crate::arch::{Lowered, PageRole, page_roles};
 use crate::binary::elf::Architecture;
 
@@ -32,7 +32,7 @@ enum Held {
 }
 
 /// The uses of pages in a family, by the address of the instruction. `None` if they are unclear.
-pub(super) fn uses(facts: Facts<'_>, cfg: &Cfg<'_>) -> Option<FxHashMap<u64, PageUse>> {
+pub(super) fn uses(facts: AnalysisInputs<'_>, cfg: &Cfg<'_>) -> Option<FxHashMap<u64, PageUse>> {
     let image = &facts.program.image;
     let mut roles = Vec::new();
     if image.architecture == Architecture::AArch64 {

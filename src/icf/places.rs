@@ -13,9 +13,9 @@ use crate::binary::elf::Pointer;
 
 /// The members of a family in an order that does not depend on where the linker put each kind.
 pub(super) fn members(context: &BinaryContext<'_>, id: FunctionId) -> Vec<FunctionId> {
-    let mut members = context.relations.family(id).to_vec();
+    let mut members = context.relations().family(id).to_vec();
     members.sort_by_key(|&id| {
-        let kind = context.relations.kind(id);
+        let kind = context.relations().kind(id);
         (kind.is_fragment(), kind as u8)
     });
     members
@@ -61,7 +61,7 @@ impl<'p, 'c> Places<'p, 'c> {
         let mut tables: Vec<_> = context.tables_of(cfg.members()[0].id).iter().collect();
         tables.sort_by_cached_key(|table| table.jumps.iter().map(|&jump| places.site(jump)).min());
         let constant =
-            (tables.iter().zip(0..)).filter(|(table, _)| stands_alone(&context.program, table));
+            (tables.iter().zip(0..)).filter(|(table, _)| stands_alone(context.program(), table));
         places.table_positions = constant.map(|(table, at)| (table.address, at)).collect();
         places.tables = tables;
         places
@@ -82,7 +82,7 @@ impl<'p, 'c> Places<'p, 'c> {
     /// Where a call or a jump goes. An entry compares by class even in the family itself, since
     /// `f` that calls itself equals a `g` that calls `f`.
     pub fn destination(&self, address: u64) -> Referent {
-        let id = self.context.program.functions.containing(address);
+        let id = self.context.program().functions.containing(address);
         (self.entry(address, Use::Transfer))
             .or_else(|| self.own(address))
             .or_else(|| Some(self.function(id?, address, Use::Transfer)))
@@ -100,7 +100,7 @@ impl<'p, 'c> Places<'p, 'c> {
 
     /// Where a table entry or a landing pad leads. One next door is no tail call.
     pub fn label(&self, address: u64) -> Referent {
-        let program = &self.context.program;
+        let program = self.context.program();
         let is_stray_code = || {
             let code = program.image.bytes(address, 16);
             program.functions.starting_at(address).is_none()
@@ -132,7 +132,7 @@ impl<'p, 'c> Places<'p, 'c> {
     /// The function in a slot of the GOT. A symbol that the loader looks up may be interposed,
     /// so its slot equals no other.
     pub fn slot(&self, slot: u64, usage: Use) -> Option<Referent> {
-        let program = &self.context.program;
+        let program = self.context.program();
         if !program.scanner.ranges.got.contains(&slot) {
             return None;
         }
@@ -143,8 +143,9 @@ impl<'p, 'c> Places<'p, 'c> {
     }
 
     fn entry(&self, address: u64, usage: Use) -> Option<Referent> {
-        let id = self.context.program.functions.starting_at(address)?;
-        (!self.context.relations.kind(id).is_fragment()).then(|| self.function(id, address, usage))
+        let id = self.context.program().functions.starting_at(address)?;
+        (!self.context.relations().kind(id).is_fragment())
+            .then(|| self.function(id, address, usage))
     }
 
     fn function(&self, id: FunctionId, address: u64, usage: Use) -> Referent {
@@ -152,7 +153,7 @@ impl<'p, 'c> Places<'p, 'c> {
         Referent::Function {
             main,
             member,
-            offset: (address - self.context.program.functions[id].address) as u32,
+            offset: (address - self.context.program().functions[id].address) as u32,
             usage,
         }
     }
@@ -169,17 +170,17 @@ impl<'p, 'c> Places<'p, 'c> {
 
 /// Whether a table is constant, known to its end, and no part of a larger object.
 fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
-    const MOST_PADDING: u64 = 64;
+    const MAX_PADDING: u64 = 64;
     let (image, start) = (&program.image, table.address);
     let Some(section) = image.section_at(start) else {
         return false;
     };
     let size = table.targets.len() as u64 * u64::from(table.entry_size);
-    let room = program.marks.room_after(start, size + MOST_PADDING);
+    let room = program.marks.room_after(start, size + MAX_PADDING);
     if section.name.starts_with(b".data.rel.ro") {
         // An array of labels from the source, which may be one field of a structure.
         let is_zero = |offset| image.pointer(start + offset) == Some(Pointer::Address(0));
-        return room < size + MOST_PADDING && (size..room).step_by(8).all(is_zero);
+        return room < size + MAX_PADDING && (size..room).step_by(8).all(is_zero);
     }
     // A guess stops at the first entry that leaves the family, though the jump may take it.
     let next_target = match image.integer(start + size, table.entry_size) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Facts};
+use crate::analysis::cfg::{AnalysisInputs, BlockId, Cfg, EdgeKind};
 use crate::arch::{Lowered, Op, Reg};
 
 /// The flow is given up after this many steps per operation. Real code needs two or three.
-const MOST_STEPS: usize = 32;
+const MAX_STEPS: usize = 32;
 
 pub(super) type Registers<V> = [V; Reg::COUNT];
 
@@ -29,7 +29,7 @@ pub(super) trait Tracker {
 
 /// The operations of a family's reachable blocks.
 pub(super) struct Body<'b> {
-    facts: Facts<'b>,
+    facts: AnalysisInputs<'b>,
     pub cfg: &'b Cfg<'b>,
     operations: Vec<Lowered>,
     /// By block, and one more: where its operations start.
@@ -37,7 +37,7 @@ pub(super) struct Body<'b> {
 }
 
 impl<'b> Body<'b> {
-    pub fn lower(facts: Facts<'b>, cfg: &'b Cfg<'b>) -> Self {
+    pub fn lower(facts: AnalysisInputs<'b>, cfg: &'b Cfg<'b>) -> Self {
         let program = facts.program;
         let (mut operations, mut starts) = (Vec::new(), vec![0]);
         for block in cfg.blocks() {
@@ -67,7 +67,7 @@ impl<'b> Body<'b> {
             tracker,
             entering: vec![None; cfg.blocks().len()],
             pending: BTreeSet::new(),
-            steps_left: MOST_STEPS * (self.operations.len() + cfg.blocks().len()),
+            steps_left: MAX_STEPS * (self.operations.len() + cfg.blocks().len()),
         };
         let unknown = [T::Value::default(); Reg::COUNT];
         for member in cfg.members() {

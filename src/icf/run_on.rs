@@ -3,23 +3,23 @@
 //! Compilers also leave a function that way where control never comes: after a call that does not
 //! return, and for a case that cannot happen. A frame that is still built tells the two apart.
 
-use crate::analysis::cfg::{BlockId, Cfg, Exit, Facts};
+use crate::analysis::cfg::{AnalysisInputs, BlockId, Cfg, Exit};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Frames;
-use crate::arch::{Flow, Instruction};
+use crate::arch::{Instruction, InstructionKind};
 
 /// Alignment puts no more than this between two functions.
-const MOST_PADDING: u64 = 64;
+const MAX_PADDING: u64 = 64;
 
 /// Each method gives the code that is reached, or `None` for a dead end.
 pub(super) struct Ends<'c> {
-    facts: Facts<'c>,
+    facts: AnalysisInputs<'c>,
     frames: Frames,
     scratch: Vec<Instruction>,
 }
 
 impl<'c> Ends<'c> {
-    pub fn new(facts: Facts<'c>) -> Self {
+    pub fn new(facts: AnalysisInputs<'c>) -> Self {
         Self {
             facts,
             frames: Frames::default(),
@@ -33,14 +33,15 @@ impl<'c> Ends<'c> {
         let final_call = cfg.records(last).next_back().filter(|(address, record)| {
             let after = address + u64::from(record.size);
             let rest = block.end().saturating_sub(after);
-            record.flow.is_call() && program.is_padding(after, rest)
+            record.kind.is_call() && program.is_padding(after, rest)
         });
         let can_leave = match block.exit {
             Exit::FallThrough | Exit::Branch => true,
             // The graph takes any call at the very end for one that never returns.
             Exit::NoReturnCall => final_call.is_some_and(|(_, call)| {
                 let callee = program.functions.starting_at(call.target);
-                call.flow == Flow::Call && callee.is_some_and(|id| self.facts.calls.returns(id))
+                call.kind == InstructionKind::Call
+                    && callee.is_some_and(|id| self.facts.calls.returns(id))
             }),
             _ => false,
         };
@@ -60,7 +61,7 @@ impl<'c> Ends<'c> {
         let (image, decoder) = (&program.image, program.decoder());
         let starting_at = |address| program.functions.starting_at(address);
         self.scratch.clear();
-        program.describe(end, MOST_PADDING, &mut self.scratch);
+        program.describe(end, MAX_PADDING, &mut self.scratch);
         let next = (self.scratch.iter()).find(|it| !it.is_nop || starting_at(it.address).is_some());
         let next = *next.or(self.scratch.last())?;
         let is_dead_end = match starting_at(next.address) {

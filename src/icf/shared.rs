@@ -16,7 +16,7 @@ pub struct SharedCode {
 
 impl SharedCode {
     pub(super) fn of(context: &BinaryContext<'_>) -> Self {
-        let functions = &context.program.functions;
+        let functions = &context.program().functions;
         let mut shared = Self::default();
         for id in functions.ids() {
             let symbols = functions.symbols(id);
@@ -24,7 +24,7 @@ impl SharedCode {
                 let sized = symbols.iter().filter(|symbol| symbol.size > 0);
                 let names = distinct(sized.map(|symbol| (source_name(symbol.name), symbol.file)));
                 let copies = names.chunk_by(is_one_function).count().saturating_sub(1) as u64;
-                shared.functions += copies * u64::from(!context.relations.kind(id).is_fragment());
+                shared.functions += copies * u64::from(!context.relations().kind(id).is_fragment());
                 shared.bytes += copies * u64::from(functions[id].size);
             }
         }

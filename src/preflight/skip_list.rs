@@ -12,7 +12,7 @@ use crate::support::sorted::distinct;
 
 /// The members of each family at fault, in address order.
 pub(super) fn functions(bolt: &Bolt<'_>, problems: &[Problem]) -> Vec<FunctionId> {
-    let relations = &bolt.context.relations;
+    let relations = bolt.context.relations();
     let to_skip = problems.iter().filter(|it| it.remedy == Remedy::Skip);
     let at_fault = to_skip.flat_map(|it| it.function.iter().chain(&it.also_skipped));
     let mut pending: Vec<FunctionId> = at_fault.copied().collect();

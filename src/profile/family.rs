@@ -7,7 +7,7 @@ use super::{FamilyCounts, Transfer, Transfers, counted_edges, entry_blocks, is_c
 use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::support::sorted::distinct;
 
 /// BOLT's blocks are not quite ours, so one of its edges may cross this many of them.
@@ -33,7 +33,7 @@ pub(super) fn group(
     for (position, &transfer) in transfers.list.iter().enumerate() {
         let (source, target) = (leader(transfer.from), leader(transfer.to));
         let record = transfer.from.and_then(|from| transfer_at(context, from));
-        if record.is_some_and(|record| record.flow == Flow::Return) {
+        if record.is_some_and(|record| record.kind == InstructionKind::Return) {
             continue;
         } else if source.is_some()
             && source != target
@@ -60,13 +60,13 @@ pub(super) fn group(
 /// The call, branch or return that starts at `address`.
 fn transfer_at(context: &BinaryContext<'_>, address: u64) -> Option<Record> {
     let function = context.function_containing(address)?;
-    let records = context.program.scan_of(function.id()).records;
+    let records = context.program().scan_of(function.id()).records;
     let at = records
         .binary_search_by_key(&(address - function.address()), |record| {
             record.offset.into()
         })
         .ok()?;
-    Some(records[at]).filter(|record| record.flow.is_call() || record.flow.ends_block())
+    Some(records[at]).filter(|record| record.kind.is_call() || record.kind.ends_block())
 }
 
 /// The counts, and the records that fit nowhere.
@@ -218,7 +218,7 @@ impl Counter<'_> {
         };
         let starts_block = self.cfg[target].address == to;
         let is_next = record.is_some_and(|record| to == from + u64::from(record.size));
-        let is_call = record.is_some_and(|record| record.flow.is_call()) && !is_next;
+        let is_call = record.is_some_and(|record| record.kind.is_call()) && !is_next;
         if is_call
             && starts_block
             && !(self.has_block_sources
@@ -279,7 +279,7 @@ impl Counter<'_> {
         } else {
             start
         };
-        self.context.program.is_padding(start, end - start)
+        self.context.program().is_padding(start, end - start)
     }
 
     /// The call that a record means, given that its source may be only the start of the block.
@@ -291,15 +291,18 @@ impl Counter<'_> {
         }
         let calls = || {
             self.cfg.records(block).filter(|(at, record)| {
-                *at >= from && (record.flow.is_call() || record.flow.ends_block())
+                *at >= from && (record.kind.is_call() || record.kind.ends_block())
             })
         };
         let exact = calls().find(|(_, record)| Some(record.target) == to);
         let indirect = || {
             calls().find(|(_, record)| {
                 matches!(
-                    record.flow,
-                    Flow::CallIndirect | Flow::CallSlot | Flow::JumpIndirect | Flow::JumpSlot
+                    record.kind,
+                    InstructionKind::CallIndirect
+                        | InstructionKind::CallSlot
+                        | InstructionKind::JumpIndirect
+                        | InstructionKind::JumpSlot
                 )
             })
         };

@@ -21,11 +21,11 @@ use fdata::Event;
 
 /// A profile of another build fits in the functions that did not change, and a sampled profile of
 /// this one has a few stray records. These shares of misfits tell the two apart.
-const MOST_MISFIT_RECORDS: f64 = 0.03;
-const MOST_MISFIT_WEIGHT: f64 = 0.01;
+const MAX_MISFIT_RECORDS: f64 = 0.03;
+const MAX_MISFIT_WEIGHT: f64 = 0.01;
 
 /// Each edge from a jump to an entry of its table has a count of its own. CPython has under 100,000.
-const MOST_TABLE_EDGES: usize = 1 << 24;
+const MAX_TABLE_EDGES: usize = 1 << 24;
 
 fn table_edges(context: &BinaryContext<'_>, family: FunctionId) -> usize {
     let tables = context.tables_of(family).iter();
@@ -51,7 +51,7 @@ pub enum ProfileError {
     OtherFile(&'static str),
     /// The named function is past the stated limit.
     #[error(
-        "`{0}` has more than {MOST_TABLE_EDGES} jump-table edges, which is the limit for a function with counts"
+        "`{0}` has more than {MAX_TABLE_EDGES} jump-table edges, which is the limit for a function with counts"
     )]
     TooManyEdges(String),
     /// Nothing in the binary has a count.
@@ -173,9 +173,9 @@ impl Profile {
         let (grouped, mut strays) = family::group(context, &transfers);
         if let Some((leader, _)) = grouped
             .iter()
-            .find(|(leader, _)| table_edges(context, *leader) > MOST_TABLE_EDGES)
+            .find(|(leader, _)| table_edges(context, *leader) > MAX_TABLE_EDGES)
         {
-            let main = context.function(context.relations.main_of(*leader));
+            let main = context.function(context.relations().main_of(*leader));
             return Err(ProfileError::TooManyEdges(main.display_name()));
         }
         let counted: Vec<_> = grouped
@@ -207,11 +207,11 @@ impl Profile {
             weight: misfit_weight,
             heaviest: (_, example),
         } = transfers.misfits;
-        if misfits as f64 > MOST_MISFIT_RECORDS * records as f64
-            || misfit_weight > MOST_MISFIT_WEIGHT * weight
+        if misfits as f64 > MAX_MISFIT_RECORDS * records as f64
+            || misfit_weight > MAX_MISFIT_WEIGHT * weight
         {
             return Err(ProfileError::Foreign {
-                binary: context.binary.path().display().to_string(),
+                binary: context.binary().path().display().to_string(),
                 misfits,
                 records,
                 example,

@@ -109,7 +109,7 @@ pub(super) fn from_samples(
     });
     let calls = |block| {
         cfg.records(block)
-            .filter(|(_, record)| record.flow.is_call())
+            .filter(|(_, record)| record.kind.is_call())
     };
     for block in cfg.block_ids() {
         let chances = match (event, cfg.member_containing(cfg[block].address)) {

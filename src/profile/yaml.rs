@@ -254,7 +254,7 @@ impl Reader<'_> {
             1 + self
                 .cfg
                 .records(id)
-                .filter(|(_, record)| record.flow.is_call())
+                .filter(|(_, record)| record.kind.is_call())
                 .count()
         } else {
             1

@@ -135,7 +135,7 @@ pub(crate) fn write(
     };
     let document = Document {
         schema: SCHEMA,
-        file: context.binary.path().to_string_lossy(),
+        file: context.binary().path().to_string_lossy(),
         architecture: context.architecture().to_string(),
         summary: context.summary(),
         functions: Streamed(|| {

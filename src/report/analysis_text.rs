@@ -42,8 +42,8 @@ pub(crate) fn write(
 
 /// `x86-64, with symbols, rewritten by BOLT`
 pub(super) fn provenance(context: &BinaryContext<'_>) -> String {
-    let image = &context.program.image;
-    let symbols = match context.binary.debug_path() {
+    let image = &context.program().image;
+    let symbols = match context.binary().debug_path() {
         Some(path) => format!("symbols from {}", text::path(path)),
         None if image.symbols.is_empty() => "stripped".to_owned(),
         None => "with symbols".to_owned(),
@@ -57,7 +57,7 @@ pub(super) fn provenance(context: &BinaryContext<'_>) -> String {
 }
 
 fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Result<()> {
-    let (summary, file) = (context.summary(), text::path(context.binary.path()));
+    let (summary, file) = (context.summary(), text::path(context.binary().path()));
     writeln!(out, "{BOLD}{file}{BOLD:#}: {}", provenance(context))?;
     let mut row = |label: &str, total: u64, parts: &[(u64, &str)]| {
         let parts: Vec<_> = parts

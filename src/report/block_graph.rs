@@ -14,11 +14,11 @@ use super::text::{abridged, counted};
 use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::report::fragment_graph::model::unrelated_sites;
 
 /// A longer block is shown by its first lines and its last.
-const MOST_LINES: usize = 24;
+const MAX_LINES: usize = 24;
 
 /// `leaders` is sorted.
 pub(crate) fn write_dot(
@@ -116,13 +116,15 @@ fn write_member(
 
 fn block_text(context: &BinaryContext<'_>, cfg: &Cfg<'_>, id: BlockId) -> String {
     let mut lines: Vec<Line> = disassembly::lines(context, cfg, id).collect();
-    let hidden = lines.len().saturating_sub(MOST_LINES);
+    let hidden = lines.len().saturating_sub(MAX_LINES);
     if hidden > 0 {
-        lines.drain(MOST_LINES - 1..lines.len() - 1);
+        lines.drain(MAX_LINES - 1..lines.len() - 1);
     }
     let leaving = cfg.records(id).filter(|(_, record)| {
-        matches!(record.flow, Flow::Call | Flow::Jump | Flow::Branch)
-            && cfg.member_containing(record.target).is_none()
+        matches!(
+            record.kind,
+            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch
+        ) && cfg.member_containing(record.target).is_none()
     });
     for (address, record) in leaving {
         if let Ok(position) = lines.binary_search_by_key(&address, |line| line.address) {
@@ -133,7 +135,7 @@ fn block_text(context: &BinaryContext<'_>, cfg: &Cfg<'_>, id: BlockId) -> String
     let mut lines: Vec<String> = lines.into_iter().map(|line| line.text).collect();
     if hidden > 0 {
         lines.insert(
-            MOST_LINES - 1,
+            MAX_LINES - 1,
             format!("... {}", counted(hidden as u64, "more line")),
         );
     }

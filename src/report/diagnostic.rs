@@ -7,7 +7,7 @@ use crate::analysis::checks::{Code, Explanation, Finding, Severity, Site};
 use crate::analysis::context::BinaryContext;
 use crate::binary::dwarf::{SourceLine, source_lines};
 
-const MOST_EXCERPTS: usize = 5;
+const MAX_EXCERPTS: usize = 5;
 
 pub(crate) struct Diagnostic<'c> {
     pub finding: &'c Finding,
@@ -63,8 +63,8 @@ fn add_source_lines(context: &BinaryContext<'_>, excerpts: Vec<&mut Excerpt>) {
     let addresses = excerpts
         .iter()
         .flat_map(|excerpt| excerpt.target.into_iter().chain([excerpt.address]));
-    let lines = source_lines(&context.program.image, addresses).unwrap_or_else(|error| {
-        let file = text::path(context.binary.path());
+    let lines = source_lines(&context.program().image, addresses).unwrap_or_else(|error| {
+        let file = text::path(context.binary().path());
         log::warn!("{file}: findings have no source lines, as the DWARF is damaged: {error}");
         Default::default()
     });
@@ -82,7 +82,7 @@ fn diagnostic<'c>(
     let mut words = context.explain(finding);
     let (shown, hidden) = finding
         .sites
-        .split_at(finding.sites.len().min(MOST_EXCERPTS));
+        .split_at(finding.sites.len().min(MAX_EXCERPTS));
     if !hidden.is_empty() {
         let more = counted(hidden.len() as u64, "more site");
         words
@@ -133,7 +133,7 @@ fn excerpt(context: &BinaryContext<'_>, finding: &Finding, site: Site) -> Excerp
     };
     Excerpt {
         address,
-        instruction: context.program.instruction_text(address),
+        instruction: context.program().instruction_text(address),
         label,
         source: None,
         target: Some(site.to).filter(|&to| to != site.from && to != finding.address),
@@ -151,11 +151,11 @@ pub(crate) fn place(context: &BinaryContext<'_>, address: u64) -> String {
 
 /// The first call in the call-site range that begins at `start`. What precedes it only sets up arguments.
 fn first_call(context: &BinaryContext<'_>, start: u64) -> Option<u64> {
-    let (program, function) = (&context.program, context.function_containing(start)?);
+    let (program, function) = (context.program(), context.function_containing(start)?);
     let mut sites = program.call_sites(function.id());
     let range = start..sites.find(|site| site.start == start)?.end;
     let scan = program.scan_of(function.id());
-    let calls = scan.records.iter().filter(|record| record.flow.is_call());
+    let calls = scan.records.iter().filter(|record| record.kind.is_call());
     calls
         .map(|call| function.address() + u64::from(call.offset))
         .find(|call| range.contains(call))

@@ -41,7 +41,7 @@ fn write_diagnostic(
     let width = last.map_or(2, |last| format!("{:#x}", last.address).len());
     let margin = " ".repeat(width);
     let (file, place) = (
-        text::path(context.binary.path()),
+        text::path(context.binary().path()),
         place(context, diagnostic.address()),
     );
     match diagnostic.source() {

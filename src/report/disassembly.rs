@@ -31,7 +31,7 @@ pub(crate) fn lines(
     cfg: &Cfg<'_>,
     id: BlockId,
 ) -> impl Iterator<Item = Line> {
-    let (program, block) = (&context.program, &cfg[id]);
+    let (program, block) = (context.program(), &cfg[id]);
     let member = cfg.member_containing(block.address);
     let (mut next, mut described) = (block.address, Vec::new());
     if block.exit != Exit::Data {
@@ -65,5 +65,8 @@ pub(crate) fn lines(
 
 /// Whether the block only aligns the next one.
 pub(crate) fn is_padding(context: &BinaryContext<'_>, block: &Block) -> bool {
-    !block.is_reachable && context.program.is_padding(block.address, block.size.into())
+    !block.is_reachable
+        && context
+            .program()
+            .is_padding(block.address, block.size.into())
 }

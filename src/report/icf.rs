@@ -10,7 +10,7 @@ use super::text::{self, BOLD, DIM, bytes, counted, number};
 use crate::analysis::context::BinaryContext;
 use crate::icf::{Folding, Twin, TwinGroup};
 
-const MOST_MEMBERS_SHOWN: usize = 8;
+const MAX_MEMBERS_SHOWN: usize = 8;
 
 /// The totals, then the `top` groups that save the most.
 pub(crate) fn write_text(
@@ -23,7 +23,7 @@ pub(crate) fn write_text(
     writeln!(
         out,
         "{BOLD}{}{BOLD:#}: {} of identical functions",
-        text::path(context.binary.path()),
+        text::path(context.binary().path()),
         counted(groups.len() as u64, "group")
     )?;
     let code: u64 = context.functions().map(|function| function.size()).sum();
@@ -45,7 +45,7 @@ pub(crate) fn write_text(
     )?;
     let shared = folding.already_shared;
     let already = match shared.bytes {
-        0 if context.program.image.symbols.is_empty() => "unknown without symbols".to_owned(),
+        0 if context.program().image.symbols.is_empty() => "unknown without symbols".to_owned(),
         0 => "none".to_owned(),
         _ => format!(
             "{}, {} (names that share an address; aliases count too)",
@@ -84,7 +84,7 @@ fn write_group(
         number(group.members.len() as u64),
         bytes(group.size)
     )?;
-    for twin in group.members.iter().take(MOST_MEMBERS_SHOWN) {
+    for twin in group.members.iter().take(MAX_MEMBERS_SHOWN) {
         let function = context.function(twin.function);
         write!(
             out,
@@ -98,8 +98,8 @@ fn write_group(
             _ => writeln!(out)?,
         }
     }
-    if group.members.len() > MOST_MEMBERS_SHOWN {
-        let rest = number((group.members.len() - MOST_MEMBERS_SHOWN) as u64);
+    if group.members.len() > MAX_MEMBERS_SHOWN {
+        let rest = number((group.members.len() - MAX_MEMBERS_SHOWN) as u64);
         writeln!(
             out,
             "  {DIM}and {rest} more (--format json lists all){DIM:#}"

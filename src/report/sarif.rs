@@ -74,7 +74,7 @@ impl Log {
         let Diagnostic { finding, words, .. } = diagnostic;
         let in_binary = |address: u64| {
             json!({
-                "artifactLocation": self.artifact(context.binary.path()),
+                "artifactLocation": self.artifact(context.binary().path()),
                 "address": {"absoluteAddress": address},
             })
         };
@@ -111,7 +111,7 @@ impl Log {
             "ruleIndex": Code::ALL.iter().position(|&code| code == finding.code),
             "level": diagnostic.severity.as_str(),
             "message": message(&format!("{}\n{notes}help: {}", words.message, words.help)),
-            "analysisTarget": self.artifact(context.binary.path()),
+            "analysisTarget": self.artifact(context.binary().path()),
             "locations": [location],
             "relatedLocations": related,
             "partialFingerprints": {"symbols/v1": fingerprint(context, finding)},

@@ -5,15 +5,20 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{Block, BlockId, Cfg, Edge, Exit, Facts, Hints, Member, NO_BLOCK};
+use super::{AnalysisInputs, Block, BlockId, Cfg, Edge, Exit, Member, NO_BLOCK, ResolvedTargets};
 use crate::analysis::functions::FunctionId;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::support::bits;
 use crate::support::sorted::distinct;
 
 impl<'c> Cfg<'c> {
     /// Replaces the graph with that of `family`, reusing the buffers.
-    pub(crate) fn build(&mut self, facts: Facts<'c>, family: &[FunctionId], hints: &Hints) {
+    pub(crate) fn build(
+        &mut self,
+        facts: AnalysisInputs<'c>,
+        family: &[FunctionId],
+        hints: &ResolvedTargets,
+    ) {
         self.gather_members(facts, family, hints);
         let buffers = std::mem::take(&mut self.marks);
         self.marks = buffers.refill(self, facts, hints);
@@ -25,7 +30,12 @@ impl<'c> Cfg<'c> {
         self.find_reachable();
     }
 
-    fn gather_members(&mut self, facts: Facts<'c>, family: &[FunctionId], hints: &Hints) {
+    fn gather_members(
+        &mut self,
+        facts: AnalysisInputs<'c>,
+        family: &[FunctionId],
+        hints: &ResolvedTargets,
+    ) {
         self.members.clear();
         let sync_points: Vec<u64> = hints.sync_points.iter().map(|point| point.target).collect();
         let mut first_word = 0;
@@ -91,8 +101,9 @@ impl<'c> Cfg<'c> {
             let first_bit = member.bit(member.address);
             for record in records {
                 let offset = record.target.wrapping_sub(member.address);
-                let is_local = matches!(record.flow, Flow::Branch | Flow::Jump)
-                    & (offset < member.size.into());
+                let is_local =
+                    matches!(record.kind, InstructionKind::Branch | InstructionKind::Jump)
+                        & (offset < member.size.into());
                 let target = select_unpredictable(is_local, offset as usize, 0);
                 let block = &mut blocks[self
                     .block_of_bit(first_bit + record.offset as usize)
@@ -103,13 +114,13 @@ impl<'c> Cfg<'c> {
                     NO_BLOCK,
                 );
                 (block.exit, block.falls_through) =
-                    (exit_of(record.flow), record.flow.falls_through());
+                    (exit_of(record.kind), record.kind.falls_through());
             }
             let last = &mut blocks[self.block_of_bit(member.bit(member.end() - 1)).index()];
             // The compiler knew that a call at the very end does not come back.
             if records
                 .last()
-                .is_some_and(|record| record.flow.is_call() && record.end() == member.size)
+                .is_some_and(|record| record.kind.is_call() && record.end() == member.size)
             {
                 (last.exit, last.falls_through) = (Exit::NoReturnCall, false);
             }
@@ -128,7 +139,7 @@ impl<'c> Cfg<'c> {
     }
 
     /// Adds the edges of pads, tables and the like.
-    fn link_others(&mut self, hints: &Hints) {
+    fn link_others(&mut self, hints: &ResolvedTargets) {
         let mut edges = std::mem::take(&mut self.edges);
         edges.clear();
         edges.extend(self.marks.edges.iter().map(|&(from, to, kind)| {
@@ -225,17 +236,19 @@ impl<'c> Cfg<'c> {
 }
 
 #[inline]
-fn exit_of(flow: Flow) -> Exit {
+fn exit_of(flow: InstructionKind) -> Exit {
     match flow {
-        Flow::Call | Flow::CallSlot | Flow::CallIndirect | Flow::Address | Flow::Constant => {
-            Exit::FallThrough
-        }
-        Flow::Branch => Exit::Branch,
-        Flow::Jump | Flow::JumpSlot => Exit::Jump,
-        Flow::JumpIndirect => Exit::Indirect,
-        Flow::Return => Exit::Return,
-        Flow::Trap => Exit::Trap,
-        Flow::Undecodable => Exit::Undecodable,
-        Flow::Data => Exit::Data,
+        InstructionKind::Call
+        | InstructionKind::CallSlot
+        | InstructionKind::CallIndirect
+        | InstructionKind::Address
+        | InstructionKind::Constant => Exit::FallThrough,
+        InstructionKind::Branch => Exit::Branch,
+        InstructionKind::Jump | InstructionKind::JumpSlot => Exit::Jump,
+        InstructionKind::JumpIndirect => Exit::Indirect,
+        InstructionKind::Return => Exit::Return,
+        InstructionKind::Trap => Exit::Trap,
+        InstructionKind::Undecodable => Exit::Undecodable,
+        InstructionKind::Data => Exit::Data,
     }
 }

@@ -46,7 +46,7 @@ pub(crate) struct Reference {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Hints {
+pub(crate) struct ResolvedTargets {
     /// The jumps of each are in the order in which they were solved.
     pub tables: Vec<JumpTable>,
     /// Indirect jumps that can only go to one place, with that place; in address order.

@@ -5,11 +5,11 @@
 
 mod build;
 mod hints;
-mod marks;
+mod leaders;
 mod predecessors;
 
-pub(crate) use hints::{Hints, Reference};
 pub use hints::{JumpTable, TableBound};
+pub(crate) use hints::{Reference, ResolvedTargets};
 pub(crate) use predecessors::Predecessors;
 
 use crate::analysis::noreturn::Calls;
@@ -20,11 +20,11 @@ use crate::analysis::fragments::Relations;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::{Program, Scan};
 use crate::support::sorted::run_of;
-use marks::Marks;
+use leaders::Leaders;
 
 /// The results of the stages that come before the graphs.
 #[derive(Clone, Copy)]
-pub(crate) struct Facts<'f> {
+pub(crate) struct AnalysisInputs<'f> {
     pub program: &'f Program<'f>,
     pub calls: &'f Calls<'f>,
     pub relations: &'f Relations,
@@ -123,7 +123,7 @@ pub(crate) struct Member<'c> {
     pub address: u64,
     pub size: u32,
     pub scan: Scan<'c>,
-    /// Where its bytes are in `Marks::leaders`.
+    /// Where its bytes are in `Leaders::leaders`.
     first_word: usize,
 }
 
@@ -161,8 +161,8 @@ pub struct Cfg<'c> {
     table_targets: Vec<Vec<BlockId>>,
     /// Each block that jumps through a table, with the table's position in `table_targets`.
     dispatches: Vec<(BlockId, usize)>,
-    marks: Marks,
-    /// The number of blocks before each word of `Marks::leaders`.
+    marks: Leaders,
+    /// The number of blocks before each word of `Leaders::leaders`.
     ranks: Vec<u32>,
     reached: Vec<bool>,
     stack: Vec<usize>,

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use super::{BlockId, Cfg, Hints};
+use super::{BlockId, Cfg, ResolvedTargets};
 
 /// Of the jumps that share a table, only this many count: the first to be solved show the way
 /// back to the table's address, and all of them together could make the edges quadratic.
@@ -16,7 +16,7 @@ pub(crate) struct Predecessors {
 }
 
 impl Predecessors {
-    pub fn of(cfg: &Cfg<'_>, hints: &Hints) -> Self {
+    pub fn of(cfg: &Cfg<'_>, hints: &ResolvedTargets) -> Self {
         let mut edges = Vec::with_capacity(2 * cfg.blocks.len());
         for (table, targets) in hints.tables.iter().zip(&cfg.table_targets) {
             for from in table

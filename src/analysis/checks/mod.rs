@@ -10,8 +10,8 @@ mod unrelated_reference;
 
 pub use finding::{Code, Explanation, Finding, Severity, Site};
 
-use crate::analysis::cfg::{Facts, Reference};
-use crate::analysis::families::{Details, Flows};
+use crate::analysis::cfg::{AnalysisInputs, Reference};
+use crate::analysis::families::{FamilyInfo, FamilyResults};
 use crate::analysis::fragments::Adoptable;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
@@ -20,8 +20,8 @@ use crate::support::sorted::distinct;
 /// What the checks read.
 #[derive(Clone, Copy)]
 pub(crate) struct Checker<'c> {
-    pub facts: Facts<'c>,
-    pub flows: &'c Flows,
+    pub facts: AnalysisInputs<'c>,
+    pub flows: &'c FamilyResults,
 }
 
 impl<'c> Checker<'c> {
@@ -63,7 +63,7 @@ impl<'c> Checker<'c> {
     }
 
     /// The references that `list` picks from each family.
-    fn references(self, list: fn(&Details) -> &[Reference]) -> impl Iterator<Item = Reference> {
+    fn references(self, list: fn(&FamilyInfo) -> &[Reference]) -> impl Iterator<Item = Reference> {
         self.flows
             .details()
             .flat_map(move |(_, details)| list(details))

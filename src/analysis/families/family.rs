@@ -3,7 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::references;
-use crate::analysis::cfg::{Cfg, Exit, Facts, Hints, JumpTable, Reference, TableBound};
+use crate::analysis::cfg::{
+    AnalysisInputs, Cfg, Exit, JumpTable, Reference, ResolvedTargets, TableBound,
+};
 use crate::analysis::fragments::{Link, LinkKind};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::jump_tables::{Resolution, Solver};
@@ -11,20 +13,20 @@ use crate::symbols::names::FunctionKind;
 
 /// A graph is rebuilt at least this often if need be, and a small one until its rounds add up
 /// to this many bytes. Real code settles in two or three rounds.
-const LEAST_ROUNDS: u64 = 8;
+const MIN_ROUNDS: u64 = 8;
 const ROUND_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Outcome {
     pub blocks: u32,
     pub indirect_jumps: u32,
-    pub details: Option<Box<Details>>,
+    pub details: Option<Box<FamilyInfo>>,
 }
 
 /// What is out of the ordinary in a family. Apart from the hints, only live code counts.
 #[derive(Default)]
-pub(crate) struct Details {
-    pub hints: Hints,
+pub(crate) struct FamilyInfo {
+    pub hints: ResolvedTargets,
     /// The indirect jumps that are neither solved nor tail calls.
     pub unresolved: Vec<u64>,
     /// The places where execution would meet bytes that are no instruction.
@@ -41,7 +43,7 @@ pub(crate) struct Details {
 
 /// An empty outcome unless `id` leads a family that can run.
 pub(super) fn analyze<'c>(
-    facts: Facts<'c>,
+    facts: AnalysisInputs<'c>,
     cfg: &mut Cfg<'c>,
     id: FunctionId,
     entries: Vec<Reference>,
@@ -53,12 +55,12 @@ pub(super) fn analyze<'c>(
     {
         return Outcome::default();
     }
-    let mut details = Details {
-        hints: Hints {
+    let mut details = FamilyInfo {
+        hints: ResolvedTargets {
             entries,
-            ..Hints::default()
+            ..ResolvedTargets::default()
         },
-        ..Details::default()
+        ..FamilyInfo::default()
     };
     cfg.build(facts, &family, &details.hints);
     let is_odd = |exit| matches!(exit, Exit::Indirect | Exit::Undecodable | Exit::Data);
@@ -78,7 +80,7 @@ pub(super) fn analyze<'c>(
         .map(|member| u64::from(member.size))
         .sum();
     let mut settled = FxHashSet::default();
-    for _ in 0..LEAST_ROUNDS.max(ROUND_BYTES / bytes) {
+    for _ in 0..MIN_ROUNDS.max(ROUND_BYTES / bytes) {
         if !(add_sync_points(cfg, &mut details.hints)
             || solve_jumps(facts, cfg, &mut details, &mut settled))
         {
@@ -99,9 +101,9 @@ pub(super) fn analyze<'c>(
     }
 }
 
-impl Details {
+impl FamilyInfo {
     fn is_empty(&self) -> bool {
-        let Hints {
+        let ResolvedTargets {
             tables,
             fixed_jumps,
             sync_points,
@@ -129,7 +131,7 @@ pub(super) fn is_live(cfg: &Cfg<'_>, reference: &Reference) -> bool {
 }
 
 /// A live transfer into an "instruction" that nothing reaches shows that the scan had read data.
-fn add_sync_points(cfg: &Cfg<'_>, hints: &mut Hints) -> bool {
+fn add_sync_points(cfg: &Cfg<'_>, hints: &mut ResolvedTargets) -> bool {
     let known = hints.sync_points.len();
     let is_past_data = |stray: &&Reference| is_live(cfg, stray) && !cfg.is_reachable(stray.target);
     hints
@@ -142,9 +144,9 @@ fn add_sync_points(cfg: &Cfg<'_>, hints: &mut Hints) -> bool {
 
 /// Tries the indirect jumps that are not yet `settled`. True if the graph gained edges.
 fn solve_jumps<'c>(
-    facts: Facts<'c>,
+    facts: AnalysisInputs<'c>,
     cfg: &Cfg<'c>,
-    details: &mut Details,
+    details: &mut FamilyInfo,
     settled: &mut FxHashSet<u64>,
 ) -> bool {
     details.unresolved.clear();

@@ -3,12 +3,12 @@
 mod family;
 mod references;
 
-pub(crate) use family::Details;
+pub(crate) use family::FamilyInfo;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::analysis::cfg::{Cfg, Facts, JumpTable, Reference};
+use crate::analysis::cfg::{AnalysisInputs, Cfg, JumpTable, Reference};
 use crate::analysis::fragments::{Link, Relater, Relations};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::noreturn::Calls;
@@ -20,12 +20,12 @@ use family::Outcome;
 const ADOPTION_ROUNDS: usize = 3;
 
 /// What the graphs of all families showed.
-pub(crate) struct Flows {
+pub(crate) struct FamilyResults {
     /// By the id of each family's leader.
     outcomes: Vec<Outcome>,
 }
 
-impl Flows {
+impl FamilyResults {
     /// Gives the final relations too, since a table entry can decide a parent.
     pub fn analyze(
         program: &Program<'_>,
@@ -33,7 +33,7 @@ impl Flows {
         mut relater: Relater<'_, '_>,
         mut relations: Relations,
     ) -> (Self, Relations) {
-        let facts = Facts {
+        let facts = AnalysisInputs {
             program,
             calls,
             relations: &relations,
@@ -75,7 +75,7 @@ impl Flows {
                 break;
             }
             flows.redo(
-                Facts {
+                AnalysisInputs {
                     program,
                     calls,
                     relations: &relations,
@@ -83,7 +83,7 @@ impl Flows {
                 members.into_iter().map(|id| (id, Vec::new())).collect(),
             );
         }
-        let facts = Facts {
+        let facts = AnalysisInputs {
             program,
             calls,
             relations: &relations,
@@ -93,7 +93,7 @@ impl Flows {
     }
 
     /// The families that live code of others enters in the middle, with those references.
-    fn side_entries(&self, facts: Facts<'_>) -> Vec<(FunctionId, Vec<Reference>)> {
+    fn side_entries(&self, facts: AnalysisInputs<'_>) -> Vec<(FunctionId, Vec<Reference>)> {
         let functions = &facts.program.functions;
         let mut entries: FxHashMap<FunctionId, Vec<Reference>> = FxHashMap::default();
         for reference in self
@@ -113,7 +113,7 @@ impl Flows {
         entries.into_iter().collect()
     }
 
-    fn redo(&mut self, facts: Facts<'_>, work: Vec<(FunctionId, Vec<Reference>)>) {
+    fn redo(&mut self, facts: AnalysisInputs<'_>, work: Vec<(FunctionId, Vec<Reference>)>) {
         let analyze = |cfg: &mut _, (id, entries)| (id, family::analyze(facts, cfg, id, entries));
         let redone: Vec<(FunctionId, Outcome)> = work
             .into_par_iter()
@@ -125,7 +125,7 @@ impl Flows {
     }
 
     /// The families that have anything to tell, by their leaders.
-    pub fn details(&self) -> impl Iterator<Item = (FunctionId, &Details)> {
+    pub fn details(&self) -> impl Iterator<Item = (FunctionId, &FamilyInfo)> {
         let all = self.outcomes.iter().enumerate();
         all.filter_map(|(index, outcome)| {
             Some((FunctionId::new(index), outcome.details.as_deref()?))
@@ -138,7 +138,7 @@ impl Flows {
             .flat_map(|(_, details)| &details.hints.tables)
     }
 
-    pub fn details_of(&self, leader: FunctionId) -> Option<&Details> {
+    pub fn details_of(&self, leader: FunctionId) -> Option<&FamilyInfo> {
         self.outcomes[leader.index()].details.as_deref()
     }
 

@@ -1,13 +1,13 @@
 //! Sorts a finished graph's odd references into the harmless and those that the checks must see.
 
-use super::family::{Details, is_live};
-use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit, Facts, Reference};
+use super::family::{FamilyInfo, is_live};
+use crate::analysis::cfg::{AnalysisInputs, BlockId, Cfg, EdgeKind, Exit, Reference};
 use crate::analysis::fragments::{Link, LinkKind};
 use crate::analysis::jump_tables::{Target, Targets};
 use crate::binary::elf::Architecture;
 use crate::support::sorted::distinct;
 
-pub(super) fn collect<'c>(facts: Facts<'c>, cfg: &Cfg<'c>, details: &mut Details) {
+pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mut FamilyInfo) {
     let targets = Targets { facts, cfg };
     // A table is live if any of its jumps is; its references name only the first.
     let tables = details.hints.tables.iter();

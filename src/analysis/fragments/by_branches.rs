@@ -10,7 +10,7 @@ use crate::symbols::names::{self, FunctionKind};
 
 /// A fragment that only its siblings enter has to wait for them.
 const PASSES: usize = 3;
-const MOST_CANDIDATES_LISTED: usize = 8;
+const MAX_CANDIDATES_LISTED: usize = 8;
 
 pub(super) fn resolve(program: &Program<'_>, names: &ByName<'_>, links: &Links, draft: &mut Draft) {
     let mut pending: Vec<&[Open<'_>]> = names
@@ -55,7 +55,7 @@ pub(super) fn resolve(program: &Program<'_>, names: &ByName<'_>, links: &Links, 
         let listed = candidates
             .iter()
             .copied()
-            .take(MOST_CANDIDATES_LISTED)
+            .take(MAX_CANDIDATES_LISTED)
             .collect();
         draft.unattached.push(Unattached {
             fragment,

@@ -137,7 +137,7 @@ impl<'s> Suspect<'s> {
         let mut block_start = base;
         scan.records
             .iter()
-            .filter(|record| record.flow.ends_block())
+            .filter(|record| record.kind.ends_block())
             .any(|record| {
                 let after = std::mem::replace(&mut block_start, base + u64::from(record.end()));
                 let before =

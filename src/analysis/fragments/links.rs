@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::support::sorted::run_of;
 
 /// How one piece of code refers to another.
@@ -21,13 +21,13 @@ pub(crate) enum LinkKind {
 }
 
 impl LinkKind {
-    pub fn of(flow: Flow) -> Option<Self> {
+    pub fn of(flow: InstructionKind) -> Option<Self> {
         Some(match flow {
-            Flow::Branch => Self::Branch,
-            Flow::Jump => Self::Jump,
-            Flow::Call => Self::Call,
-            Flow::Address => Self::Address,
-            Flow::Constant => Self::Constant,
+            InstructionKind::Branch => Self::Branch,
+            InstructionKind::Jump => Self::Jump,
+            InstructionKind::Call => Self::Call,
+            InstructionKind::Address => Self::Address,
+            InstructionKind::Constant => Self::Constant,
             _ => return None,
         })
     }
@@ -134,7 +134,7 @@ impl Links {
         let code = scan
             .records
             .iter()
-            .filter_map(|record| Some((LinkKind::of(record.flow)?, record.target)))
+            .filter_map(|record| Some((LinkKind::of(record.kind)?, record.target)))
             .filter(outward);
         let pads = program
             .call_sites(from)

@@ -2,7 +2,7 @@
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::symbols::names::FunctionKind;
 
 /// By function id.
@@ -43,9 +43,12 @@ pub(super) fn live_functions(program: &Program<'_>) -> Vec<bool> {
     while let Some(id) = pending.pop() {
         let source = &functions[id];
         for record in program.scan_of(id).records.iter() {
-            let counts = matches!(record.flow, Flow::Call | Flow::Jump | Flow::Branch)
-                || addresses_count && record.flow == Flow::Address;
-            let is_next_door = record.flow == Flow::Branch && record.target == source.end();
+            let counts = matches!(
+                record.kind,
+                InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch
+            ) || addresses_count && record.kind == InstructionKind::Address;
+            let is_next_door =
+                record.kind == InstructionKind::Branch && record.target == source.end();
             if old_text.contains(&record.target)
                 && !source.contains(record.target)
                 && counts

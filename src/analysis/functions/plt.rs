@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::arch::{self, AddressRanges, Flow, Sweep};
+use crate::arch::{self, AddressRanges, InstructionKind, Sweep};
 use crate::binary::elf::{Image, Pointer, Symbol, SymbolKind};
 use crate::support::bits;
 
@@ -25,15 +25,17 @@ pub(super) fn stubs<'a>(image: &Image<'a>) -> Vec<(Range<u64>, Option<Symbol<'a>
         };
         decoder.sweep(section.bytes, base, &ranges, sweep);
         let mut start = 0;
-        for jump in records
-            .iter()
-            .filter(|record| matches!(record.flow, Flow::Jump | Flow::JumpSlot))
-        {
+        for jump in records.iter().filter(|record| {
+            matches!(
+                record.kind,
+                InstructionKind::Jump | InstructionKind::JumpSlot
+            )
+        }) {
             let end = jump.end() as usize;
             let address = base + (start + decoder.padding(&section.bytes[start..end])) as u64;
             match stubs.last_mut() {
                 // The lazy-binding half of a stub.
-                Some((stub, _)) if jump.flow == Flow::Jump && stub.start >= base => {
+                Some((stub, _)) if jump.kind == InstructionKind::Jump && stub.start >= base => {
                     stub.end = base + end as u64
                 }
                 _ => stubs.push((

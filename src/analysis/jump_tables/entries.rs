@@ -8,7 +8,7 @@ use crate::analysis::scan::Program;
 use crate::binary::elf::Pointer;
 
 /// A bound above this says nothing.
-const MOST_ENTRIES: u64 = 1 << 20;
+const MAX_ENTRIES: u64 = 1 << 20;
 /// An array that starts with this many entries and no label among them is no jump table.
 const PATIENCE: usize = 256;
 
@@ -58,7 +58,7 @@ pub(super) struct Extent {
 
 impl From<Option<Bound>> for Extent {
     fn from(bound: Option<Bound>) -> Self {
-        let bound = bound.filter(|bound| bound.last < MOST_ENTRIES);
+        let bound = bound.filter(|bound| bound.last < MAX_ENTRIES);
         Self {
             bound,
             checked: bound
@@ -91,7 +91,7 @@ impl Targets<'_, '_> {
     pub(super) fn read(&self, layout: Layout, extent: Extent) -> Result<JumpTable, Reading> {
         let (program, size) = (self.facts.program, u64::from(layout.encoding.size));
         let bound = extent.bound.filter(|bound| bound.proof != Proof::Constant);
-        let limit = bound.map_or(MOST_ENTRIES, |bound| bound.last + 1);
+        let limit = bound.map_or(MAX_ENTRIES, |bound| bound.last + 1);
         let room = (program.marks.room_after(layout.address, limit * size) / size) as usize;
         let is_inline = self.cfg.member_containing(layout.address).is_some();
         // Data among the code derails the scan, so the label after it may seem misaligned.

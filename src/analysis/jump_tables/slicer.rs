@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::{Place, Trace};
-use crate::analysis::cfg::{BlockId, Cfg, Exit, Hints, Predecessors};
+use crate::analysis::cfg::{BlockId, Cfg, Exit, Predecessors, ResolvedTargets};
 use crate::analysis::scan::Program;
 use crate::arch::{Lowered, Op, Source};
 
@@ -25,7 +25,7 @@ pub(super) struct Slicer<'s, 'c> {
     pub program: &'s Program<'c>,
     pub cfg: &'s Cfg<'c>,
     pub trace: Trace,
-    hints: &'s Hints,
+    hints: &'s ResolvedTargets,
     predecessors: Option<Predecessors>,
     ops: Vec<Lowered>,
     summaries: FxHashMap<BlockId, Summary>,
@@ -35,7 +35,7 @@ pub(super) struct Slicer<'s, 'c> {
 }
 
 impl<'s, 'c> Slicer<'s, 'c> {
-    pub fn new(program: &'s Program<'c>, cfg: &'s Cfg<'c>, hints: &'s Hints) -> Self {
+    pub fn new(program: &'s Program<'c>, cfg: &'s Cfg<'c>, hints: &'s ResolvedTargets) -> Self {
         let (predecessors, ops, summaries, constants) = Default::default();
         let (trace, visits_left) = (
             Trace::new(program.decoder().abi()),

@@ -8,7 +8,7 @@ use super::shape::{Dispatch, Shape, Sum};
 use super::slicer::{Definition, Slicer};
 use super::targets::Targets;
 use super::trace::Place;
-use crate::analysis::cfg::{BlockId, Cfg, Facts, Hints, JumpTable};
+use crate::analysis::cfg::{AnalysisInputs, BlockId, Cfg, JumpTable, ResolvedTargets};
 use crate::analysis::scan::Frames;
 
 /// The most blocks on a path that finds a table's shape, and on one that finds its guard.
@@ -58,7 +58,7 @@ pub(crate) struct Solver<'s, 'c> {
 }
 
 impl<'s, 'c> Solver<'s, 'c> {
-    pub fn new(facts: Facts<'c>, cfg: &'s Cfg<'c>, hints: &'s Hints) -> Self {
+    pub fn new(facts: AnalysisInputs<'c>, cfg: &'s Cfg<'c>, hints: &'s ResolvedTargets) -> Self {
         let (tables, readings, frames, found) = Default::default();
         Self {
             slicer: Slicer::new(facts.program, cfg, hints),

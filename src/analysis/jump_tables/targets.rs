@@ -1,6 +1,6 @@
 //! Judges where a table entry leads, on behalf of one family.
 
-use crate::analysis::cfg::{Cfg, Facts};
+use crate::analysis::cfg::{AnalysisInputs, Cfg};
 use crate::analysis::fragments::Adoptable;
 use crate::analysis::functions::FunctionId;
 use crate::support::sorted::run_of;
@@ -41,13 +41,13 @@ impl Target {
 /// Judges addresses on behalf of one family.
 #[derive(Clone, Copy)]
 pub(crate) struct Targets<'t, 'c> {
-    pub facts: Facts<'c>,
+    pub facts: AnalysisInputs<'c>,
     pub cfg: &'t Cfg<'c>,
 }
 
 impl Targets<'_, '_> {
     pub fn classify(&self, target: u64) -> Target {
-        let Facts {
+        let AnalysisInputs {
             program, relations, ..
         } = self.facts;
         if let Some(member) = self.cfg.member_containing(target) {

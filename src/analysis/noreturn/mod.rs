@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::Pointer;
 use crate::support::bits;
 use crate::symbols::names::FunctionKind;
@@ -116,9 +116,9 @@ impl<'a> Calls<'a> {
     /// Whom a call or an outward jump reaches, looking through the PLT and the GOT.
     pub fn callee(&self, program: &Program<'a>, record: &Record) -> Callee<'a> {
         let through = |slot| self.slots.get(&slot).map(|&(callee, _)| callee);
-        let callee = match record.flow {
-            Flow::CallSlot | Flow::JumpSlot => through(record.target),
-            Flow::Call | Flow::Jump | Flow::Branch => {
+        let callee = match record.kind {
+            InstructionKind::CallSlot | InstructionKind::JumpSlot => through(record.target),
+            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
                 program.functions.starting_at(record.target).map(|id| {
                     let scan = program.scan_of(id);
                     let is_stub = program.functions[id].declared_kind == FunctionKind::Plt;
@@ -126,7 +126,7 @@ impl<'a> Calls<'a> {
                         .then(|| {
                             scan.records
                                 .iter()
-                                .find(|record| record.flow == Flow::JumpSlot)
+                                .find(|record| record.kind == InstructionKind::JumpSlot)
                         })
                         .flatten();
                     jump.and_then(|jump| through(jump.target))

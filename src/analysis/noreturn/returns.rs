@@ -10,11 +10,11 @@ use rustc_hash::FxHashSet;
 use super::{Callee, Calls, known};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::support::bits;
 
 /// A function that runs through more of other functions' code than this counts as returning.
-const MOST_FOREIGN_STEPS: u16 = 1024;
+const MAX_FOREIGN_STEPS: u16 = 1024;
 
 /// What is left to do for one function.
 #[derive(Clone, Copy)]
@@ -121,25 +121,30 @@ impl Walk<'_, '_> {
                 return;
             }
             let next = Step::At(function, position + 1);
-            match record.flow {
-                Flow::Address | Flow::Constant => {}
+            match record.kind {
+                InstructionKind::Address | InstructionKind::Constant => {}
                 // The compiler knew that a call at the very end does not come back.
                 flow if flow.is_call() && record.end() == extent.size => return,
-                Flow::CallIndirect => {}
-                Flow::Call => match self.program.functions.starting_at(record.target) {
+                InstructionKind::CallIndirect => {}
+                InstructionKind::Call => match self.program.functions.starting_at(record.target) {
                     Some(callee) if !self.returns[callee.index()] => {
                         return self.after(callee, walker, next);
                     }
                     _ => {}
                 },
-                Flow::CallSlot => return self.after_slot(record.target, walker, next),
-                Flow::JumpSlot => return self.after_slot(record.target, walker, Step::Return),
-                Flow::Branch => self
+                InstructionKind::CallSlot => return self.after_slot(record.target, walker, next),
+                InstructionKind::JumpSlot => {
+                    return self.after_slot(record.target, walker, Step::Return);
+                }
+                InstructionKind::Branch => self
                     .stack
                     .push((walker, Step::Branch(function, record.target))),
-                Flow::Jump => return self.jump(walker, function, record.target),
-                Flow::Trap => return,
-                Flow::Return | Flow::JumpIndirect | Flow::Undecodable | Flow::Data => {
+                InstructionKind::Jump => return self.jump(walker, function, record.target),
+                InstructionKind::Trap => return,
+                InstructionKind::Return
+                | InstructionKind::JumpIndirect
+                | InstructionKind::Undecodable
+                | InstructionKind::Data => {
                     return self.stack.push((walker, Step::Return));
                 }
             }
@@ -160,7 +165,7 @@ impl Walk<'_, '_> {
 
     fn stray(&mut self, walker: FunctionId) -> bool {
         let steps = &mut self.foreign_steps[walker.index()];
-        if *steps == MOST_FOREIGN_STEPS {
+        if *steps == MAX_FOREIGN_STEPS {
             self.stack.push((walker, Step::Return));
             return false;
         }

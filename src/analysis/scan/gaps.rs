@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{Scan, Scanner};
 use crate::analysis::functions::Functions;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::{Image, SymbolKind};
 
 pub(super) fn discover(
@@ -89,10 +89,10 @@ impl Search<'_, '_> {
     }
 
     fn follow(&mut self, record: &Record) {
-        match record.flow {
-            Flow::Call => self.add(Evidence::Entry, record.target),
-            Flow::Jump => self.add(Evidence::Jump, record.target),
-            Flow::Address | Flow::Constant if self.trusts_addresses => {
+        match record.kind {
+            InstructionKind::Call => self.add(Evidence::Entry, record.target),
+            InstructionKind::Jump => self.add(Evidence::Jump, record.target),
+            InstructionKind::Address | InstructionKind::Constant if self.trusts_addresses => {
                 self.add(Evidence::Address, record.target)
             }
             _ => {}
@@ -117,7 +117,7 @@ impl Search<'_, '_> {
             if evidence == Evidence::Entry || self.is_plausible(start..end, &scan) {
                 self.starts.insert(start);
                 let leaves = |record: &&Record| {
-                    record.flow != Flow::Jump || !(start..end).contains(&record.target)
+                    record.kind != InstructionKind::Jump || !(start..end).contains(&record.target)
                 };
                 scan.records
                     .iter()
@@ -142,12 +142,14 @@ impl Search<'_, '_> {
 
     /// Data often decodes, but its branches go astray.
     fn is_plausible(&self, range: Range<u64>, scan: &Scan<'_>) -> bool {
-        scan.records.iter().all(|record| match record.flow {
-            Flow::Undecodable | Flow::Data => false,
-            Flow::Branch | Flow::Jump | Flow::Call if range.contains(&record.target) => {
+        scan.records.iter().all(|record| match record.kind {
+            InstructionKind::Undecodable | InstructionKind::Data => false,
+            InstructionKind::Branch | InstructionKind::Jump | InstructionKind::Call
+                if range.contains(&record.target) =>
+            {
                 scan.is_boundary(record.target - range.start)
             }
-            Flow::Branch | Flow::Jump | Flow::Call => {
+            InstructionKind::Branch | InstructionKind::Jump | InstructionKind::Call => {
                 let holder = self.functions.containing(record.target);
                 self.image.is_code(record.target)
                     && holder.is_none_or(|id| self.functions[id].address == record.target)
@@ -176,15 +178,17 @@ impl Search<'_, '_> {
             let records = scan.records.to_mut();
             let mut furthest = start;
             let last = records.iter().position(|record| {
-                if matches!(record.flow, Flow::Branch | Flow::Jump) && record.target < limit {
+                if matches!(record.kind, InstructionKind::Branch | InstructionKind::Jump)
+                    && record.target < limit
+                {
                     furthest = furthest.max(record.target);
                 }
                 let after = start + u64::from(record.end());
                 // The cases of a switch follow its jump at once; another function follows padding.
                 let has_cases = || self.scanner.decoder.padding(self.image.bytes(after, 16)) == 0;
-                let goes_on =
-                    record.flow.falls_through() || record.flow == Flow::JumpIndirect && has_cases();
-                !goes_on && record.flow != Flow::Data && furthest < after
+                let goes_on = record.kind.falls_through()
+                    || record.kind == InstructionKind::JumpIndirect && has_cases();
+                !goes_on && record.kind != InstructionKind::Data && furthest < after
             });
             match last {
                 // Near the window's edge, the last instruction may have been cut.

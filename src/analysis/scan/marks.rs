@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::binary::elf::{Image, SymbolKind};
 use crate::support::bits;
 
-pub(crate) struct Marks {
+pub(crate) struct ReferencedAddresses {
     /// The addresses of each section that has bytes, and the position of its first bit.
     sections: Vec<(Range<u64>, usize)>,
     words: Vec<AtomicU64>,
 }
 
-impl Marks {
+impl ReferencedAddresses {
     /// Starts with the data that symbols and relocations name. The scan adds operands.
     pub(super) fn of_data(image: &Image<'_>) -> Self {
         let (mut sections, mut total) = (Vec::new(), 0);

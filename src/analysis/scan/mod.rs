@@ -14,7 +14,7 @@ use crate::arch::{Decoder, Instruction};
 use crate::binary::elf::Image;
 use crate::binary::unwind::{CallSite, Fde, Lsdas, Unwind};
 use crate::support::timing::Timings;
-use marks::Marks;
+use marks::ReferencedAddresses;
 pub(crate) use scanner::Scanner;
 use store::Scans;
 
@@ -26,7 +26,7 @@ pub(crate) struct Program<'a> {
     pub functions: Functions<'a>,
     pub scanner: Scanner,
     /// Addresses that something refers to; a table of unknown size ends at the next.
-    pub marks: Marks,
+    pub marks: ReferencedAddresses,
     scans: Scans,
 }
 
@@ -38,7 +38,7 @@ impl<'a> Program<'a> {
                 || {
                     (
                         Lsdas::read(&image, &unwind.fdes),
-                        Marks::of_data(&image),
+                        ReferencedAddresses::of_data(&image),
                         Scanner::new(&image),
                     )
                 },

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Scan;
 use crate::analysis::functions::Functions;
-use crate::arch::{self, AddressRanges, Decoder, Flow, Record, Stub, Sweep};
+use crate::arch::{self, AddressRanges, Decoder, InstructionKind, Record, Stub, Sweep};
 use crate::binary::elf::{Architecture, Image};
 use crate::support::bits;
 
@@ -117,9 +117,9 @@ impl Scanner {
         own: &Range<u64>,
         record: &mut Record,
     ) -> bool {
-        const MOST_HOPS: usize = 3;
-        for _ in 0..MOST_HOPS {
-            let may_be_stub = matches!(record.flow, Flow::Jump | Flow::Call)
+        const MAX_HOPS: usize = 3;
+        for _ in 0..MAX_HOPS {
+            let may_be_stub = matches!(record.kind, InstructionKind::Jump | InstructionKind::Call)
                 && !own.contains(&record.target)
                 && functions
                     .containing(record.target)

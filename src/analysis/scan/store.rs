@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Marks, Scanner};
+use super::{ReferencedAddresses, Scanner};
 use crate::analysis::functions::{Extent, FunctionId, Functions};
-use crate::arch::{Flow, Record, Sweep};
+use crate::arch::{InstructionKind, Record, Sweep};
 use crate::binary::elf::Image;
 use crate::support::bits;
 
@@ -58,7 +58,7 @@ impl Scans {
         image: &Image<'_>,
         functions: &Functions<'_>,
         scanner: &Scanner,
-        marks: &Marks,
+        marks: &ReferencedAddresses,
     ) -> Vec<Record> {
         let mut done = self.spans.iter().peekable();
         let pending: Vec<&Extent> = functions
@@ -129,7 +129,7 @@ fn scan_batch(
     image: &Image<'_>,
     functions: &Functions<'_>,
     scanner: &Scanner,
-    marks: &Marks,
+    marks: &ReferencedAddresses,
     batch: &[&Extent],
     chunk: u32,
 ) -> (Chunk, Vec<Span>, Vec<Record>) {
@@ -164,15 +164,16 @@ fn scan_batch(
         );
         let mut instructions = own.iter().map(|word| word.count_ones()).sum();
         for record in &mut records[first_record..] {
-            instructions -= u32::from(record.flow == Flow::Data);
+            instructions -= u32::from(record.kind == InstructionKind::Data);
             if !(scanner.ranges.code.contains(&record.target) & !extent.contains(record.target)) {
                 continue;
             }
-            let is_next_door = record.target == extent.end() && record.flow != Flow::Call;
+            let is_next_door =
+                record.target == extent.end() && record.kind != InstructionKind::Call;
             match functions.starting_at(record.target) {
                 Some(id) => {
-                    record.is_plain_call =
-                        (record.flow == Flow::Call) & !functions[id].declared_kind.is_fragment()
+                    record.is_plain_call = (record.kind == InstructionKind::Call)
+                        & !functions[id].declared_kind.is_fragment()
                 }
                 None if is_next_door || functions.containing(record.target).is_some() => {}
                 None => loose_ends.push(*record),

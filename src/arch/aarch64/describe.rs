@@ -4,7 +4,7 @@ use capstone::arch::arm64::Arm64OperandType;
 
 use super::operands::{Bank, Cache, Decoded, register};
 use super::word::{Pages, words};
-use crate::arch::{AddressRanges, Flow, Instruction};
+use crate::arch::{AddressRanges, Instruction, InstructionKind};
 
 pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
 
@@ -25,9 +25,10 @@ pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut V
         let summary = SUMMARIES.with(|cache| cache.with(word, summarise, |summary| *summary));
         let flow = word.control_flow();
         let (reference, field) = match flow {
-            Some((Flow::Call | Flow::Jump | Flow::Branch, target)) => {
-                (Some(target), word.relative_field())
-            }
+            Some((
+                InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch,
+                target,
+            )) => (Some(target), word.relative_field()),
             _ if word.is_control_group() => (None, 0),
             _ => match pages.step(word) {
                 Some(whole) => (Some(whole), LOW_BITS_FIELD),
@@ -41,7 +42,7 @@ pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut V
             pages.call();
         }
         out.push(Instruction {
-            flow: flow.map(|(flow, _)| flow),
+            kind: flow.map(|(flow, _)| flow),
             reference,
             immediate: summary.immediate.filter(|_| reference.is_none()),
             field_offset: summary.field_offset.filter(|_| reference.is_none()),

@@ -4,7 +4,7 @@ use capstone::arch::arm64::{Arm64CC, Arm64Extender, Arm64OperandType as Type, Ar
 
 use super::operands::{Bank, Cache, Decoded, register};
 use super::word::{Word, words};
-use crate::arch::{Condition, Flow, Lowered, Memory, Op, Reg, Source};
+use crate::arch::{Condition, InstructionKind, Lowered, Memory, Op, Reg, Source};
 
 thread_local! {
     static LOWERED: Cache<Box<[Op]>> = Cache::new();
@@ -61,18 +61,18 @@ pub(super) fn lower(code: &[u8], address: u64, out: &mut Vec<Lowered>) {
     }
 }
 
-fn control_flow(word: Word, flow: Flow, target: u64) -> Option<Op> {
+fn control_flow(word: Word, flow: InstructionKind, target: u64) -> Option<Op> {
     let register = Source::Reg(Reg(word.rn() as u8));
     Some(match flow {
-        Flow::Call => Op::Call(Source::Const(target)),
-        Flow::CallIndirect => Op::Call(register),
-        Flow::Jump => Op::Jump(Source::Const(target)),
-        Flow::JumpIndirect => Op::Jump(register),
-        Flow::Branch if word.is(0xff00_0000, 0x5400_0000) => {
+        InstructionKind::Call => Op::Call(Source::Const(target)),
+        InstructionKind::CallIndirect => Op::Call(register),
+        InstructionKind::Jump => Op::Jump(Source::Const(target)),
+        InstructionKind::JumpIndirect => Op::Jump(register),
+        InstructionKind::Branch if word.is(0xff00_0000, 0x5400_0000) => {
             Op::Branch(condition(word.field(0, 4)))
         }
-        Flow::Branch => Op::Branch(Condition::Other),
-        Flow::Return => Op::Return,
+        InstructionKind::Branch => Op::Branch(Condition::Other),
+        InstructionKind::Return => Op::Return,
         _ => return None,
     })
 }

@@ -7,7 +7,7 @@ pub(super) mod page_role;
 mod sweep;
 mod word;
 
-use super::{Abi, AddressRanges, Decoder, Flow, Instruction, Lowered, Reg, Stub, Sweep};
+use super::{Abi, AddressRanges, Decoder, Instruction, InstructionKind, Lowered, Reg, Stub, Sweep};
 use crate::binary::elf::Image;
 use word::{Word, words};
 
@@ -82,7 +82,7 @@ impl Decoder for AArch64 {
             .collect();
         let jump = |word: &Word| {
             word.control_flow()
-                .filter(|(flow, _)| *flow == Flow::Jump)
+                .filter(|(flow, _)| *flow == InstructionKind::Jump)
                 .map(|(_, to)| to)
         };
         let literal = |word: &Word| image.pointer(word.literal()?)?.address();

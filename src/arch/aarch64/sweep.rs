@@ -1,7 +1,7 @@
 //! The one full pass over AArch64 code. It never calls capstone, which is 100 times slower.
 
 use super::word::{Pages, words};
-use crate::arch::{AddressRanges, Flow, Sweep};
+use crate::arch::{AddressRanges, InstructionKind, Sweep};
 
 pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
     let mut pages = Pages::default();
@@ -21,8 +21,12 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
                     .take()
                     .filter(|&(register, _)| register == word.rn()),
             ) {
-                (Flow::JumpIndirect, Some((_, slot))) => (Flow::JumpSlot, slot),
-                (Flow::CallIndirect, Some((_, slot))) => (Flow::CallSlot, slot),
+                (InstructionKind::JumpIndirect, Some((_, slot))) => {
+                    (InstructionKind::JumpSlot, slot)
+                }
+                (InstructionKind::CallIndirect, Some((_, slot))) => {
+                    (InstructionKind::CallSlot, slot)
+                }
                 _ => (flow, target),
             };
             out.record(word.address, 4, flow, target);
@@ -43,7 +47,7 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
         if ranges.got.contains(&target) && word.is(0xffc0_0000, 0xf940_0000) {
             from_got = Some((word.rd(), target));
         } else if ranges.code.contains(&target) && !(paired.is_some() && is_doubtful) {
-            out.record(word.address, 4, Flow::Address, target);
+            out.record(word.address, 4, InstructionKind::Address, target);
         }
         out.data_references.push(target);
     }

@@ -1,6 +1,6 @@
 //! The few encodings that the scan reads straight from an instruction word.
 
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 
 pub(super) const BR_X16: u32 = 0xd61f_0200;
 pub(super) const ADD_X16_X17: u32 = 0x8b11_0210;
@@ -66,33 +66,33 @@ impl Word {
     }
 
     #[inline]
-    pub fn control_flow(self) -> Option<(Flow, u64)> {
+    pub fn control_flow(self) -> Option<(InstructionKind, u64)> {
         Some(if self.is(0x7c00_0000, 0x1400_0000) {
             (
                 if self.bits >> 31 == 0 {
-                    Flow::Jump
+                    InstructionKind::Jump
                 } else {
-                    Flow::Call
+                    InstructionKind::Call
                 },
                 self.relative(0, 26),
             )
         } else if self.is(0xff00_0000, 0x5400_0000) || self.is(0x7e00_0000, 0x3400_0000) {
-            (Flow::Branch, self.relative(5, 19))
+            (InstructionKind::Branch, self.relative(5, 19))
         } else if self.is(0x7e00_0000, 0x3600_0000) {
-            (Flow::Branch, self.relative(5, 14))
+            (InstructionKind::Branch, self.relative(5, 14))
         } else if self.is(0xfe00_0000, 0xd600_0000) {
             // Bit 24 only selects the forms that authenticate a pointer.
             match self.field(21, 3) {
-                0 => (Flow::JumpIndirect, 0),
-                1 => (Flow::CallIndirect, 0),
-                _ => (Flow::Return, 0),
+                0 => (InstructionKind::JumpIndirect, 0),
+                1 => (InstructionKind::CallIndirect, 0),
+                _ => (InstructionKind::Return, 0),
             }
         } else if self.is(0xffe0_001f, 0xd420_0000) && self.field(5, 16) != 0xf000
             || self.is(0xffe0_001f, 0xd440_0000)
             || self.is(0xffff_0000, 0)
         {
             // `brk`, but for the debugger's resumable one; `hlt`; `udf`.
-            (Flow::Trap, 0)
+            (InstructionKind::Trap, 0)
         } else {
             return None;
         })
@@ -106,7 +106,8 @@ impl Word {
             0x0007_ffe0
         } else if self.is(0x1f00_0000, 0x1000_0000) {
             0x60ff_ffe0
-        } else if self.literal().is_some() || matches!(self.control_flow(), Some((Flow::Branch, _)))
+        } else if self.literal().is_some()
+            || matches!(self.control_flow(), Some((InstructionKind::Branch, _)))
         {
             0x00ff_ffe0
         } else {

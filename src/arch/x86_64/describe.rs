@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use iced_x86::{Mnemonic, Register};
 
 use super::sweep::{control_flow, has_memory_operand, memory_reference};
-use crate::arch::{AddressRanges, Flow, Instruction};
+use crate::arch::{AddressRanges, Instruction, InstructionKind};
 
 static MNEMONICS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let name = |mnemonic| match mnemonic {
@@ -31,19 +31,23 @@ pub(super) fn describe(
         let mut it = Instruction::new(decoded.ip(), bytes, &mnemonics[decoded.mnemonic() as usize]);
         if decoded.is_invalid() {
             out.push(Instruction {
-                flow: Some(Flow::Undecodable),
+                kind: Some(InstructionKind::Undecodable),
                 ..it
             });
             continue;
         }
         let flow = control_flow(&decoded, rest, ranges);
-        it.flow = flow.map(|(flow, _)| flow);
+        it.kind = flow.map(|(flow, _)| flow);
         let fields = || decoder.get_constant_offsets(&decoded);
         let blank_immediate = |it: &mut Instruction| {
             let fields = fields();
             it.encoding[fields.immediate_offset()..][..fields.immediate_size()].fill(0);
         };
-        if let Some((Flow::Call | Flow::Jump | Flow::Branch, target)) = flow {
+        if let Some((
+            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch,
+            target,
+        )) = flow
+        {
             it.reference = Some(target);
             blank_immediate(&mut it);
         } else if let Some(target) = memory_reference(&decoded, ranges) {

@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 
 use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
 
-use crate::arch::{AddressRanges, Flow, Sweep};
+use crate::arch::{AddressRanges, InstructionKind, Sweep};
 
 pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
     let mut decoder = super::iced(code, address);
@@ -22,9 +22,9 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
                     out,
                     &instruction,
                     if is_relative {
-                        Flow::Address
+                        InstructionKind::Address
                     } else {
-                        Flow::Constant
+                        InstructionKind::Constant
                     },
                     target,
                     ranges,
@@ -34,14 +34,14 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
                 && let Some(target) = moved_constant(&instruction)
                 && ranges.image.contains(&target)
             {
-                note(out, &instruction, Flow::Constant, target, ranges);
+                note(out, &instruction, InstructionKind::Constant, target, ranges);
             }
         } else if instruction.is_invalid() {
             if decoder.last_error() == DecoderError::NoMoreBytes {
                 return out.data(at..end);
             }
             out.boundary(at);
-            out.record(at, 1, Flow::Undecodable, 0);
+            out.record(at, 1, InstructionKind::Undecodable, 0);
             decoder.set_ip(at + 1);
             decoder
                 .set_position((at + 1 - address) as usize)
@@ -51,7 +51,10 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
             let rest = &code[decoder.position()..];
             if let Some((flow, target)) = control_flow(&instruction, rest, ranges) {
                 out.record(at, size, flow, target);
-                if matches!(flow, Flow::JumpIndirect | Flow::CallIndirect) {
+                if matches!(
+                    flow,
+                    InstructionKind::JumpIndirect | InstructionKind::CallIndirect
+                ) {
                     out.data_references
                         .extend(memory_reference(&instruction, ranges));
                 }
@@ -64,7 +67,7 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
 fn note(
     out: &mut Sweep<'_>,
     instruction: &Instruction,
-    flow: Flow,
+    flow: InstructionKind,
     target: u64,
     ranges: &AddressRanges,
 ) {
@@ -106,17 +109,17 @@ pub(super) fn control_flow(
     instruction: &Instruction,
     rest: &[u8],
     ranges: &AddressRanges,
-) -> Option<(Flow, u64)> {
+) -> Option<(InstructionKind, u64)> {
     // Chosen without a jump, which would be mispredicted once more after the decoder's own.
     let kind = instruction.flow_control();
     if instruction.op0_kind() == OpKind::NearBranch64 {
         let jump = select_unpredictable(
             kind == FlowControl::UnconditionalBranch,
-            Flow::Jump,
-            Flow::Branch,
+            InstructionKind::Jump,
+            InstructionKind::Branch,
         );
         return Some((
-            select_unpredictable(kind == FlowControl::Call, Flow::Call, jump),
+            select_unpredictable(kind == FlowControl::Call, InstructionKind::Call, jump),
             instruction.near_branch64(),
         ));
     }
@@ -130,15 +133,19 @@ pub(super) fn control_flow(
         }
     };
     Some(match kind {
-        FlowControl::IndirectCall => through(Flow::CallSlot, Flow::CallIndirect),
-        FlowControl::IndirectBranch => through(Flow::JumpSlot, Flow::JumpIndirect),
-        FlowControl::Return => (Flow::Return, 0),
-        FlowControl::Exception => (Flow::Trap, 0),
+        FlowControl::IndirectCall => {
+            through(InstructionKind::CallSlot, InstructionKind::CallIndirect)
+        }
+        FlowControl::IndirectBranch => {
+            through(InstructionKind::JumpSlot, InstructionKind::JumpIndirect)
+        }
+        FlowControl::Return => (InstructionKind::Return, 0),
+        FlowControl::Exception => (InstructionKind::Trap, 0),
         // A lone breakpoint resumes; a run of them is padding.
         FlowControl::Interrupt
             if instruction.code() == Code::Int3 && matches!(rest, [] | [0xcc, ..]) =>
         {
-            (Flow::Trap, 0)
+            (InstructionKind::Trap, 0)
         }
         _ => return None,
     })

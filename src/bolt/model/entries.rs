@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::Architecture;
 use crate::support::sorted::distinct;
 
@@ -17,8 +17,10 @@ pub(crate) fn entered_midway(program: &Program<'_>) -> Vec<FunctionId> {
     };
     let sources = functions.par_ids();
     let found = sources.fold(Vec::new, |mut found, source| {
-        let may_enter = |record: &&Record| match record.flow {
-            Flow::Call | Flow::Jump | Flow::Branch => !functions[source].contains(record.target),
+        let may_enter = |record: &&Record| match record.kind {
+            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
+                !functions[source].contains(record.target)
+            }
             _ => is_seen_address(program, source, record),
         };
         let records = program.scan_of(source).records;
@@ -37,7 +39,7 @@ pub(crate) fn entered_midway(program: &Program<'_>) -> Vec<FunctionId> {
 /// Whether the record is of an address that one instruction holds, unlike `adrp` and `add`.
 pub(crate) fn is_seen_address(program: &Program<'_>, id: FunctionId, record: &Record) -> bool {
     let site = program.functions[id].address + u64::from(record.offset);
-    record.flow == Flow::Address
+    record.kind == InstructionKind::Address
         && (program.image.architecture == Architecture::X86_64
             || !program
                 .decoder()

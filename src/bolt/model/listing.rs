@@ -3,7 +3,7 @@
 use crate::analysis::cfg::JumpTable;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Flow, Instruction};
+use crate::arch::{Instruction, InstructionKind};
 use crate::binary::elf::Architecture;
 use crate::support::sorted::distinct;
 
@@ -23,8 +23,12 @@ impl Listing {
         let mut instructions = Vec::new();
         program.describe(extent.address, extent.size.into(), &mut instructions);
         instructions.retain(|it| !scanner.is_data(it.address));
-        let branches =
-            (instructions.iter()).filter(|it| matches!(it.flow, Some(Flow::Branch | Flow::Jump)));
+        let branches = (instructions.iter()).filter(|it| {
+            matches!(
+                it.kind,
+                Some(InstructionKind::Branch | InstructionKind::Jump)
+            )
+        });
         Self {
             labels: distinct(branches.filter_map(|it| it.reference)),
             instructions,
@@ -33,7 +37,7 @@ impl Listing {
 
     pub fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
         let continues = |before: &Instruction, after: &Instruction| {
-            !before.flow.is_some_and(Flow::ends_block)
+            !before.kind.is_some_and(InstructionKind::ends_block)
                 && self.labels.binary_search(&after.address).is_err()
         };
         self.instructions.chunk_by(continues).map(Block)

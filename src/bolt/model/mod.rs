@@ -22,7 +22,7 @@ use crate::analysis::cfg::JumpTable;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::binary::elf::{Architecture, Symbol};
 use crate::bolt::naming::Naming;
 use crate::support::sorted::{distinct, run_of};
@@ -51,10 +51,10 @@ pub(crate) struct Bolt<'c> {
 
 impl<'c> Bolt<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
-        let program = &context.program;
+        let program = context.program();
         let has_relocations = program.image.section(".rela.text").is_some();
         let mut dispatches: Vec<_> = context
-            .flows
+            .family_results()
             .tables()
             .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
             .collect();
@@ -168,7 +168,9 @@ impl<'c> Bolt<'c> {
             let records = self.program.scan_of(id).records;
             self.knows(id)
                 && (self.has_relocations || !self.is_pinned(id))
-                && records.iter().all(|it| it.flow != Flow::Undecodable)
+                && records
+                    .iter()
+                    .all(|it| it.kind != InstructionKind::Undecodable)
         })
     }
 
@@ -199,20 +201,25 @@ impl<'c> Bolt<'c> {
                 && target != extent.address
                 && !self.program.scanner.is_data(target)
         };
-        let is_indirect = |flow| matches!(flow, Flow::JumpIndirect | Flow::JumpSlot);
+        let is_indirect = |flow| {
+            matches!(
+                flow,
+                InstructionKind::JumpIndirect | InstructionKind::JumpSlot
+            )
+        };
         if records
             .iter()
             .any(|it| is_seen_address(self.program, id, it) && is_label(it.target))
         {
             return false;
-        } else if !records.iter().any(|it| is_indirect(it.flow)) {
+        } else if !records.iter().any(|it| is_indirect(it.kind)) {
             return true;
         }
         let listing = Listing::of(self.program, id);
         let is_followed = |block: listing::Block<'_>| {
             let last = block.last();
             let mut tables = run_of(&self.dispatches, |it| it.0, last.address).iter();
-            !last.flow.is_some_and(is_indirect)
+            !last.kind.is_some_and(is_indirect)
                 || block.is_epilogue(self.program)
                 || tables.any(|(_, table)| self.follows(block, table))
         };

@@ -25,7 +25,7 @@ pub(crate) struct Table<'c> {
 impl Table<'_> {
     /// The entries that llvm-bolt misses though they can be taken: index, target and its function.
     pub fn lost(&self, bolt: &Bolt<'_>) -> impl Iterator<Item = (usize, u64, FunctionId)> {
-        let (functions, relations) = (&bolt.program.functions, &bolt.context.relations);
+        let (functions, relations) = (&bolt.program.functions, bolt.context.relations());
         let is_unreachable_case = move |target: u64| {
             let before = functions.containing(target.wrapping_sub(1));
             before.is_some_and(|id| {
@@ -50,7 +50,7 @@ pub(crate) fn may_be_read(bolt: &Bolt<'_>, table: &JumpTable) -> bool {
 }
 
 pub(crate) fn read<'c>(bolt: &Bolt<'c>) -> Vec<Table<'c>> {
-    let families: Vec<_> = bolt.context.flows.details().collect();
+    let families: Vec<_> = bolt.context.family_results().details().collect();
     let mut tables: Vec<_> = families
         .into_par_iter()
         .flat_map_iter(|(leader, details)| read_family(bolt, leader, &details.hints.tables))
@@ -60,7 +60,7 @@ pub(crate) fn read<'c>(bolt: &Bolt<'c>) -> Vec<Table<'c>> {
 }
 
 fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable]) -> Vec<Table<'c>> {
-    let family = bolt.context.relations.family(leader);
+    let family = bolt.context.relations().family(leader);
     let extent = &bolt.program.functions[leader];
     let is_plain = |table: &JumpTable| {
         let own = extent.address..=extent.end();

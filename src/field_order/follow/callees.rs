@@ -2,7 +2,7 @@
 
 use crate::analysis::context::BinaryContext;
 use crate::analysis::noreturn;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::binary::dwarf::{DebugInfo, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,17 +18,22 @@ pub(super) enum Callee {
 }
 
 impl Callee {
-    /// What is reached by a `Flow::Call` of a function, or a `Flow::CallSlot` through the GOT.
-    pub fn at(context: &BinaryContext<'_>, debug: &DebugInfo<'_>, flow: Flow, target: u64) -> Self {
-        let program = &context.program;
+    /// What is reached by a `InstructionKind::Call` of a function, or a `InstructionKind::CallSlot` through the GOT.
+    pub fn at(
+        context: &BinaryContext<'_>,
+        debug: &DebugInfo<'_>,
+        flow: InstructionKind,
+        target: u64,
+    ) -> Self {
+        let program = context.program();
         let record = Record {
             target,
             offset: 0,
             size: 0,
-            flow,
+            kind: flow,
             is_plain_call: false,
         };
-        let callee = match context.calls.callee(program, &record) {
+        let callee = match context.noreturn().callee(program, &record) {
             noreturn::Callee::Import(name) => Self::named(name),
             noreturn::Callee::Function(id) => {
                 let mut symbols = program.functions.symbols(id).iter().take(8);

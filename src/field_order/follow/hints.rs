@@ -19,14 +19,14 @@ pub(super) struct Hint {
 }
 
 #[derive(Default)]
-pub(super) struct Hints {
+pub(super) struct TypeAnnotations {
     /// In the order of their operations.
     all: Vec<Hint>,
     /// By the rank of the block; empty if there are no hints.
     by_block: Vec<Range<u32>>,
 }
 
-impl Hints {
+impl TypeAnnotations {
     /// A hint is given where a variable's range starts, and again wherever its register may have changed.
     pub fn new(body: &Body, variables: &[RegisterVariable], abi: &Abi) -> Self {
         let (mut hints, mut waiting) = (Self::default(), variables);

@@ -39,7 +39,7 @@ pub(super) fn lower(
     counts: Option<&[u64]>,
 ) {
     let (context, members) = (shared.context, cfg.members());
-    let (program, Body { ops, blocks, .. }) = (&context.program, &mut *body);
+    let (program, Body { ops, blocks, .. }) = (context.program(), &mut *body);
     ops.clear();
     blocks.clear();
     let mut edges = Vec::with_capacity(2 * cfg.blocks().len());
@@ -132,7 +132,7 @@ pub(super) fn lower(
     }
     let mains = members
         .iter()
-        .filter(|member| !context.relations.kind(member.id).is_fragment());
+        .filter(|member| !context.relations().kind(member.id).is_fragment());
     for entry in mains.filter_map(|member| cfg.block_at(member.address)) {
         blocks[first_pieces[entry.index()] as usize].is_entry = true;
     }

@@ -30,7 +30,7 @@ use crate::binary::dwarf::Variables;
 use crate::profile::Profile;
 use body::Body;
 use frame::Locals;
-use hints::Hints;
+use hints::TypeAnnotations;
 use machine::Machine;
 
 /// What each family does. Globals that some family lets go are marked in `program`.
@@ -42,11 +42,11 @@ pub(super) fn observe(program: &mut Program<'_>, profile: Option<&Profile>) -> V
             let counts = profile.counts(context.function(leader));
             counts.map_or(&[][..], |counts| &counts.blocks)
         });
-        let main = context.function(context.relations.main_of(leader));
+        let main = context.function(context.relations().main_of(leader));
         lowering::lower(body, shared, cfg, main.address(), counts);
         let stack_registers = [shared.abi.stack_pointer.0, shared.abi.frame_pointer.0];
         variables.read(&shared.debug, &body.code, stack_registers);
-        let hints = Hints::new(body, &variables.in_registers, shared.abi);
+        let hints = TypeAnnotations::new(body, &variables.in_registers, shared.abi);
         let locals = Locals::of(body, &variables.on_stack, shared.abi);
         let mut machine = Machine::new(shared, body, &hints, &locals);
         solver::solve(body, shared.abi, &mut machine, spare);

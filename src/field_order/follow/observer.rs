@@ -149,9 +149,9 @@ impl<'o, 'p> Observer<'o, 'p> {
     }
 
     pub fn saved(&mut self, offset: i64) {
-        const MOST_SAVES: usize = 32;
+        const MAX_SAVES: usize = 32;
         self.saves
-            .extend((self.saves.len() < MOST_SAVES).then_some(offset));
+            .extend((self.saves.len() < MAX_SAVES).then_some(offset));
     }
 
     pub fn finish(

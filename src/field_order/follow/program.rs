@@ -9,7 +9,7 @@ use super::callees::Callee;
 use super::globals::Globals;
 use super::value::{Base, Value};
 use crate::analysis::context::BinaryContext;
-use crate::arch::{Abi, Flow};
+use crate::arch::{Abi, InstructionKind};
 use crate::binary::dwarf::DebugInfo;
 use crate::binary::elf::Architecture;
 
@@ -31,8 +31,8 @@ pub(in crate::field_order) struct Program<'p> {
 
 impl<'p> Program<'p> {
     pub fn new(context: &'p BinaryContext<'p>, debug: DebugInfo<'p>) -> Self {
-        let (image, functions) = (&context.program.image, &context.program.functions);
-        let got = &context.program.scanner.ranges.got;
+        let (image, functions) = (&context.program().image, &context.program().functions);
+        let got = &context.program().scanner.ranges.got;
         let globals = Globals::of(image, got, &debug);
         let tables = image
             .loaded_sections()
@@ -52,9 +52,9 @@ impl<'p> Program<'p> {
         let got: FxHashMap<_, _> = slots.map(|slot| (slot, global_in(slot))).collect();
         let starts = functions
             .ids()
-            .map(|id| (Flow::Call, functions[id].address));
+            .map(|id| (InstructionKind::Call, functions[id].address));
         let targets: Vec<_> = starts
-            .chain(got.keys().map(|&slot| (Flow::CallSlot, slot)))
+            .chain(got.keys().map(|&slot| (InstructionKind::CallSlot, slot)))
             .collect();
         let callees = targets
             .into_par_iter()
@@ -66,7 +66,7 @@ impl<'p> Program<'p> {
             context,
             debug,
             globals,
-            abi: context.program.decoder().abi(),
+            abi: context.program().decoder().abi(),
             has_anchors: image.architecture == Architecture::AArch64,
             callees,
             got,

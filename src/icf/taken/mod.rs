@@ -11,7 +11,7 @@ use super::pages::{self, PageUse};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Flow, PageRole, Record, moved_pieces, page_roles};
+use crate::arch::{InstructionKind, PageRole, Record, moved_pieces, page_roles};
 use crate::binary::elf::{Architecture, Pointer};
 use crate::support::bits;
 use crate::support::sorted::{distinct, run_of};
@@ -26,7 +26,7 @@ pub(super) struct Exposure {
 impl Exposure {
     /// Answers only for the families of `mains`.
     pub fn of(context: &BinaryContext<'_>, mains: impl Iterator<Item = FunctionId>) -> Self {
-        let (program, image) = (&context.program, &context.program.image);
+        let (program, image) = (context.program(), &context.program().image);
         let wanted = Entries::new(distinct(mains.flat_map(|main| entries_of(context, main))));
         let exports = image.exports.iter().map(|symbol| symbol.address);
         let exported: FxHashSet<u64> = exports.filter(|&it| wanted.contains(it)).collect();
@@ -75,9 +75,11 @@ fn operands_and_pointers(program: &Program<'_>, wanted: &Entries) -> Vec<u64> {
     let (mut found, mut called_slots) = (Vec::new(), FxHashSet::default());
     let parts = ids.fold(<(Vec<u64>, FxHashSet<u64>)>::default, |mut part, index| {
         for record in program.scan_of(FunctionId::new(index)).records.iter() {
-            match record.flow {
-                Flow::Address | Flow::Constant => part.0.push(record.target),
-                Flow::CallSlot | Flow::JumpSlot => drop(part.1.insert(record.target)),
+            match record.kind {
+                InstructionKind::Address | InstructionKind::Constant => part.0.push(record.target),
+                InstructionKind::CallSlot | InstructionKind::JumpSlot => {
+                    _ = part.1.insert(record.target)
+                }
                 _ => {}
             }
         }
@@ -110,7 +112,8 @@ fn operands_and_pointers(program: &Program<'_>, wanted: &Entries) -> Vec<u64> {
 fn offsets_from_got(program: &Program<'_>, id: FunctionId, wanted: &Entries) -> Vec<u64> {
     let (extent, scan) = (&program.functions[id], program.scan_of(id));
     let names_itself = |record: &Record| {
-        record.flow == Flow::Address && record.target == extent.address + u64::from(record.offset)
+        record.kind == InstructionKind::Address
+            && record.target == extent.address + u64::from(record.offset)
     };
     if !scan.records.iter().any(names_itself) {
         return Vec::new();
@@ -132,9 +135,9 @@ fn built_in_steps(
     wanted: &Entries,
     known: &FxHashSet<u64>,
 ) -> Vec<u64> {
-    let program = &context.program;
+    let program = context.program();
     let (mut pages, mut offsets, mut pieces) = (Vec::new(), [0; 64], Vec::new());
-    for &id in context.relations.family(leader).iter() {
+    for &id in context.relations().family(leader).iter() {
         let extent = &program.functions[id];
         let code = program.image.bytes(extent.address, extent.size.into());
         if !program.image.is_position_independent {

@@ -15,9 +15,13 @@ const CHUNK_BYTES: usize = 1 << 18;
 
 /// The entries that read-only data names by their distance from the naming word.
 pub(super) fn relative(context: &BinaryContext<'_>, wanted: &Entries) -> Vec<u64> {
-    let image = &context.program.image;
+    let image = &context.program().image;
     // A table's first entry is such a distance, and leads next door if its case cannot happen.
-    let tables: FxHashSet<u64> = context.flows.tables().map(|table| table.address).collect();
+    let tables: FxHashSet<u64> = context
+        .family_results()
+        .tables()
+        .map(|table| table.address)
+        .collect();
     let search = |start: u64| {
         let skipped = start.wrapping_neg() % 4;
         let words = image
@@ -30,7 +34,7 @@ pub(super) fn relative(context: &BinaryContext<'_>, wanted: &Entries) -> Vec<u64
             (wanted.contains(target) && !tables.contains(&slot)).then_some(target)
         })
     };
-    let chunks = chunks(&context.program, |it| {
+    let chunks = chunks(context.program(), |it| {
         !it.is_code() && !it.has(sh::SHF_WRITE)
     });
     chunks.into_par_iter().flat_map_iter(search).collect()

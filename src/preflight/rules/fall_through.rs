@@ -1,7 +1,7 @@
 //! A hand-written function may set an argument and run on into the next. llvm-bolt moves each
 //! function by itself, and adds no jump.
 
-use crate::arch::{Flow, Instruction};
+use crate::arch::{Instruction, InstructionKind};
 use crate::bolt::model::{Bolt, Listing};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
@@ -21,13 +21,18 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     bolt.find_in_functions(|id| {
         // Compiled code runs off its end too, on a path that cannot happen. So only a function
         // with no other end counts.
-        let goes_on = |flow| matches!(flow, Flow::Branch | Flow::Address | Flow::Constant);
+        let goes_on = |flow| {
+            matches!(
+                flow,
+                InstructionKind::Branch | InstructionKind::Address | InstructionKind::Constant
+            )
+        };
         if !program
             .scan_of(id)
             .records
             .iter()
-            .all(|it| goes_on(it.flow))
-            || bolt.context.relations.family(id).len() > 1
+            .all(|it| goes_on(it.kind))
+            || bolt.context.relations().family(id).len() > 1
             || !bolt.gets_graph(id)
         {
             return None;

@@ -1,7 +1,7 @@
 //! Hand-written code skips a `lock` when no other thread runs. llvm-bolt makes a block of the
 //! prefix alone, and reordering then parts it from its instruction.
 
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::Architecture;
 use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Rule};
@@ -26,7 +26,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let skips_prefix = |record: &&Record| {
             let next = extent.address + u64::from(record.end());
             record.target == next + 1
-                && record.flow == Flow::Branch
+                && record.kind == InstructionKind::Branch
                 && decoder.is_prefix(image.bytes(next, 1))
         };
         let branch = *bolt.program.scan_of(id).records.iter().find(skips_prefix)?;

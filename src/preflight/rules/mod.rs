@@ -26,7 +26,7 @@ use crate::bolt::model::Bolt;
 
 /// A refusal that nothing gets past, which makes the other rules moot.
 pub(super) fn rejection(context: &BinaryContext<'_>) -> Option<Problem> {
-    let image = &context.program.image;
+    let image = &context.program().image;
     let rules = [
         already_rewritten::find,
         no_text_section::find,
@@ -58,7 +58,7 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
     for problem in rules.iter().flat_map(|find| find(bolt)) {
         let skipped = problem.function.filter(|_| problem.remedy == Remedy::Skip);
         let first = skipped.map_or(problems.len(), |id| {
-            let key = (problem.rule.code, bolt.context.relations.leader(id));
+            let key = (problem.rule.code, bolt.context.relations().leader(id));
             *positions.entry(key).or_insert(problems.len())
         });
         match problems.get_mut(first) {

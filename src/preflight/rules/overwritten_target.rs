@@ -2,7 +2,7 @@
 //! that it does not know of then points at other code, or at code that it dropped as dead.
 
 use crate::analysis::functions::FunctionId;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::binary::elf::Architecture;
 use crate::bolt::model::{Bolt, is_seen_address};
 use crate::preflight::problem::{Outcome, Problem, Rule};
@@ -46,12 +46,12 @@ fn hidden_entries(bolt: &Bolt<'_>) -> Vec<Problem> {
         let records = program.scan_of(id).records;
         let hidden = records
             .iter()
-            .filter(|it| it.flow == Flow::Address && !is_seen_address(program, id, it));
+            .filter(|it| it.kind == InstructionKind::Address && !is_seen_address(program, id, it));
         let places = hidden.filter_map(|it| {
             let owner = program.functions.containing(it.target)?;
             let is_inside = program.functions[owner].address != it.target
                 && !program.scanner.is_data(it.target);
-            is_inside.then(|| (context.relations.leader(owner), it.target, owner))
+            is_inside.then(|| (context.relations().leader(owner), it.target, owner))
         });
         Some(Vec::from_iter(places)).filter(|places| !places.is_empty())
     });

@@ -18,7 +18,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if !bolt.has_relocations || bolt.architecture() != Architecture::AArch64 {
         return Vec::new();
     }
-    let tables = bolt.context.flows.tables();
+    let tables = bolt.context.family_results().tables();
     let check = |table: &JumpTable| {
         let id = bolt.program.functions.containing(*table.jumps.first()?)?;
         (table.entry_size < 8 && goes_stale(bolt, table)? && bolt.gets_graph(id)).then(|| {

@@ -37,7 +37,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             *bare?
         };
         Some(RULE.of_function(id, move |context| {
-            let text = context.program.instruction_text(site);
+            let text = context.program().instruction_text(site);
             format!("`{text}` at `{}`", context.describe_address(site))
         }))
     })

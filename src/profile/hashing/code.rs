@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::referents::{Referent, Referents};
 use crate::analysis::cfg::{BlockId, Cfg, Exit};
 use crate::analysis::functions::FunctionId;
-use crate::arch::{Flow, Instruction};
+use crate::arch::{Instruction, InstructionKind};
 use crate::support::memo::Memo;
 
 /// Stands for the name of the function itself, so that renaming a recursive one moves no hash.
@@ -47,7 +47,7 @@ pub(crate) struct Code<'c> {
 impl<'c> Code<'c> {
     /// Decodes the family that `main` is the entry of.
     pub fn load(&mut self, referents: &Referents<'c>, main: FunctionId) {
-        let program = &referents.context.program;
+        let program = referents.context.program();
         referents.context.rebuild_cfg(&mut self.cfg, main);
         self.instructions.clear();
         // Whole runs are decoded at once: on AArch64 an address is built across blocks.
@@ -151,14 +151,14 @@ fn meaning(
         calls: false,
     };
     let addresses = [instruction.reference, instruction.constant_reference];
-    match instruction.flow {
+    match instruction.kind {
         None if addresses == [None; 2] => return meaning,
-        Some(Flow::Branch | Flow::Jump)
+        Some(InstructionKind::Branch | InstructionKind::Jump)
             if instruction.reference.is_some_and(|to| {
                 cfg.member_containing(to)
                     .or_else(|| {
                         cfg.member_ending_at(to)
-                            .filter(|_| instruction.flow == Some(Flow::Branch))
+                            .filter(|_| instruction.kind == Some(InstructionKind::Branch))
                     })
                     .is_some()
             }) =>
@@ -166,8 +166,11 @@ fn meaning(
             return meaning;
         }
         Some(flow) => {
-            meaning.calls =
-                flow.is_call() || matches!(flow, Flow::Branch | Flow::Jump | Flow::JumpSlot)
+            meaning.calls = flow.is_call()
+                || matches!(
+                    flow,
+                    InstructionKind::Branch | InstructionKind::Jump | InstructionKind::JumpSlot
+                )
         }
         // A page holds whatever the linker put there.
         None if instruction.mnemonic == "adrp" => return meaning,

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{BlockHashes, Code};
 use crate::analysis::cfg::{BlockId, EdgeKind};
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::binary::elf::Architecture;
 
 /// Room for most blocks.
@@ -18,7 +18,10 @@ pub(super) fn strict(code: &Code<'_>, architecture: Architecture) -> Vec<BlockHa
         for (instruction, meaning) in code.instructions(id) {
             // An x86 jump is encoded by how far it goes.
             if architecture == Architecture::X86_64
-                && matches!(instruction.flow, Some(Flow::Branch | Flow::Jump))
+                && matches!(
+                    instruction.kind,
+                    Some(InstructionKind::Branch | InstructionKind::Jump)
+                )
             {
                 bytes.extend_from_slice(&meaning.mnemonic.to_le_bytes());
             } else {
@@ -98,7 +101,9 @@ pub(crate) fn add_looser(code: &Code<'_>, blocks: &mut [BlockHashes]) {
         let jumps = code
             .instructions(id)
             .next_back()
-            .is_some_and(|(last, meaning)| last.flow == Some(Flow::Jump) && !meaning.calls);
+            .is_some_and(|(last, meaning)| {
+                last.kind == Some(InstructionKind::Jump) && !meaning.calls
+            });
         block.loose = *loose.get((block.opcode, jumps), || {
             words.truncate(words.len() - usize::from(jumps));
             words.dedup();

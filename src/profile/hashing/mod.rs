@@ -77,7 +77,7 @@ impl<'c> Hasher<'c> {
         let mut mains: Vec<_> = context
             .family_leaders()
             .into_iter()
-            .map(|leader| context.relations.main_of(leader))
+            .map(|leader| context.relations().main_of(leader))
             .collect();
         mains.sort_unstable();
         mains

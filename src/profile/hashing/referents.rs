@@ -54,7 +54,7 @@ fn name_hash(name: &[u8]) -> u64 {
 
 impl<'c> Referents<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
-        let program = &context.program;
+        let program = context.program();
         let function = |index| {
             let Some((first, aliases)) = program
                 .functions
@@ -102,10 +102,10 @@ impl<'c> Referents<'c> {
 
     /// Looks through the GOT.
     pub fn at(&self, address: u64) -> Referent {
-        if !self.context.program.scanner.ranges.got.contains(&address) {
+        if !self.context.program().scanner.ranges.got.contains(&address) {
             return self.directly_at(address);
         }
-        match self.context.program.image.pointer(address) {
+        match self.context.program().image.pointer(address) {
             Some(Pointer::Symbol {
                 name,
                 definition: None,
@@ -125,10 +125,17 @@ impl<'c> Referents<'c> {
     fn directly_at(&self, address: u64) -> Referent {
         if let Some(id) = self
             .context
-            .program
+            .program()
             .functions
             .starting_at(address)
-            .filter(|_| self.context.program.scanner.ranges.code.contains(&address))
+            .filter(|_| {
+                self.context
+                    .program()
+                    .scanner
+                    .ranges
+                    .code
+                    .contains(&address)
+            })
         {
             return Referent::Function(id, self.functions[id.index()]);
         }

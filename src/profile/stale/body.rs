@@ -9,7 +9,7 @@ use super::indirect::held_callees;
 use super::model::{Block, Body, Call, Edge, End};
 use crate::analysis::cfg::{self, BlockId, EdgeKind, Exit};
 use crate::analysis::functions::FunctionId;
-use crate::arch::Flow;
+use crate::arch::InstructionKind;
 use crate::profile::hashing::{BlockHashes, Code};
 use crate::profile::{FamilyCounts, counted_edges, entry_blocks};
 use crate::support::graph::csr::Lists;
@@ -108,14 +108,16 @@ impl Builder<'_, '_> {
         self.edges.dedup_by_key(|edge| edge.to);
         let has_edges = !self.edges.is_empty();
         for (instruction, meaning) in code.instructions(id) {
-            if meaning.calls || instruction.flow == Some(Flow::JumpIndirect) && !has_edges {
+            if meaning.calls
+                || instruction.kind == Some(InstructionKind::JumpIndirect) && !has_edges
+            {
                 let is_direct = matches!(
-                    instruction.flow,
-                    Some(Flow::Call | Flow::Jump | Flow::Branch)
+                    instruction.kind,
+                    Some(InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch)
                 );
                 let named = meaning
                     .function
-                    .filter(|_| instruction.flow != Some(Flow::CallIndirect));
+                    .filter(|_| instruction.kind != Some(InstructionKind::CallIndirect));
                 let callee = named.or_else(|| self.held.get(&instruction.address).copied());
                 let target = callee
                     .map(|id| self.describer.context.function(id).address())
@@ -124,9 +126,9 @@ impl Builder<'_, '_> {
                     from,
                     instruction.address,
                     callee,
-                    !instruction.flow.is_some_and(Flow::is_call),
+                    !instruction.kind.is_some_and(InstructionKind::is_call),
                 );
-                if instruction.flow == Some(Flow::Branch) {
+                if instruction.kind == Some(InstructionKind::Branch) {
                     let to = (code.blocks.len() + self.branches_out.len()) as u32;
                     self.body.edges.push(Edge {
                         from,
@@ -189,8 +191,13 @@ impl Builder<'_, '_> {
         let callee = callee.and_then(|id| self.describer.index_of(id));
         let target = |&(_, to, count): &(u64, Option<u64>, u64)| {
             Some((
-                self.describer
-                    .index_of(self.describer.context.program.functions.starting_at(to?)?)?,
+                self.describer.index_of(
+                    self.describer
+                        .context
+                        .program()
+                        .functions
+                        .starting_at(to?)?,
+                )?,
                 count,
             ))
         };

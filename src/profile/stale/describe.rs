@@ -119,7 +119,7 @@ impl<'c> Describer<'c> {
                 features,
                 extractor,
             },
-        ) = (&self.context.program, decoded);
+        ) = (self.context.program(), decoded);
         code.load(&self.hasher.referents, main);
         let name = String::from_utf8_lossy(&self.context.function(main).name().unwrap_or_default())
             .into_owned();

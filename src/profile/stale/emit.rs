@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashMap;
 
 use super::Builds;
-use super::transfer::Flow;
+use super::transfer::Counts;
 use crate::bolt::names::BoltNames;
 use crate::profile::fdata::{escape, write_record};
 use crate::profile::merge;
@@ -16,7 +16,7 @@ const LONG_RECORD: usize = 160;
 /// Counts by source and target address. No source means code outside the profile.
 type Records = Vec<(Option<u64>, u64, u64)>;
 
-pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> Vec<u8> {
+pub fn fdata(builds: &Builds, flows: &[Option<Counts>]) -> Vec<u8> {
     let context = builds.describer.context;
     let names = BoltNames::new(context);
     let spelt = vec![OnceCell::new(); context.functions().len()];
@@ -36,8 +36,8 @@ pub fn fdata(builds: &Builds, flows: &[Option<Flow>]) -> Vec<u8> {
     text
 }
 
-fn records(builds: &Builds, flows: &[Option<Flow>]) -> Records {
-    let most = |flow: &Flow| flow.edges.len() + flow.calls.len() + flow.targets.len();
+fn records(builds: &Builds, flows: &[Option<Counts>]) -> Records {
+    let most = |flow: &Counts| flow.edges.len() + flow.calls.len() + flow.targets.len();
     let mut records = Records::with_capacity(flows.iter().flatten().map(most).sum());
     let mut add = |from, to, count: f64| {
         if count >= 0.5 {

@@ -5,7 +5,7 @@
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::model::End;
-use crate::arch::{Flow, Instruction};
+use crate::arch::{Instruction, InstructionKind};
 use crate::binary::elf::Image;
 use crate::profile::hashing::Meaning;
 use crate::support::memo::Memo;
@@ -71,7 +71,7 @@ fn operation(instruction: &Instruction, meaning: &Meaning) -> Operation {
 }
 
 /// The most that [`own_features`] gives.
-const MOST_OWN_FEATURES: usize = 4;
+const MAX_OWN_FEATURES: usize = 4;
 
 /// All that [`own_features`] depends on: the mnemonic, the immediate, the field, and some flags.
 type Form = (u64, i64, i64, u32);
@@ -79,19 +79,19 @@ type Form = (u64, i64, i64, u32);
 /// Finds the features of instructions. A program uses a few forms of them over and over.
 #[derive(Default)]
 pub struct Extractor {
-    known: Memo<Form, ([u32; MOST_OWN_FEATURES], usize)>,
+    known: Memo<Form, ([u32; MAX_OWN_FEATURES], usize)>,
 }
 
 impl Extractor {
     /// Appends the features of one instruction. Those of a call depend on the pairing, and come later.
     #[inline]
     pub fn add(&mut self, instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
-        let is_branch = instruction.flow == Some(Flow::Branch);
+        let is_branch = instruction.kind == Some(InstructionKind::Branch);
         if !is_branch {
             if meaning.names != 0 {
                 out.push(feature(Kind::Name, [meaning.names]));
             }
-            if meaning.calls || instruction.flow == Some(Flow::Jump) {
+            if meaning.calls || instruction.kind == Some(InstructionKind::Jump) {
                 return;
             }
         }
@@ -164,7 +164,7 @@ fn own_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>
 pub fn nameless_data(instruction: &Instruction, meaning: &Meaning) -> Option<u64> {
     let address = instruction.constant_reference.or(instruction.reference);
     address.filter(|_| {
-        meaning.names == 0 && instruction.flow.is_none() && instruction.mnemonic != "adrp"
+        meaning.names == 0 && instruction.kind.is_none() && instruction.mnemonic != "adrp"
     })
 }
 
@@ -191,7 +191,7 @@ const ORDER: u64 = 2;
 
 impl Condition {
     fn of(instruction: &Instruction) -> Option<Self> {
-        if instruction.flow != Some(Flow::Branch) {
+        if instruction.kind != Some(InstructionKind::Branch) {
             return None;
         }
         let code = ["b.", "j"]

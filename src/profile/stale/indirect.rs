@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Flow, Instruction, Memory, Op, Reg, Source};
+use crate::arch::{Instruction, InstructionKind, Memory, Op, Reg, Source};
 use crate::profile::counted_edges;
 use crate::profile::hashing::{Code, Meaning, Referent, Referents};
 
@@ -41,14 +41,14 @@ pub fn methods(program: &Program<'_>, address: u64) -> impl Iterator<Item = Func
 /// A block inherits the registers of whichever predecessor is visited first: a register that is
 /// called holds the same entry on every path.
 pub fn held_callees(referents: &Referents<'_>, code: &Code<'_>) -> FxHashMap<u64, FunctionId> {
-    let (program, mut callees) = (&referents.context.program, FxHashMap::default());
+    let (program, mut callees) = (referents.context.program(), FxHashMap::default());
     let is_slot = |address: u64| program.scanner.ranges.got.contains(&address);
     let loads = |(it, meaning): (&Instruction, &Meaning)| {
         meaning.function.is_some() && !meaning.calls && it.reference.is_some_and(is_slot)
     };
     if !code
         .all()
-        .any(|(it, _)| it.flow == Some(Flow::CallIndirect))
+        .any(|(it, _)| it.kind == Some(InstructionKind::CallIndirect))
         || !code.all().any(loads)
     {
         return callees;

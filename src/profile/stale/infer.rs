@@ -15,7 +15,7 @@ const SURE: f32 = 100.0;
 const LOOKALIKE_CONFIDENCE: f32 = 0.02;
 /// How sure an estimate from leftover features can be, and the share of that which it needs.
 const LEFTOVER_CONFIDENCE: f32 = 0.8;
-const LEAST_LEFTOVER: f32 = 0.1;
+const MIN_LEFTOVER: f32 = 0.1;
 /// The cost of changing how often the function, or a landing pad, is entered.
 pub const ENTRY_WEIGHT: u32 = 100_000;
 /// How often estimates pass over the graph, which is also the most trips a guessed loop makes.
@@ -51,7 +51,7 @@ pub fn infer(
     if let Some((old, matching)) = known {
         for (block, leftover) in problem.blocks.iter_mut().zip(&matching.leftovers) {
             if let Some((count, confidence)) =
-                leftover.filter(|leftover| leftover.1 >= LEAST_LEFTOVER)
+                leftover.filter(|leftover| leftover.1 >= MIN_LEFTOVER)
             {
                 *block = Estimate {
                     count,

@@ -9,7 +9,7 @@ use super::Builds;
 use super::model::FunctionIndex;
 use super::predict::Predictor;
 use super::summary::Summary;
-use super::transfer::{Flow, Transfer, guess, transfer};
+use super::transfer::{Counts, Transfer, guess, transfer};
 
 /// A function whose calls all seem to have been inlined keeps this many of them. It still exists,
 /// so something may call it, and then its old shape is the best guide.
@@ -21,7 +21,7 @@ const NEW_CALL_DEPTH: usize = 12;
 pub fn carry(
     builds: &Builds,
     on_progress: &(dyn Fn(usize, usize) + Sync),
-) -> (Vec<Option<Flow>>, Summary) {
+) -> (Vec<Option<Counts>>, Summary) {
     let predictor = Predictor::new(builds.old);
     let ran = (0..)
         .zip(builds.old)
@@ -39,7 +39,7 @@ pub fn carry(
         .collect();
 
     let kept = kept_shares(builds.old.len(), &transfers);
-    let mut flows: Vec<Option<Flow>> = vec![None; builds.new.len()];
+    let mut flows: Vec<Option<Counts>> = vec![None; builds.new.len()];
     let mut is_exact = vec![true; builds.new.len()];
     for transfer in &transfers {
         let share = kept[transfer.sources[0].0 as usize];
@@ -80,9 +80,9 @@ pub fn carry(
 
 fn add(
     builds: &Builds,
-    flows: &mut [Option<Flow>],
+    flows: &mut [Option<Counts>],
     function: FunctionIndex,
-    flow: &Flow,
+    flow: &Counts,
     share: f64,
 ) -> bool {
     let runs = share > 0.0
@@ -94,7 +94,7 @@ fn add(
             .any(|&count| count > 0.0);
     if runs {
         flows[function as usize]
-            .get_or_insert_with(|| Flow::empty(builds.new_body(function)))
+            .get_or_insert_with(|| Counts::empty(builds.new_body(function)))
             .add(flow, share);
     }
     runs
@@ -125,16 +125,16 @@ fn kept_shares(functions: usize, transfers: &[Transfer]) -> Vec<f64> {
 fn call_new_functions(
     builds: &Builds,
     predictor: &Predictor,
-    flows: &mut [Option<Flow>],
+    flows: &mut [Option<Counts>],
 ) -> Vec<FunctionIndex> {
     // A guess would not improve on the silence of the old profile.
-    let is_settled = |(function, flow): (FunctionIndex, &Option<Flow>)| {
+    let is_settled = |(function, flow): (FunctionIndex, &Option<Counts>)| {
         flow.is_some() || builds.is_opaque(function)
     };
     let has_own: Vec<bool> = (0..).zip(&*flows).map(is_settled).collect();
     // Calls that go round a cycle would grow without end.
     let mut visits = vec![0u8; flows.len()];
-    let mut callers: Vec<(FunctionIndex, Flow)> = Vec::new();
+    let mut callers: Vec<(FunctionIndex, Counts)> = Vec::new();
     for depth in 0..NEW_CALL_DEPTH {
         let mut calls: BTreeMap<FunctionIndex, f64> = BTreeMap::new();
         let carried = (0..).zip(&*flows).take_while(|_| depth == 0);

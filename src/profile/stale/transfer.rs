@@ -11,7 +11,7 @@ use crate::support::graph::min_cost_flow::{Estimate, Problem, Solution};
 
 /// Counts for a new function, in the order of its body's lists.
 #[derive(Clone, Debug, Default)]
-pub struct Flow {
+pub struct Counts {
     pub entered: Vec<f64>,
     pub edges: Vec<f64>,
     pub calls: Vec<f64>,
@@ -25,7 +25,7 @@ pub type Weights = [f64; Level::ALL.len() + 1];
 #[derive(Default)]
 pub struct Transfer {
     /// Counts for the new function, and then for the callees that took over parts of the old one.
-    pub flows: Vec<(FunctionIndex, Flow)>,
+    pub flows: Vec<(FunctionIndex, Counts)>,
     /// The old function, and then the callees that were inlined, each with the share of its counts
     /// that was used and what became of that share.
     pub sources: Vec<(FunctionIndex, f64, Weights)>,
@@ -47,7 +47,7 @@ pub fn transfer(
         return Some(copy(builds, (old, old_body), (new, new_body)));
     }
     if old_body.is_opaque() {
-        let mut flow = Flow::empty(new_body);
+        let mut flow = Counts::empty(new_body);
         flow.entered[0] = old_body.entries();
         let mut weights = Weights::default();
         weights[Level::Similar as usize] = old_body.block_counts().iter().sum();
@@ -90,7 +90,7 @@ pub fn transfer(
 }
 
 /// Counts for a function that the old profile says nothing about.
-pub fn guess(predictor: &Predictor, function: FunctionIndex, body: &Body, entries: f64) -> Flow {
+pub fn guess(predictor: &Predictor, function: FunctionIndex, body: &Body, entries: f64) -> Counts {
     let graph = Graph::new(vec![Instance {
         function,
         body,
@@ -127,7 +127,7 @@ fn copy(
     (old, old_body): (FunctionIndex, &Body),
     (new, new_body): (FunctionIndex, &Body),
 ) -> Transfer {
-    let flow = Flow {
+    let flow = Counts {
         entered: old_body
             .blocks
             .iter()
@@ -188,7 +188,7 @@ fn carry_targets(
     old: &Graph,
     new: &Graph,
     counterparts: &[Option<Counterpart>],
-    flows: &mut [(FunctionIndex, Flow)],
+    flows: &mut [(FunctionIndex, Counts)],
 ) {
     let through_pointer = |(_, call): &&(usize, &Call)| call.callee.is_none();
     for (node, counterpart) in new.nodes.iter().zip(counterparts) {
@@ -210,7 +210,7 @@ fn carry_targets(
 }
 
 /// The part of a solution that falls to each instance.
-fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Flow)> {
+fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Counts)> {
     let mut entered = vec![0.0; graph.nodes.len()];
     let roots = graph
         .ids()
@@ -224,7 +224,7 @@ fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Flow)> {
             .iter()
             .zip(&graph.bases)
             .map(|(Instance { function, body, .. }, base)| {
-                let mut flow = Flow {
+                let mut flow = Counts {
                     entered: entered[base.node(0) as usize..][..body.blocks.len()].to_vec(),
                     edges: solution.edges[base.first_edge..][..body.edges.len()]
                         .iter()
@@ -243,7 +243,7 @@ fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Flow)> {
     parts.collect()
 }
 
-impl Flow {
+impl Counts {
     pub fn empty(body: &Body) -> Self {
         Self {
             entered: vec![0.0; body.blocks.len()],

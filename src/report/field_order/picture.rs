@@ -7,7 +7,7 @@ use crate::field_order::{Allocation, Bin, LINE};
 /// The bytes that one character stands for.
 pub(super) const CELL: u32 = 8;
 /// A larger allocation is drawn by its first lines that hold hot bins.
-const MOST_LINES_DRAWN: u32 = 8;
+const MAX_LINES_DRAWN: u32 = 8;
 
 /// One group of cells for each cache line; a number in brackets stands for lines that are left out.
 pub(super) fn picture(
@@ -45,10 +45,10 @@ pub(super) fn picture(
         .iter()
         .copied()
         .filter(|&line| line < count)
-        .chain(0..count.min(MOST_LINES_DRAWN));
+        .chain(0..count.min(MAX_LINES_DRAWN));
     let mut drawn = BTreeSet::new();
     for line in wanted {
-        if drawn.len() < MOST_LINES_DRAWN as usize {
+        if drawn.len() < MAX_LINES_DRAWN as usize {
             drawn.insert(line);
         }
     }

@@ -10,7 +10,7 @@ use crate::field_order::{Allocation, AllocationKind, Layouts, Refusal, Verdict};
 use crate::report::text::{BOLD, DIM, counted, number, path};
 
 const HOT: Style = AnsiColor::Red.on_default().bold();
-const MOST_BINS_LISTED: usize = 24;
+const MAX_BINS_LISTED: usize = 24;
 
 /// Explains up to `top` allocations, and lists as many that get no advice. If they were asked
 /// for by name, those are explained too.
@@ -202,7 +202,7 @@ fn list_bins(out: &mut impl Write, allocation: &Allocation) -> io::Result<()> {
         .filter(|bin| bin.is_hot || allocation.declaration.is_none())
         .collect();
     bins.sort_by_key(|bin| std::cmp::Reverse(bin.weight));
-    let left_out = bins.split_off(bins.len().min(MOST_BINS_LISTED)).len();
+    let left_out = bins.split_off(bins.len().min(MAX_BINS_LISTED)).len();
     bins.sort_by_key(|bin| (bin.new_offset.is_none(), bin.new_offset));
     writeln!(
         out,

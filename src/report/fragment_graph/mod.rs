@@ -22,8 +22,12 @@ pub(crate) fn write_dot(
 ) -> io::Result<()> {
     writeln!(out, "digraph fragments {{\n{}", dot::DEFAULTS)?;
     let address = |node| context.function(graph[node]).address();
-    for leader in distinct(graph.node_weights().map(|&id| context.relations.leader(id))) {
-        let main = context.function(context.relations.main_of(leader));
+    for leader in distinct(
+        graph
+            .node_weights()
+            .map(|&id| context.relations().leader(id)),
+    ) {
+        let main = context.function(context.relations().main_of(leader));
         dot::open_cluster(out, main.leader().address(), &main.display_name())?;
         for member in main.family() {
             let (address, kind) = (member.address(), member.kind());

@@ -12,7 +12,7 @@ use crate::support::sorted::distinct;
 
 /// An interpreter with a section for each block can jump through one table from every fragment
 /// to every other. Only this many of them get the table's edges, or the graph would be quadratic.
-const MOST_SOURCES_PER_TABLE: usize = 16;
+const MAX_SOURCES_PER_TABLE: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Connection {
@@ -61,7 +61,7 @@ pub(crate) fn fragment_graph(
     context: &BinaryContext<'_>,
     functions: Option<&[FunctionId]>,
 ) -> FragmentGraph {
-    let relations = &context.relations;
+    let relations = context.relations();
     let mut leaders = match functions {
         Some(functions) => distinct(functions.iter().map(|&id| relations.leader(id))),
         None => {
@@ -120,10 +120,10 @@ fn references_within<'c>(
     cfg: &mut Cfg<'c>,
     leader: FunctionId,
 ) -> Vec<Reference> {
-    let family = context.relations.family(leader);
+    let family = context.relations().family(leader);
     let parents = family
         .iter()
-        .flat_map(|&id| context.relations.parents_of(id));
+        .flat_map(|&id| context.relations().parents_of(id));
     let mut references: Vec<Reference> = parents
         .map(|link| {
             (
@@ -168,7 +168,7 @@ fn table_references(cfg: &Cfg<'_>) -> Vec<Reference> {
     });
     let mut references = Vec::new();
     for sources in distinct(uses).chunk_by(|a, b| a.0 == b.0) {
-        for &(table, from) in sources.iter().take(MOST_SOURCES_PER_TABLE) {
+        for &(table, from) in sources.iter().take(MAX_SOURCES_PER_TABLE) {
             let targets = cfg.table_targets(table).iter().map(|&to| cfg[to].function);
             references.extend(
                 targets
@@ -202,7 +202,7 @@ pub(crate) fn unrelated_sites<'c>(
 }
 
 fn unrelated_references(context: &BinaryContext<'_>) -> Vec<Reference> {
-    let at = |address| context.program.functions.containing(address);
+    let at = |address| context.program().functions.containing(address);
     let references = unrelated_sites(context).filter_map(|(finding, site, connection)| {
         // A site that names a shared table stands for a tie to the other user.
         let to = if site.to == finding.address {

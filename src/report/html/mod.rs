@@ -86,7 +86,7 @@ pub(crate) fn write(
 }
 
 fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
-    let relations = &context.relations;
+    let relations = context.relations();
     let members: Vec<FunctionId> = graph.node_weights().copied().collect();
     let leaders = distinct(members.iter().map(|&id| relations.leader(id)));
     let mains: Vec<Function<'_>> = leaders
@@ -126,7 +126,7 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
         .flatten()
         .map(|&id| context.function(id));
     Page {
-        file: text::path(context.binary.path()),
+        file: text::path(context.binary().path()),
         provenance: provenance(context),
         summary: context.summary(),
         hot_bytes: split

@@ -18,16 +18,16 @@ use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit, JumpTable};
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::noreturn::Callee;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::binary::unwind::CallSite;
 use crate::support::sorted::{distinct, run_of};
 use crate::symbols::names::{self, FunctionKind};
 use places::{CROSSING, Places, plain};
 
 const COMMENT_COLUMN: usize = 36;
-const MOST_ALIASES: usize = 8;
+const MAX_ALIASES: usize = 8;
 /// How many of the blocks that lead to one place are named.
-const MOST_SOURCES: usize = 4;
+const MAX_SOURCES: usize = 4;
 
 /// Lists the family that `id` is in.
 pub(crate) fn write(
@@ -102,7 +102,7 @@ impl<'l> Listing<'l> {
                 .map(move |edge| (edge.to, from))
         });
         let members = cfg.members().iter();
-        let sites = members.flat_map(|member| context.program.call_sites(member.id));
+        let sites = members.flat_map(|member| context.program().call_sites(member.id));
         let end = cfg.members().last().map_or(0, |member| member.end());
         Self {
             context,
@@ -121,7 +121,7 @@ impl<'l> Listing<'l> {
     }
 
     fn write_heading(&mut self, out: &mut impl Write, id: FunctionId) -> io::Result<()> {
-        let main = self.context.function(self.context.relations.main_of(id));
+        let main = self.context.function(self.context.relations().main_of(id));
         let members = self.cfg.members();
         let parts = match members.len() {
             1 => "not split".to_owned(),
@@ -148,7 +148,7 @@ impl<'l> Listing<'l> {
         blocks: &[BlockId],
     ) -> io::Result<()> {
         self.write_identity(out, member)?;
-        let program = &self.context.program;
+        let program = self.context.program();
         let sites: Vec<CallSite> = program.call_sites(member.id()).collect();
         for &block in blocks {
             self.write_label(out, block)?;
@@ -157,7 +157,7 @@ impl<'l> Listing<'l> {
                 let mut remarks = Vec::new();
                 while let Some((_, record)) = records.next_if(|(at, _)| *at < line.end) {
                     remarks.extend(self.remark(block, &line, record));
-                    if record.flow.is_call() {
+                    if record.kind.is_call() {
                         remarks.extend(self.unwinding(member.id(), &sites, &line));
                     }
                 }
@@ -172,7 +172,7 @@ impl<'l> Listing<'l> {
 
     fn write_identity(&mut self, out: &mut impl Write, member: Function<'_>) -> io::Result<()> {
         let (name, start) = (member.display_name(), member.address());
-        let section = self.context.program.image.section_at(start);
+        let section = self.context.program().image.section_at(start);
         writeln!(
             out,
             "\n{BOLD}{name}{BOLD:#} ({}, {start:#x}..{:#x} in {})",
@@ -186,7 +186,7 @@ impl<'l> Listing<'l> {
             writeln!(out, "  symbol: {symbol}")?;
         }
         let mut aliases = member.aliases();
-        for alias in aliases.by_ref().take(MOST_ALIASES) {
+        for alias in aliases.by_ref().take(MAX_ALIASES) {
             writeln!(out, "  alias: {}", names::demangle(alias))?;
         }
         if let more @ 1.. = aliases.count() {
@@ -222,8 +222,8 @@ impl<'l> Listing<'l> {
         ];
         remarks.extend(roles.into_iter().flatten().map(plain));
         let sources = run_of(&self.crossings, |crossing| crossing.0, id);
-        let hidden = sources.len().saturating_sub(MOST_SOURCES);
-        let shown: Vec<BlockId> = sources.iter().take(MOST_SOURCES).map(|it| it.1).collect();
+        let hidden = sources.len().saturating_sub(MAX_SOURCES);
+        let shown: Vec<BlockId> = sources.iter().take(MAX_SOURCES).map(|it| it.1).collect();
         for run in shown.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
             let labels: Vec<String> = run.iter().map(|&it| Label(it).to_string()).collect();
             let (labels, name) = (labels.join(", "), self.places.name(cfg[run[0]].function));
@@ -272,18 +272,23 @@ impl<'l> Listing<'l> {
     /// Where the instruction leads, or which code it names.
     fn remark(&mut self, block: BlockId, line: &Line, record: &Record) -> Option<String> {
         let (context, block) = (self.context, &self.cfg[block]);
-        let callee = || match context.calls.callee(&context.program, record) {
+        let callee = || match context.noreturn().callee(context.program(), record) {
             Callee::Function(id) => Some(context.function(id).display_name()),
             Callee::Import(name) => Some(names::demangle(name)),
             Callee::Unknown => None,
         };
-        match record.flow {
-            Flow::Branch | Flow::Jump => {
+        match record.kind {
+            InstructionKind::Branch | InstructionKind::Jump => {
                 Some(self.places.destination(Some(block.function), record.target))
             }
-            Flow::Call | Flow::CallSlot | Flow::CallIndirect | Flow::JumpSlot => {
-                let name = match record.flow {
-                    Flow::Call => Some(self.places.location(Some(block.function), record.target)),
+            InstructionKind::Call
+            | InstructionKind::CallSlot
+            | InstructionKind::CallIndirect
+            | InstructionKind::JumpSlot => {
+                let name = match record.kind {
+                    InstructionKind::Call => {
+                        Some(self.places.location(Some(block.function), record.target))
+                    }
                     _ => callee().map(|name| abridged(&name)),
                 };
                 let is_final = block.exit == Exit::NoReturnCall && line.end == block.end();
@@ -292,19 +297,22 @@ impl<'l> Listing<'l> {
                     .chain(is_final.then(|| "never returns".into()));
                 parts.reduce(|a, b| format!("{a}, {b}")).map(plain)
             }
-            Flow::JumpIndirect => {
+            InstructionKind::JumpIndirect => {
                 let tables = run_of(&self.dispatches, |dispatch| dispatch.0, line.address);
                 let tables = tables.iter().map(|(_, table)| tables::heading(table));
                 tables.reduce(|a, b| format!("{a}; {b}")).map(plain)
             }
-            Flow::Address => Some(plain(
+            InstructionKind::Address => Some(plain(
                 self.places.location(Some(block.function), record.target),
             )),
-            Flow::Constant => {
-                let id = context.program.functions.starting_at(record.target)?;
+            InstructionKind::Constant => {
+                let id = context.program().functions.starting_at(record.target)?;
                 Some(plain(self.places.name(id)))
             }
-            Flow::Return | Flow::Trap | Flow::Undecodable | Flow::Data => None,
+            InstructionKind::Return
+            | InstructionKind::Trap
+            | InstructionKind::Undecodable
+            | InstructionKind::Data => None,
         }
     }
 

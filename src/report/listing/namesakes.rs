@@ -26,12 +26,12 @@ pub(crate) fn write_namesakes(
         write_row(out, function, format!("{last:#x}").len())?;
         write!(out, "{}", function.display_name())?;
         let file = context
-            .program
+            .program()
             .functions
             .symbols(id)
             .first()
             .and_then(|symbol| symbol.file);
-        let file = file.and_then(|file| context.program.image.symbols.get(file as usize));
+        let file = file.and_then(|file| context.program().image.symbols.get(file as usize));
         match file.filter(|file| !file.name.is_empty()) {
             Some(file) => writeln!(out, "  {DIM}({}){DIM:#}", names::printable(file.name))?,
             None => writeln!(out)?,

@@ -30,7 +30,7 @@ impl<'p> Places<'p> {
     /// `->` within a fragment, and `=>` out of it. `from` is `None` if there are several.
     pub fn destination(&mut self, from: Option<FunctionId>, target: u64) -> String {
         let location = self.location(from, target);
-        if from.is_some_and(|from| self.context.program.functions[from].contains(target)) {
+        if from.is_some_and(|from| self.context.program().functions[from].contains(target)) {
             plain(format_args!("-> {location}"))
         } else {
             format!("{CROSSING}=> {location}{CROSSING:#}")

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::MOST_SOURCES;
+use super::MAX_SOURCES;
 use super::places::Places;
 use crate::analysis::cfg::{Cfg, JumpTable};
 use crate::analysis::functions::FunctionId;
@@ -58,7 +58,7 @@ pub(super) fn write_jump_table(
     );
     let mut users: Vec<String> = jumps
         .iter()
-        .take(MOST_SOURCES)
+        .take(MAX_SOURCES)
         .map(|&it| Label(it).to_string())
         .collect();
     users

@@ -13,7 +13,7 @@ impl Report<'_> {
         if preflight.problems.is_empty() || preflight.needs(Remedy::Rebuild) {
             return Vec::new();
         }
-        let binary = self.context.binary.path();
+        let binary = self.context.binary().path();
         // New files go to the current folder, since the binary's may be read-only.
         let new_file = |suffix| file_word(binary.file_name().unwrap_or_default().as_ref(), suffix);
         let (mut commands, mut input) = (Vec::new(), file_word(binary, ""));

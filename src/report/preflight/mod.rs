@@ -13,7 +13,7 @@ use crate::analysis::checks::Severity;
 use crate::analysis::context::BinaryContext;
 use crate::preflight::{Outcome, Preflight, Problem};
 
-const MOST_CASES_SHOWN: usize = 5;
+const MAX_CASES_SHOWN: usize = 5;
 
 pub(crate) struct Report<'r> {
     pub context: &'r BinaryContext<'r>,
@@ -31,7 +31,7 @@ impl Report<'_> {
             Some(Outcome::Aborts) => "will abort",
             Some(Outcome::Breaks) => "may write a broken program",
         };
-        let path = text::path(self.context.binary.path());
+        let path = text::path(self.context.binary().path());
         writeln!(out, "{BOLD}{path}{BOLD:#}: llvm-bolt 22 {verdict}")?;
         for cases in (self.preflight.problems).chunk_by(|a, b| a.rule.code == b.rule.code) {
             write_cases(out, self.context, cases)?;
@@ -81,7 +81,7 @@ impl Report<'_> {
             .map(|(old, new)| json!({"from": Name(old), "to": Name(new)}));
         let document = json!({
             "schema": SCHEMA,
-            "file": text::path(self.context.binary.path()),
+            "file": text::path(self.context.binary().path()),
             "outcome": preflight.outcome().map_or("works", Outcome::as_str),
             "problems": Vec::from_iter(problems),
             "unoptimised": Vec::from_iter(unoptimised),
@@ -104,13 +104,13 @@ fn write_cases(
     write_headline(out, Severity::Error, rule.code, rule.headline)?;
     for detail in cases
         .iter()
-        .take(MOST_CASES_SHOWN)
+        .take(MAX_CASES_SHOWN)
         .filter_map(|it| it.detail(context))
     {
         writeln!(out, " {GUTTER}-->{GUTTER:#} {detail}")?;
     }
-    if cases.len() > MOST_CASES_SHOWN {
-        let more = text::number((cases.len() - MOST_CASES_SHOWN) as u64);
+    if cases.len() > MAX_CASES_SHOWN {
+        let more = text::number((cases.len() - MAX_CASES_SHOWN) as u64);
         writeln!(
             out,
             " {GUTTER}-->{GUTTER:#} and {more} more, which `--format json` lists"

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::body::{Block, Body, bit};
 use super::escapes::{Escapes, Leaks};
 use super::frame::Locals;
-use super::hints::{Hints, refine};
+use super::hints::{TypeAnnotations, refine};
 use super::observer::{Observations, Observer};
 use super::program::Program;
 use super::value::{Base, Edge, Offsets, Value, View};
@@ -28,7 +28,7 @@ pub(super) struct Machine<'m, 'p> {
     pub escapes: Escapes<'m, 'p>,
     program: &'m Program<'p>,
     body: &'m Body,
-    hints: &'m Hints,
+    hints: &'m TypeAnnotations,
     locals: &'m Locals,
     /// The registers that hold a value of this block.
     valid: u64,
@@ -45,7 +45,7 @@ impl<'m, 'p> Machine<'m, 'p> {
     pub fn new(
         program: &'m Program<'p>,
         body: &'m Body,
-        hints: &'m Hints,
+        hints: &'m TypeAnnotations,
         locals: &'m Locals,
     ) -> Self {
         Self {

@@ -38,7 +38,7 @@ const REACH: usize = 4;
 const CROWD: usize = 16;
 /// Among more offers than this, the unlike ones are not scored.
 const FEW_OFFERS: usize = 4;
-const LEAST_LIKENESS: f32 = 0.15;
+const MIN_LIKENESS: f32 = 0.15;
 
 pub(super) type Nodes = SmallVec<[u32; REACH + 1]>;
 
@@ -237,7 +237,7 @@ impl Queue {
                 for &old in &ours[middle.saturating_sub(2 * FEW)..ours.len().min(middle + 2 * FEW)]
                 {
                     let likeness = matcher.likeness(old, new);
-                    if likeness < LEAST_LIKENESS && ours.len() * theirs.len() > FEW_OFFERS {
+                    if likeness < MIN_LIKENESS && ours.len() * theirs.len() > FEW_OFFERS {
                         continue;
                     }
                     if let Some(score) = matcher.score_from(old, new, likeness, NEIGHBOUR_SCORE) {

@@ -3,14 +3,14 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{Cfg, EdgeKind, Facts, Hints, Member, Reference};
+use super::{AnalysisInputs, Cfg, EdgeKind, Member, Reference, ResolvedTargets};
 use crate::analysis::fragments::LinkKind;
-use crate::arch::{Flow, Record};
+use crate::arch::{InstructionKind, Record};
 use crate::support::bits;
 
 /// Places in the family are bits of `leaders`.
 #[derive(Default)]
-pub(super) struct Marks {
+pub(super) struct Leaders {
     /// One bit per byte of the family, set where a block starts.
     pub leaders: Vec<u64>,
     pub roots: Vec<usize>,
@@ -28,9 +28,14 @@ pub(super) struct Marks {
     pub has_local_calls: bool,
 }
 
-impl Marks {
+impl Leaders {
     /// The marks of the members of `cfg`, in the same buffers.
-    pub fn refill<'c>(mut self, cfg: &Cfg<'c>, facts: Facts<'c>, hints: &Hints) -> Self {
+    pub fn refill<'c>(
+        mut self,
+        cfg: &Cfg<'c>,
+        facts: AnalysisInputs<'c>,
+        hints: &ResolvedTargets,
+    ) -> Self {
         self.leaders.clear();
         self.leaders.resize(
             cfg.members
@@ -60,12 +65,12 @@ impl Marks {
 
 struct Marker<'m, 'c> {
     cfg: &'m Cfg<'c>,
-    facts: Facts<'c>,
-    marks: Marks,
+    facts: AnalysisInputs<'c>,
+    marks: Leaders,
 }
 
 impl Marker<'_, '_> {
-    fn mark(&mut self, hints: &Hints) {
+    fn mark(&mut self, hints: &ResolvedTargets) {
         let cfg = self.cfg;
         for member in &cfg.members {
             bits::set(&mut self.marks.leaders, member.bit(member.address));
@@ -107,7 +112,7 @@ impl Marker<'_, '_> {
             .scan
             .records
             .iter()
-            .filter(|record| record.flow.is_call());
+            .filter(|record| record.kind.is_call());
         // The unwinder looks up the byte before the return address.
         let mut next_call = || {
             calls
@@ -146,16 +151,19 @@ impl Marker<'_, '_> {
         let (records, boundaries): (&[Record], &[u64]) =
             (&member.scan.records, &member.scan.boundaries);
         for record in records {
-            let (flow, offset) = (record.flow, record.target.wrapping_sub(member.address));
-            let is_local =
-                matches!(flow, Flow::Branch | Flow::Jump) & (offset < member.size.into());
+            let (flow, offset) = (record.kind, record.target.wrapping_sub(member.address));
+            let is_local = matches!(flow, InstructionKind::Branch | InstructionKind::Jump)
+                & (offset < member.size.into());
             // The member's first byte starts a block anyway, so it absorbs the marks that do not apply.
             let target = select_unpredictable(is_local, offset as usize, 0);
-            let is_call =
-                record.is_plain_call | matches!(flow, Flow::CallSlot | Flow::CallIndirect);
+            let is_call = record.is_plain_call
+                | matches!(
+                    flow,
+                    InstructionKind::CallSlot | InstructionKind::CallIndirect
+                );
             let is_simple = is_local & bits::get(boundaries, target)
                 | is_call & !self.facts.calls.may_not_return(record.target)
-                | matches!(flow, Flow::Return | Flow::Trap);
+                | matches!(flow, InstructionKind::Return | InstructionKind::Trap);
             if is_simple {
                 let end =
                     select_unpredictable(!is_call & (record.end() < member.size), record.end(), 0);
@@ -172,9 +180,9 @@ impl Marker<'_, '_> {
         let (site, target) = (member.address + u64::from(record.offset), record.target);
         let reference = |kind| Reference { site, target, kind };
         let mut end = member.address + u64::from(record.end());
-        let ends_block = match record.flow {
-            Flow::Branch | Flow::Jump => {
-                let kind = if record.flow == Flow::Jump {
+        let ends_block = match record.kind {
+            InstructionKind::Branch | InstructionKind::Jump => {
+                let kind = if record.kind == InstructionKind::Jump {
                     LinkKind::Jump
                 } else {
                     LinkKind::Branch
@@ -184,7 +192,7 @@ impl Marker<'_, '_> {
                 }
                 true
             }
-            Flow::Call => match self.facts.program.functions.starting_at(target) {
+            InstructionKind::Call => match self.facts.program.functions.starting_at(target) {
                 Some(callee) => {
                     if self.facts.relations.kind(callee).is_fragment() {
                         self.note_outward(reference(LinkKind::Call));
@@ -200,26 +208,28 @@ impl Marker<'_, '_> {
                     false
                 }
             },
-            Flow::CallSlot => {
+            InstructionKind::CallSlot => {
                 self.note_dead_end(member.bit(site), self.facts.calls.slot_returns(target))
             }
-            Flow::CallIndirect => false,
-            Flow::Address | Flow::Constant => {
-                self.note_outward(reference(if record.flow == Flow::Address {
+            InstructionKind::CallIndirect => false,
+            InstructionKind::Address | InstructionKind::Constant => {
+                self.note_outward(reference(if record.kind == InstructionKind::Address {
                     LinkKind::Address
                 } else {
                     LinkKind::Constant
                 }));
                 false
             }
-            Flow::Data => {
+            InstructionKind::Data => {
                 bits::set(&mut self.marks.leaders, member.bit(site));
                 end = target;
                 true
             }
-            Flow::JumpSlot | Flow::JumpIndirect | Flow::Return | Flow::Trap | Flow::Undecodable => {
-                true
-            }
+            InstructionKind::JumpSlot
+            | InstructionKind::JumpIndirect
+            | InstructionKind::Return
+            | InstructionKind::Trap
+            | InstructionKind::Undecodable => true,
         };
         if ends_block && end < member.end() {
             bits::set(&mut self.marks.leaders, member.bit(end));
