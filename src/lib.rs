@@ -59,14 +59,16 @@ mod bolt;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+pub mod code;
 mod field_order;
 pub mod icf;
-mod preflight;
+pub mod preflight;
 pub mod profile;
 #[cfg(feature = "cli")]
 mod report;
 mod support;
 mod symbols;
+pub mod verify;
 
 /// Advice on the order of the fields of structures.
 pub mod layout {

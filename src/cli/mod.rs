@@ -3,6 +3,7 @@
 mod analyze;
 mod carry;
 mod completions;
+mod convert;
 mod explain;
 mod graph;
 mod hash;
@@ -13,9 +14,11 @@ mod man;
 mod output;
 mod preflight;
 mod profile;
+mod refs;
 mod select;
 mod session;
 mod show;
+mod verify;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -54,6 +57,9 @@ enum Command {
     Match(carry::Arguments),
     Icf(icf::Arguments),
     Preflight(preflight::Arguments),
+    Verify(verify::Arguments),
+    Convert(convert::Arguments),
+    Refs(refs::Arguments),
     Explain(explain::Arguments),
     Completions(completions::Arguments),
     Man(man::Arguments),
@@ -70,6 +76,9 @@ impl Command {
             Self::Match(arguments) => carry::run(&arguments, session),
             Self::Icf(arguments) => icf::run(&arguments, session),
             Self::Preflight(arguments) => preflight::run(&arguments, session),
+            Self::Verify(arguments) => verify::run(&arguments, session),
+            Self::Convert(arguments) => convert::run(&arguments, session),
+            Self::Refs(arguments) => refs::run(&arguments, session),
             Self::Explain(arguments) => explain::run(&arguments, session),
             Self::Completions(arguments) => completions::run(&arguments),
             Self::Man(arguments) => man::run(&arguments),

@@ -1,8 +1,10 @@
 //! Every integration test, linked as one program.
 
 mod cases;
+mod convert;
 mod damage;
 mod decoding;
+mod discovery;
 mod equivalence;
 mod icf;
 mod jump_tables;
@@ -10,9 +12,11 @@ mod layout;
 mod loading;
 mod preflight;
 mod process;
+mod reading;
 mod reports;
 #[path = "../../src/support/seeded.rs"]
 mod seeded;
 mod stale;
 mod stripped;
 mod support;
+mod verify;

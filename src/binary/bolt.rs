@@ -1,0 +1,1 @@
+//! The marks that llvm-bolt leaves in its output.

@@ -1,0 +1,1 @@
+//! A family's instructions, the data flow in its registers, and what each instruction refers to.

@@ -1,0 +1,1 @@
+//! Proves that an optimised binary is the same program as its original.

@@ -1,0 +1,1 @@
+//! `convert`, and the reading of profiles.

@@ -1,0 +1,1 @@
+//! Discovery, thunks and functions that never return.

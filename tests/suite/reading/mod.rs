@@ -1,0 +1,1 @@
+//! Relocation, unwind and debug formats.

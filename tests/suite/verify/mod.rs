@@ -1,0 +1,1 @@
+//! `verify`, on right and wrong outputs.
