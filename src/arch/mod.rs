@@ -6,10 +6,11 @@ mod lowered;
 mod record;
 mod x86_64;
 
-pub(crate) use aarch64::page_role::{PageRole, moved_pieces, page_roles, undo_relaxation};
-pub(crate) use instruction::Instruction;
+pub(crate) use aarch64::page_role::*;
+pub(crate) use instruction::*;
 pub(crate) use lowered::{Abi, Condition, Lowered, Memory, Op, Reg, Source};
-pub(crate) use record::{InstructionKind, Record, Sweep};
+pub use record::InstructionKind;
+pub(crate) use record::{Record, Sweep};
 
 use std::ops::Range;
 

@@ -6,10 +6,13 @@ use crate::support::bits;
 
 /// What an instruction does to control flow, or which code it names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum InstructionKind {
+#[non_exhaustive]
+pub enum InstructionKind {
+    /// A direct call.
     Call,
     /// A call through the GOT; the target is the slot.
     CallSlot,
+    /// A call through a register, or through other memory.
     CallIndirect,
     /// Computes or reads a code address relative to the program counter.
     Address,
@@ -17,11 +20,15 @@ pub(crate) enum InstructionKind {
     Constant,
     /// A conditional branch.
     Branch,
+    /// A direct jump.
     Jump,
     /// A jump through the GOT; the target is the slot.
     JumpSlot,
+    /// A jump through a register, or through other memory.
     JumpIndirect,
+    /// A return to the caller.
     Return,
+    /// Stops the program.
     Trap,
     /// A byte that starts no known instruction.
     Undecodable,
@@ -30,10 +37,12 @@ pub(crate) enum InstructionKind {
 }
 
 impl InstructionKind {
+    /// Whether it is a call of any kind.
     pub fn is_call(self) -> bool {
         matches!(self, Self::Call | Self::CallSlot | Self::CallIndirect)
     }
 
+    /// Whether it is the last instruction of its block.
     pub fn ends_block(self) -> bool {
         !self.is_call() && !matches!(self, Self::Address | Self::Constant)
     }

@@ -1,6 +1,6 @@
 //! AArch64. Control flow and addresses are read from the word; capstone gives the rest.
 
-mod describe;
+pub(super) mod describe;
 mod lower;
 mod operands;
 pub(super) mod page_role;

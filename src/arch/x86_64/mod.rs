@@ -1,6 +1,6 @@
 //! x86-64, decoded with iced.
 
-mod describe;
+pub(super) mod describe;
 mod lower;
 mod sweep;
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use iced_x86::{Mnemonic, Register};
 
-use super::sweep::{control_flow, has_memory_operand, memory_reference};
+use crate::arch::x86_64::sweep::{control_flow, has_memory_operand, memory_reference};
 use crate::arch::{AddressRanges, Instruction, InstructionKind};
 
 static MNEMONICS: LazyLock<Vec<String>> = LazyLock::new(|| {
@@ -22,7 +22,7 @@ pub(super) fn describe(
     out: &mut Vec<Instruction>,
 ) {
     let mnemonics = &*MNEMONICS;
-    let mut decoder = super::iced(code, address);
+    let mut decoder = crate::arch::x86_64::iced(code, address);
     let mut decoded = iced_x86::Instruction::default();
     while decoder.can_decode() {
         let start = decoder.position();
@@ -65,7 +65,7 @@ pub(super) fn describe(
         match decoded
             .op_count()
             .checked_sub(1)
-            .and_then(|last| super::lower::immediate(&decoded, last))
+            .and_then(|last| crate::arch::x86_64::lower::immediate(&decoded, last))
         {
             Some(value) if ranges.is_absolute && ranges.image.contains(&value) => {
                 it.constant_reference = Some(value);

@@ -2,8 +2,8 @@
 
 use capstone::arch::arm64::Arm64OperandType;
 
-use super::operands::{Bank, Cache, Decoded, register};
-use super::word::{Pages, words};
+use crate::arch::aarch64::operands::{Bank, Cache, Decoded, register};
+use crate::arch::aarch64::word::{Pages, words};
 use crate::arch::{AddressRanges, Instruction, InstructionKind};
 
 pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
