@@ -78,6 +78,22 @@ pub enum ProfileError {
 pub struct Profile {
     /// By the family's leader.
     families: FxHashMap<FunctionId, FamilyCounts>,
+    kind: ProfileKind,
+    samples: Option<u64>,
+}
+
+/// What a profile's counts rest on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProfileKind {
+    /// Counts of branches in fdata or YAML, which do not say whether they are exact or sampled.
+    Branches,
+    /// A recording with branch stacks. Counts are true only in proportion to one another.
+    BranchStacks,
+    /// Samples of addresses alone, as a timer gives. All counts are inferred, on a scale of their own.
+    Samples,
+    /// Profiles of several kinds, merged.
+    Mixed,
 }
 
 /// The counts of one family, for the graph that [`BinaryContext::cfg`] gives.
@@ -223,7 +239,26 @@ impl Profile {
                 "{misfits} of the profile's {records} records do not fit the code and are left out, the heaviest in `{example}`"
             );
         }
-        Ok(Self { families })
+        let is_sampled = transfers.event != Event::Branches;
+        Ok(Self {
+            families,
+            kind: if is_sampled {
+                ProfileKind::Samples
+            } else {
+                ProfileKind::Branches
+            },
+            samples: is_sampled.then_some((weight - misfit_weight) as u64),
+        })
+    }
+
+    /// What the counts rest on.
+    pub fn kind(&self) -> ProfileKind {
+        self.kind
+    }
+
+    /// How many samples in this binary stand behind the counts, if they are known to be sampled.
+    pub fn samples(&self) -> Option<u64> {
+        self.samples
     }
 
     /// The counts of the family that `function` is in, if any of it ran.
