@@ -12,7 +12,7 @@ use crate::analysis::functions::FunctionId;
 use crate::arch::InstructionKind;
 use crate::profile::hashing::{BlockHashes, Code};
 use crate::profile::{FamilyCounts, counted_edges, entry_blocks};
-use crate::support::graph::csr::Lists;
+use crate::support::graph::csr::Csr;
 use crate::support::sorted::run_of;
 
 /// Where the parts of a [`Body`] are in the binary.
@@ -31,7 +31,7 @@ pub fn build(
     describer: &Describer<'_>,
     code: &Code<'_>,
     hashes: &[BlockHashes],
-    features: &Lists,
+    features: &Csr,
     counts: Option<&FamilyCounts>,
 ) -> (Body, Addresses) {
     let size = code.blocks.len();

@@ -13,7 +13,7 @@ use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::profile::hashing::{BlockHashes, Code, Hasher, add_looser};
 use crate::profile::{FamilyCounts, Profile};
-use crate::support::graph::csr::Lists;
+use crate::support::graph::csr::Csr;
 use crate::support::sorted::distinct;
 use crate::symbols::stable::source_name;
 
@@ -31,7 +31,7 @@ pub struct Describer<'c> {
 struct Decoded<'c> {
     code: Code<'c>,
     hashes: Vec<BlockHashes>,
-    features: Lists,
+    features: Csr,
     extractor: Extractor,
 }
 

@@ -5,7 +5,8 @@
 
 use super::inlining::Instance;
 use super::model::{Block, Call, End};
-use crate::support::graph::min_cost_flow::Adjacency;
+use crate::support::graph::csr::Csr;
+use crate::support::graph::order::ReversePostorder;
 
 pub struct Graph<'a> {
     pub instances: Vec<Instance<'a>>,
@@ -14,8 +15,8 @@ pub struct Graph<'a> {
     /// The first is the entry.
     pub nodes: Vec<Node<'a>>,
     pub edges: Vec<Edge>,
-    successors: Adjacency,
-    predecessors: Adjacency,
+    successors: Csr,
+    predecessors: Csr,
 }
 
 /// An instance has a node through which it is entered, followed by one for each of its blocks.
@@ -66,8 +67,8 @@ impl<'a> Graph<'a> {
         }
         let edges = connect(&instances, &bases, &mut nodes);
         Self {
-            successors: Adjacency::new(nodes.len(), edges.iter().map(|edge| edge.from)),
-            predecessors: Adjacency::new(nodes.len(), edges.iter().map(|edge| edge.to)),
+            successors: Csr::positions(nodes.len(), edges.iter().map(|edge| edge.from)),
+            predecessors: Csr::positions(nodes.len(), edges.iter().map(|edge| edge.to)),
             instances,
             bases,
             nodes,
@@ -98,29 +99,12 @@ impl<'a> Graph<'a> {
 
     /// The nodes that the entries lead to, each before its successors but for loops.
     pub fn reverse_postorder(&self) -> Vec<u32> {
-        let mut seen = vec![false; self.nodes.len()];
-        let (mut order, mut stack) = (Vec::with_capacity(seen.len()), Vec::new());
-        for root in self
-            .ids()
-            .filter(|&node| self.nodes[node as usize].entered.is_some())
-        {
-            if std::mem::replace(&mut seen[root as usize], true) {
-                continue;
-            }
-            let first = order.len();
-            stack.push((root, self.successors(root)));
-            while let Some((node, successors)) = stack.last_mut() {
-                match successors.find(|&next| !std::mem::replace(&mut seen[next as usize], true)) {
-                    Some(next) => stack.push((next, self.successors(next))),
-                    None => {
-                        order.push(*node);
-                        stack.pop();
-                    }
-                }
-            }
-            order[first..].reverse();
+        let mut order = ReversePostorder::new(self.nodes.len());
+        let is_root = |&node: &u32| self.nodes[node as usize].entered.is_some();
+        for root in self.ids().filter(is_root) {
+            order.extend([root], |node| self.successors(node));
         }
-        order
+        order.nodes
     }
 
     pub fn end(&self, node: u32) -> End {

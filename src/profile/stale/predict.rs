@@ -8,7 +8,8 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::model::{Block, Body, End, Function};
-use crate::support::graph::min_cost_flow::{Adjacency, flood};
+use crate::support::graph::csr::Csr;
+use crate::support::graph::order::flood;
 
 /// In the order of [`Shape::clues`].
 const CLUE_WEIGHTS: [f32; 6] = [16.0, 3.0, 2.0, 2.0, 1.0, 1.0];
@@ -78,7 +79,7 @@ impl Predictor {
 
 /// Whether a return can be reached from each block.
 fn leads_to_return(body: &Body) -> Vec<bool> {
-    let predecessors = Adjacency::new(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
+    let predecessors = Csr::positions(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
     let sources = |block| {
         predecessors
             .of(block)

@@ -3,7 +3,7 @@
 use super::Matcher;
 use super::view::View;
 use crate::profile::stale::model::End;
-use crate::support::graph::csr::Lists;
+use crate::support::graph::csr::Csr;
 
 /// Beyond this many neighbours, as at a switch, they are not compared each with each.
 pub(super) const FEW: usize = 4;
@@ -154,7 +154,7 @@ impl Matcher<'_> {
             return FREE_LINK * share;
         }
         // One side may have gained a block in between.
-        let touches = |lists: [&Lists; 2], node: u32, other: Option<u32>| {
+        let touches = |lists: [&Csr; 2], node: u32, other: Option<u32>| {
             other.is_some_and(|other| {
                 lists
                     .iter()

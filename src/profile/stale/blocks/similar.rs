@@ -14,8 +14,7 @@ use smallvec::SmallVec;
 use super::Matcher;
 use super::score::FEW;
 use crate::profile::stale::around;
-use crate::support::graph::csr::Lists;
-use crate::support::graph::min_cost_flow::Adjacency;
+use crate::support::graph::csr::Csr;
 
 /// How many old blocks a new one is compared with, and how many of those with their neighbours.
 const CANDIDATES: usize = 32;
@@ -124,7 +123,7 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
         starts.push(owners.len() as u32);
         owners.extend(old.features.of(node).iter().map(|_| node));
     }
-    let index = Adjacency::new(
+    let index = Csr::positions(
         matcher.views.weights.len(),
         old.features.all().iter().copied(),
     );
@@ -250,7 +249,7 @@ impl Queue {
 }
 
 /// The unpaired neighbours of `node`, and if those are few, the unpaired nodes behind them.
-fn free_nearby(neighbours: &Lists, node: u32, is_free: impl Fn(u32) -> bool) -> Nodes {
+fn free_nearby(neighbours: &Csr, node: u32, is_free: impl Fn(u32) -> bool) -> Nodes {
     let free = |node: u32| neighbours.of(node).iter().copied().filter(|&n| is_free(n));
     let mut nearby = Nodes::new();
     free(node).for_each(|next| nearby.push(next));

@@ -10,16 +10,15 @@ use crate::profile::hashing::add_neighbour;
 use crate::profile::stale::Builds;
 use crate::profile::stale::graph::{Graph, Node};
 use crate::profile::stale::model::{End, FunctionIndex};
-use crate::support::graph::csr::Lists;
-use crate::support::graph::dominators::Dominators;
-use crate::support::graph::min_cost_flow::Adjacency;
+use crate::support::graph::approximate_dominators::ApproximateDominators;
+use crate::support::graph::csr::Csr;
 
 const MASS_RATIO: f32 = 2.0;
 
 pub struct View<'a> {
     pub graph: &'a Graph<'a>,
     /// Sorted indices into [`Views::weights`].
-    pub features: Lists,
+    pub features: Csr,
     /// The weight of each node's features, and a hash of them.
     pub mass: Vec<f32>,
     pub contents: Vec<u64>,
@@ -28,9 +27,9 @@ pub struct View<'a> {
     /// Where each node leads if it only passes control on, and otherwise the node itself.
     pub through: Vec<u32>,
     /// One for each outgoing edge, in their order.
-    pub next: Lists,
-    pub previous: Lists,
-    pub dominators: Dominators,
+    pub next: Csr,
+    pub previous: Csr,
+    pub dominators: ApproximateDominators,
     /// Whether another node has the same features, and whether one also has neighbours that do.
     pub has_twin: Vec<bool>,
     pub has_twin_in_context: Vec<bool>,
@@ -204,8 +203,8 @@ struct Vocabulary {
 }
 
 impl Vocabulary {
-    fn features(&mut self, graph: &Graph, of_callee: impl Fn(FunctionIndex) -> [u32; 2]) -> Lists {
-        let mut lists = Lists::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
+    fn features(&mut self, graph: &Graph, of_callee: impl Fn(FunctionIndex) -> [u32; 2]) -> Csr {
+        let mut lists = Csr::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
         for Node { block, calls, .. } in &graph.nodes {
             let own = block.map_or(&[][..], |block| &block.features);
             let list = lists.push_with(|list| {
@@ -235,7 +234,7 @@ impl Vocabulary {
 }
 
 impl<'a> View<'a> {
-    fn new(graph: &'a Graph, features: Lists, weights: &[f32]) -> Self {
+    fn new(graph: &'a Graph, features: Csr, weights: &[f32]) -> Self {
         let mass = graph
             .ids()
             .map(|node| features.of(node).iter().map(|&f| weights[f as usize]).sum())
@@ -259,7 +258,7 @@ impl<'a> View<'a> {
                     .unwrap_or(node)
             })
             .collect();
-        let mut next = Lists::with_capacity(graph.nodes.len(), graph.edges.len());
+        let mut next = Csr::with_capacity(graph.nodes.len(), graph.edges.len());
         let mut sources = Vec::with_capacity(graph.edges.len());
         for node in graph.ids() {
             let is_solid = through[node as usize] == node;
@@ -275,8 +274,8 @@ impl<'a> View<'a> {
             );
             sources.extend(edges.iter().map(|_| node));
         }
-        let incoming = Adjacency::new(graph.nodes.len(), next.all().iter().copied());
-        let mut previous = Lists::with_capacity(graph.nodes.len(), sources.len());
+        let incoming = Csr::positions(graph.nodes.len(), next.all().iter().copied());
+        let mut previous = Csr::with_capacity(graph.nodes.len(), sources.len());
         for node in graph.ids() {
             let mut last = None;
             let from = incoming.of(node).iter().map(|&edge| sources[edge as usize]);
@@ -295,7 +294,7 @@ impl<'a> View<'a> {
                 .fold(0, add_neighbour)
         };
         let in_context = |node: u32| {
-            let sum = |lists: &Lists| {
+            let sum = |lists: &Csr| {
                 lists
                     .of(node)
                     .iter()
@@ -305,7 +304,7 @@ impl<'a> View<'a> {
             FxBuildHasher.hash_one([contents[node as usize], sum(&next), sum(&previous)])
         };
         Self {
-            dominators: Dominators::new(graph.nodes.len(), order, &previous),
+            dominators: ApproximateDominators::new(graph.nodes.len(), order, &previous),
             has_twin: repeated(&contents),
             has_twin_in_context: repeated(&graph.ids().map(in_context).collect::<Vec<_>>()),
             surroundings: graph
@@ -329,7 +328,7 @@ impl<'a> View<'a> {
             .filter(|&node| self.through[node as usize] == node)
     }
 
-    pub fn neighbours(&self) -> [&Lists; 2] {
+    pub fn neighbours(&self) -> [&Csr; 2] {
         [&self.next, &self.previous]
     }
 }

@@ -6,12 +6,12 @@
 
 use std::collections::VecDeque;
 
-use super::{Adjacency, Problem, Solution, flood};
+use super::{Csr, Problem, Solution, flood};
 
 pub fn join(
     problem: &Problem,
-    successors: &Adjacency,
-    predecessors: &Adjacency,
+    successors: &Csr,
+    predecessors: &Csr,
     exits: &[u32],
     solution: &mut Solution,
 ) {
@@ -93,7 +93,7 @@ impl Paths {
     fn new<'a>(
         blocks: usize,
         root_groups: impl Iterator<Item = &'a [u32]>,
-        edges: &Adjacency,
+        edges: &Csr,
         far_end: impl Fn(u32) -> u32,
         counts: &[u64],
     ) -> Self {

@@ -3,8 +3,8 @@
 mod islands;
 mod solver;
 
-use smallvec::SmallVec;
-
+use super::csr::Csr;
+use super::order::flood;
 use solver::Arc;
 
 /// Counts are held below this, so that no sum of them overflows a profile's signed 64 bits.
@@ -38,8 +38,8 @@ impl Problem {
     /// The conserved flow nearest to the estimates, in which every block that runs can be reached
     /// from an entry over edges that run.
     pub fn solve(&self) -> Solution {
-        let successors = Adjacency::new(self.blocks.len(), self.edges.iter().map(|edge| edge.0));
-        let predecessors = Adjacency::new(self.blocks.len(), self.edges.iter().map(|edge| edge.1));
+        let successors = Csr::positions(self.blocks.len(), self.edges.iter().map(|edge| edge.0));
+        let predecessors = Csr::positions(self.blocks.len(), self.edges.iter().map(|edge| edge.1));
         let exits = self.exits(&successors, &predecessors);
 
         // Block `b` is an arc from node 2b to node 2b + 1; one more node stands for the callers.
@@ -97,7 +97,7 @@ impl Problem {
 
     /// The blocks without successors, and one block of each endless loop: a signal or a callee
     /// ended those.
-    fn exits(&self, successors: &Adjacency, predecessors: &Adjacency) -> Vec<u32> {
+    fn exits(&self, successors: &Csr, predecessors: &Csr) -> Vec<u32> {
         let blocks = 0..self.blocks.len() as u32;
         let ends = blocks
             .clone()
@@ -113,50 +113,6 @@ impl Problem {
             }
         }
         exits
-    }
-}
-
-/// Marks `start`, and all that `next` leads to from there without crossing a marked node.
-pub fn flood<I: Iterator<Item = u32>>(marked: &mut [bool], start: u32, next: impl Fn(u32) -> I) {
-    let mut pending = SmallVec::<[u32; 16]>::new();
-    pending.push(start);
-    while let Some(node) = pending.pop() {
-        if !std::mem::replace(&mut marked[node as usize], true) {
-            next(node)
-                .filter(|&other| !marked[other as usize])
-                .for_each(|other| pending.push(other));
-        }
-    }
-}
-
-/// For each node, the positions at which it occurs in a list, in ascending order.
-#[derive(Debug, Default)]
-pub struct Adjacency {
-    starts: Vec<u32>,
-    items: Vec<u32>,
-}
-
-impl Adjacency {
-    pub fn new(nodes: usize, owners: impl Iterator<Item = u32> + Clone) -> Self {
-        let mut starts = vec![0u32; nodes + 2];
-        owners
-            .clone()
-            .for_each(|owner| starts[owner as usize + 2] += 1);
-        for node in 2..starts.len() {
-            starts[node] += starts[node - 1];
-        }
-        let mut items = vec![0; starts[nodes + 1] as usize];
-        for (position, owner) in (0..).zip(owners) {
-            let next = &mut starts[owner as usize + 1];
-            items[*next as usize] = position;
-            *next += 1;
-        }
-        Self { starts, items }
-    }
-
-    #[inline]
-    pub fn of(&self, node: u32) -> &[u32] {
-        &self.items[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
     }
 }
 

@@ -13,7 +13,7 @@ mod rounds;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Adjacency;
+use super::Csr;
 
 /// How many moves a node tries at a time, so that a search need not try every case of a switch.
 const TURN: usize = 8;
@@ -52,7 +52,7 @@ fn circulate_within(nodes: usize, arcs: &[Arc], most_turns: usize) -> Vec<u64> {
     sources.sort_unstable_by_key(|node| node.trailing_zeros() as u64 * nodes as u64 + *node as u64);
     let mut solver = Solver {
         arcs,
-        moves: Adjacency::new(nodes, arcs.iter().flat_map(|arc| [arc.from, arc.to])),
+        moves: Csr::positions(nodes, arcs.iter().flat_map(|arc| [arc.from, arc.to])),
         flow,
         surplus,
         potential: vec![0; nodes],
@@ -78,7 +78,7 @@ fn circulate_within(nodes: usize, arcs: &[Arc], most_turns: usize) -> Vec<u64> {
 /// A move is an arc's index times two, plus one if it runs against the arc.
 struct Solver<'a> {
     arcs: &'a [Arc],
-    moves: Adjacency,
+    moves: Csr,
     flow: Vec<u64>,
     surplus: Vec<i128>,
     potential: Vec<i64>,

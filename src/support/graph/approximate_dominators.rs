@@ -1,12 +1,12 @@
-//! Which nodes every way to a node passes. That tells the copies of inlined code apart.
+//! Which nodes every way to a node passes, found in one pass: good for heuristics, not for proofs.
 
-use crate::support::graph::csr::Lists;
+use crate::support::graph::csr::Csr;
 
 /// A search for a common dominator that takes more steps settles for the entry.
-const LONGEST_SEARCH: usize = 256;
+const MAX_SEARCH_STEPS: usize = 256;
 
-/// The dominator tree, exact but for irreducible loops. The entry is node 0.
-pub struct Dominators {
+/// The dominator tree, exact but for irreducible loops and [`MAX_SEARCH_STEPS`]. The entry is node 0.
+pub struct ApproximateDominators {
     /// The nodes that can be reached, each after those that dominate it.
     pub order: Vec<u32>,
     parent: Vec<u32>,
@@ -14,15 +14,15 @@ pub struct Dominators {
     spans: Vec<(u32, u32)>,
 }
 
-impl Dominators {
+impl ApproximateDominators {
     /// `order` is a reverse postorder.
-    pub fn new(nodes: usize, order: Vec<u32>, predecessors: &Lists) -> Self {
+    pub fn new(nodes: usize, order: Vec<u32>, predecessors: &Csr) -> Self {
         let mut parent = vec![0; nodes];
         let mut depth: Vec<Option<u32>> = vec![None; nodes];
         depth[0] = Some(0);
         for &node in order.iter().filter(|&&node| node != 0) {
             let common = |mut a: u32, mut b: u32| {
-                for _ in 0..LONGEST_SEARCH {
+                for _ in 0..MAX_SEARCH_STEPS {
                     if a == b {
                         return a;
                     }
@@ -77,5 +77,48 @@ impl Dominators {
     pub fn dominates(&self, above: u32, below: u32) -> bool {
         let (first, size) = self.spans[above as usize];
         (first..first + size).contains(&self.spans[below as usize].0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::support::graph::order::{ReversePostorder, flood};
+
+    const NODES: u32 = 9;
+
+    /// Whether the entry cannot reach `below` without passing `above`.
+    fn dominates(graph: &Csr, above: u32, below: u32) -> bool {
+        let mut reached = [false; NODES as usize];
+        reached[above as usize] = true;
+        flood(&mut reached, 0, |node| graph.of(node).iter().copied());
+        above == below || !reached[below as usize]
+    }
+
+    proptest! {
+        #![proptest_config(crate::support::seeded::seeded(300))]
+
+        #[test]
+        fn reducible_graphs_agree_with_the_definition(
+            edges in prop::collection::vec((0..NODES, 0..NODES), 5..30),
+        ) {
+            let build = |edges: &[(u32, u32)]| Csr::grouped(NODES as usize, edges.iter().copied());
+            let (mut kept, back): (Vec<_>, Vec<_>) = edges.iter().partition(|edge| edge.0 < edge.1);
+            let acyclic = build(&kept);
+            kept.extend(back.iter().filter(|edge| dominates(&acyclic, edge.1, edge.0)));
+            let graph = build(&kept);
+            let mut order = ReversePostorder::new(graph.nodes());
+            order.extend([0], |node| graph.of(node).iter().copied());
+            let tree = ApproximateDominators::new(graph.nodes(), order.nodes, &graph.reversed());
+            for &below in &tree.order {
+                for &above in &tree.order {
+                    let expected = dominates(&graph, above, below);
+                    prop_assert_eq!(tree.dominates(above, below), expected);
+                    prop_assert_eq!(above == below || tree.of(below).any(|it| it == above), expected);
+                }
+            }
+        }
     }
 }
