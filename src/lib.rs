@@ -81,6 +81,7 @@ pub use analysis::context::{BinaryContext, Function, LandingPad};
 pub use analysis::fragments::{Evidence, Parent};
 pub use analysis::functions::FunctionId;
 pub use analysis::summary::{Summary, Tally};
+pub use analysis::unknowns::{Unknown, UnknownKind};
 pub use binary::elf::{Architecture, Binary, DebugFile, LoadError, LoadFailure};
 pub use profile::{hashing, stale};
 pub use support::equivalence::EquivalenceClasses;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rayon::prelude::*;
 
-use crate::analysis::cfg::{AnalysisInputs, Cfg, JumpTable, ResolvedTargets};
+use crate::analysis::cfg::{AnalysisInputs, Block, Cfg, Exit, JumpTable, ResolvedTargets};
 use crate::analysis::checks::{Checker, Explanation, Finding};
 use crate::analysis::families::FamilyResults;
 use crate::analysis::fragments::{Parent, Relater, Relations};
@@ -30,6 +30,7 @@ pub struct BinaryContext<'a> {
 
 /// A place where exceptions resume.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct LandingPad {
     /// The address of the pad, which may be in another fragment.
     pub address: u64,
@@ -213,6 +214,32 @@ impl<'a> BinaryContext<'a> {
             .iter_mut()
             .for_each(|table| table.jumps.sort_unstable());
         tables
+    }
+
+    /// The instructions of the families that use `table` whose operand is its
+    /// [base](JumpTable::base), in address order. Of an `adrp` pair, it is the second.
+    pub fn instructions_naming(&self, table: &JumpTable) -> Vec<u64> {
+        let users = table
+            .jumps
+            .iter()
+            .filter_map(|&jump| self.function_containing(jump));
+        let mut code = Vec::new();
+        for leader in distinct(users.map(|user| user.leader().id())) {
+            let cfg = self.cfg(leader);
+            let same_run = |a: &Block, b: &Block| {
+                a.end() == b.address && ![a.exit, b.exit].contains(&Exit::Data)
+            };
+            for run in cfg
+                .blocks()
+                .chunk_by(same_run)
+                .filter(|run| run[0].exit != Exit::Data)
+            {
+                let size = run[run.len() - 1].end() - run[0].address;
+                self.program.describe(run[0].address, size, &mut code);
+            }
+        }
+        code.retain(|it| [it.reference, it.constant_reference].contains(&Some(table.base())));
+        distinct(code.iter().map(|it| it.address))
     }
 
     /// Every landing pad, in address order.

@@ -11,3 +11,4 @@ pub(crate) mod lookup;
 pub(crate) mod noreturn;
 pub(crate) mod scan;
 pub(crate) mod summary;
+pub(crate) mod unknowns;

@@ -9,6 +9,7 @@ use crate::symbols::names::FunctionKind;
 
 /// How many there are of one kind of function, and their size.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
+#[non_exhaustive]
 pub struct Tally {
     /// The number of functions.
     pub count: u64,

@@ -56,6 +56,14 @@ pub(crate) enum Stub {
     Displaces(u64),
 }
 
+/// How x86-64 instructions are written. AArch64 has only one way.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    #[default]
+    Att,
+    Intel,
+}
+
 /// One instruction set. In each method, `code` holds the bytes at `address`.
 pub(crate) trait Decoder: Sync {
     fn abi(&self) -> &'static Abi;
@@ -76,7 +84,7 @@ pub(crate) trait Decoder: Sync {
     );
 
     /// The first instruction in assembly syntax.
-    fn text(&self, code: &[u8], address: u64) -> String;
+    fn text(&self, code: &[u8], address: u64, syntax: Syntax) -> String;
 
     /// How many bytes of alignment padding `code` starts with.
     fn padding(&self, code: &[u8]) -> usize;

@@ -5,7 +5,9 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{AnalysisInputs, Block, BlockId, Cfg, Edge, Exit, Member, NO_BLOCK, ResolvedTargets};
+use super::{
+    AnalysisInputs, Block, BlockId, Cfg, Edge, EdgeKind, Exit, Member, NO_BLOCK, ResolvedTargets,
+};
 use crate::analysis::functions::FunctionId;
 use crate::arch::{InstructionKind, Record};
 use crate::support::bits;
@@ -19,6 +21,7 @@ impl<'c> Cfg<'c> {
         family: &[FunctionId],
         hints: &ResolvedTargets,
     ) {
+        self.program = Some(facts.program);
         self.gather_members(facts, family, hints);
         let buffers = std::mem::take(&mut self.marks);
         self.marks = buffers.refill(self, facts, hints);
@@ -142,7 +145,9 @@ impl<'c> Cfg<'c> {
     fn link_others(&mut self, hints: &ResolvedTargets) {
         let mut edges = std::mem::take(&mut self.edges);
         edges.clear();
-        edges.extend(self.marks.edges.iter().map(|&(from, to, kind)| {
+        let pads = (self.marks.pads.iter()).map(|&(call, pad)| (call, pad, EdgeKind::Pad));
+        let others = self.marks.edges.iter().copied();
+        edges.extend(pads.chain(others).map(|(from, to, kind)| {
             (
                 self.block_of_bit(from),
                 Edge {

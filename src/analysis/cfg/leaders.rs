@@ -18,7 +18,9 @@ pub(super) struct Leaders {
     pub dead_ends: Vec<usize>,
     /// The branches to another member, or past a prefix, with their targets.
     pub far_branches: Vec<(usize, usize)>,
-    /// The edges that no direct branch makes, other than those of tables.
+    /// The calls that have a landing pad, in order, with their pads.
+    pub pads: Vec<(usize, usize)>,
+    /// The edges of local calls, and of indirect jumps with one target.
     pub edges: Vec<(usize, usize, EdgeKind)>,
     /// For each table, its part of `table_targets`.
     pub tables: Vec<Range<usize>>,
@@ -50,6 +52,7 @@ impl Leaders {
         self.strays.clear();
         self.has_local_calls = false;
         self.far_branches.clear();
+        self.pads.clear();
         self.edges.clear();
         self.tables.clear();
         self.table_targets.clear();
@@ -108,24 +111,15 @@ impl Marker<'_, '_> {
     }
 
     fn mark_pads(&mut self, member: &Member<'_>) {
-        let mut calls = member
-            .scan
-            .records
-            .iter()
-            .filter(|record| record.kind.is_call());
+        let records = member.scan.records.iter();
+        let mut calls = records.filter(|record| record.kind.is_call()).peekable();
         // The unwinder looks up the byte before the return address.
-        let mut next_call = || {
-            calls
-                .next()
-                .map(|call| member.address + u64::from(call.end()) - 1)
-        };
-        let mut sites = self
+        let key = |call: &Record| member.address + u64::from(call.end()) - 1;
+        let sites = self
             .facts
             .program
             .call_sites(member.id)
-            .filter_map(|site| Some((site, site.pad?)))
-            .peekable();
-        let mut call = sites.peek().and_then(|_| next_call());
+            .filter_map(|site| Some((site, site.pad?)));
         for (site, target) in sites {
             let pad = self.mark_root(
                 member,
@@ -135,12 +129,10 @@ impl Marker<'_, '_> {
                     kind: LinkKind::Pad,
                 },
             );
-            while let Some(address) = call.filter(|&address| address < site.end) {
-                let pad = pad.filter(|_| address >= site.start);
-                self.marks
-                    .edges
-                    .extend(pad.map(|to| (member.bit(address), to, EdgeKind::Pad)));
-                call = next_call();
+            while let Some(call) = calls.next_if(|call| key(call) < site.end) {
+                let from = member.bit(member.address + u64::from(call.offset));
+                let pad = pad.filter(|_| key(call) >= site.start);
+                self.marks.pads.extend(pad.map(|to| (from, to)));
             }
         }
     }

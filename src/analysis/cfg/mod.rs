@@ -7,10 +7,11 @@ mod build;
 mod hints;
 mod leaders;
 mod predecessors;
+mod table;
 
-pub use hints::{JumpTable, TableBound};
 pub(crate) use hints::{Reference, ResolvedTargets};
 pub(crate) use predecessors::Predecessors;
+pub use table::{JumpTable, TableBound};
 
 use crate::analysis::noreturn::Calls;
 use crate::arch::Record;
@@ -46,6 +47,7 @@ impl BlockId {
 
 /// How a block ends. Calls that return do not end one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Exit {
     /// The next instruction starts another block.
     FallThrough,
@@ -96,6 +98,7 @@ impl Block {
 
 /// How control gets from one block to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum EdgeKind {
     /// To the next instruction.
     FallThrough,
@@ -111,6 +114,7 @@ pub enum EdgeKind {
 
 /// An edge out of a block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Edge {
     /// The block that it leads to.
     pub to: BlockId,
@@ -153,6 +157,8 @@ impl Member<'_> {
 /// The control-flow graph of a family. Its blocks cover every byte of every member.
 #[derive(Default)]
 pub struct Cfg<'c> {
+    /// `None` until the graph is first built.
+    program: Option<&'c Program<'c>>,
     members: Vec<Member<'c>>,
     blocks: Vec<Block>,
     /// The edges that are neither a direct branch's nor a table's, in the order of their sources.
@@ -204,6 +210,20 @@ impl<'c> Cfg<'c> {
     /// The address of the last instruction of a block.
     pub fn last_instruction(&self, id: BlockId) -> u64 {
         self.members[self[id].member as usize].instruction_at(self[id].end() - 1)
+    }
+
+    /// Whether a block only aligns the next one: it is unreachable, and all no-ops or filler.
+    pub fn is_padding(&self, id: BlockId) -> bool {
+        let block = &self[id];
+        !block.is_reachable
+            && (self.program).is_some_and(|it| it.is_padding(block.address, block.size.into()))
+    }
+
+    /// The block in which an exception resumes that passes through the call at `call`.
+    pub fn pad_of(&self, call: u64) -> Option<BlockId> {
+        let bit = self.member_containing(call)?.bit(call);
+        let pad = run_of(&self.marks.pads, |pad| pad.0, bit).first()?;
+        Some(self.block_of_bit(pad.1))
     }
 
     /// The block's calls, branches and references to code, each with its address.

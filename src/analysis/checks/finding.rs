@@ -4,6 +4,7 @@ use crate::analysis::functions::FunctionId;
 
 /// How serious a finding is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Severity {
     /// Something that the analysis could not work out.
     Note,
@@ -83,6 +84,7 @@ codes! {
 
 /// One reference that a finding is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Site {
     /// The instruction that refers; for a landing pad, the start of its call-site range.
     pub from: u64,
@@ -108,6 +110,7 @@ pub struct Finding {
 
 /// A finding in words. Names are demangled and safe to print.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Explanation {
     /// A headline that stands alone.
     pub message: String,

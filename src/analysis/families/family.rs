@@ -204,8 +204,8 @@ fn merge_tables(known: &mut Vec<JumpTable>, found: Vec<JumpTable>) {
         };
         earlier.jumps.append(&mut table.jumps);
         if merit(&table) > merit(earlier) {
-            (earlier.bound, earlier.entry_size, earlier.targets) =
-                (table.bound, table.entry_size, table.targets);
+            table.jumps = std::mem::take(&mut earlier.jumps);
+            *earlier = table;
         }
     }
 }

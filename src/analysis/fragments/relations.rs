@@ -59,6 +59,7 @@ impl Evidence {
 
 /// That one function is a parent of another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Parent {
     /// The fragment.
     pub fragment: FunctionId,

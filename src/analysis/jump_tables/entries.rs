@@ -123,6 +123,10 @@ impl Targets<'_, '_> {
         let table = |entries: &[(u64, Target)]| JumpTable {
             address: layout.address,
             entry_size: layout.encoding.size,
+            is_signed: layout.encoding.is_signed,
+            scale: layout.encoding.scale as i64,
+            origin: layout.origin,
+            first_index: 0,
             bound: if is_whole {
                 TableBound::Proved
             } else {

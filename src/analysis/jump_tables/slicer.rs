@@ -56,19 +56,12 @@ impl<'s, 'c> Slicer<'s, 'c> {
 
     /// Without the padding that only seems to fall into the block.
     pub fn predecessors(&mut self, id: BlockId) -> Vec<BlockId> {
-        let (cfg, program) = (self.cfg, self.program);
+        let cfg = self.cfg;
         let all = self
             .predecessors
             .get_or_insert_with(|| Predecessors::of(cfg, self.hints));
         let is_padding = |from: BlockId| {
-            let block = &cfg[from];
-            !block.is_reachable
-                && block.exit == Exit::FallThrough
-                && all.get(from).is_empty()
-                && program
-                    .decoder()
-                    .padding(program.image.bytes(block.address, block.size.into()))
-                    == block.size as usize
+            cfg[from].exit == Exit::FallThrough && all.get(from).is_empty() && cfg.is_padding(from)
         };
         all.get(id)
             .iter()

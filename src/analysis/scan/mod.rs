@@ -10,7 +10,7 @@ pub(crate) use frames::Frames;
 pub(crate) use store::Scan;
 
 use crate::analysis::functions::{FunctionId, Functions};
-use crate::arch::{Decoder, Instruction};
+use crate::arch::{Decoder, Instruction, Syntax};
 use crate::binary::elf::Image;
 use crate::binary::unwind::{CallSite, Fde, Lsdas, Unwind};
 use crate::support::timing::Timings;
@@ -130,6 +130,11 @@ impl<'a> Program<'a> {
 
     /// The instruction at `address` in assembly syntax.
     pub fn instruction_text(&self, address: u64) -> String {
-        self.decoder().text(self.image.bytes(address, 16), address)
+        self.instruction_text_in(address, Syntax::default())
+    }
+
+    pub fn instruction_text_in(&self, address: u64, syntax: Syntax) -> String {
+        self.decoder()
+            .text(self.image.bytes(address, 16), address, syntax)
     }
 }

@@ -7,7 +7,9 @@ pub(super) mod page_role;
 mod sweep;
 mod word;
 
-use super::{Abi, AddressRanges, Decoder, Instruction, InstructionKind, Lowered, Reg, Stub, Sweep};
+use super::{
+    Abi, AddressRanges, Decoder, Instruction, InstructionKind, Lowered, Reg, Stub, Sweep, Syntax,
+};
 use crate::binary::elf::Image;
 use word::{Word, words};
 
@@ -56,7 +58,7 @@ impl Decoder for AArch64 {
         describe::describe(code, address, ranges, out);
     }
 
-    fn text(&self, code: &[u8], address: u64) -> String {
+    fn text(&self, code: &[u8], address: u64, _: Syntax) -> String {
         words(code, address)
             .next()
             .map(operands::text)

@@ -4,9 +4,9 @@ pub(super) mod describe;
 mod lower;
 mod sweep;
 
-use iced_x86::{DecoderOptions, Formatter, GasFormatter, Mnemonic};
+use iced_x86::{DecoderOptions, Formatter, GasFormatter, IntelFormatter, Mnemonic};
 
-use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Reg, Stub, Sweep};
+use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Reg, Stub, Sweep, Syntax};
 use crate::binary::elf::Image;
 
 pub(super) struct X86_64;
@@ -48,9 +48,15 @@ impl Decoder for X86_64 {
         describe::describe(code, address, ranges, out);
     }
 
-    fn text(&self, code: &[u8], address: u64) -> String {
-        let mut formatter = GasFormatter::new();
+    fn text(&self, code: &[u8], address: u64, syntax: Syntax) -> String {
+        let formatter: &mut dyn Formatter = match syntax {
+            Syntax::Att => &mut GasFormatter::new(),
+            Syntax::Intel => &mut IntelFormatter::new(),
+        };
         let options = formatter.options_mut();
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_show_branch_size(false);
         options.set_uppercase_hex(false);
         options.set_branch_leading_zeros(false);
         options.set_space_after_operand_separator(true);
