@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use log::LevelFilter;
 
 use super::GlobalOptions;
-use super::output::STDOUT_FAILED;
+use super::output::StdoutFailed;
 use crate::analysis::checks::Severity;
 use crate::analysis::context::BinaryContext;
 use crate::binary::elf::Binary;
@@ -80,7 +80,7 @@ impl Session {
         let mut out = self.styled_stdout();
         write(&mut out)
             .and_then(|()| out.flush())
-            .context(STDOUT_FAILED)
+            .context(StdoutFailed)
     }
 
     fn styled_stdout(&self) -> Styled {

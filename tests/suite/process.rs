@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use tempfile::TempDir;
 
@@ -83,6 +84,7 @@ fn a_failed_or_killed_write_leaves_the_earlier_file() {
     let killed = graph("ulimit -c 0; ulimit -f 0").output().unwrap();
     assert_eq!(killed.status.code(), None);
     assert_eq!(fs::read_to_string(&output).unwrap(), "earlier");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1, "a draft is left");
 }
 
 #[test]
@@ -158,4 +160,69 @@ fn a_dash_is_standard_output_and_what_that_holds_is_kept() {
         format!("earlier\n{list}{list}")
     );
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+/// Runs `script` in `folder`, where `graph` stands for that command on a small input.
+fn shell(folder: &TempDir, script: &str) -> Run {
+    let prelude = "graph() { \"$0\" graph \"$BIN\" \"$@\"; }";
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(format!("{prelude}; {script}"));
+    command.arg(env!("CARGO_BIN_EXE_boltlite"));
+    Run::of(
+        command
+            .env("BIN", input("three-way-split"))
+            .current_dir(folder),
+    )
+}
+
+#[test]
+fn a_descriptor_is_written_where_it_stands() {
+    let folder = TempDir::new().unwrap();
+    let graph = shell(&folder, "graph").success().stdout;
+    for script in [
+        "echo a > log; graph -o /dev/fd/3 3>> log; echo z >> log",
+        "echo a > log; graph -o /dev/stderr 2>> log; echo z >> log",
+        "{ echo a >&3; graph -o /proc/self/fd/3; echo z >&3; } 3> log",
+        "echo a > log; exec 4>> log; graph -o /proc/$$/fd/4; echo z >&4",
+        "echo a > log; ln -s /dev/fd/5 link; graph -o link 5>> log; echo z >> log",
+    ] {
+        shell(&folder, script).success();
+        let log = fs::read_to_string(folder.path().join("log")).unwrap();
+        assert_eq!(log, format!("a\n{graph}z\n"), "{script}");
+    }
+    for script in ["graph -o /dev/fd/9", "graph -o /dev/stdin < log"] {
+        assert_eq!(shell(&folder, script).status, 2, "{script}");
+    }
+}
+
+#[test]
+fn a_link_stays_a_link_and_a_file_keeps_its_mode() {
+    let script = "ln -s later link; graph -o link; chmod 604 later; graph -o link
+        test -L link && test -s later && stat -c %a later";
+    let folder = TempDir::new().unwrap();
+    assert_eq!(shell(&folder, script).success().stdout, "604\n");
+}
+
+#[test]
+fn a_directory_is_no_output() {
+    let folder = TempDir::new().unwrap();
+    for target in [".", "new/"] {
+        let run = shell(&folder, &format!("graph -o {target}"));
+        assert!(
+            run.status == 2 && run.stderr.contains("a directory"),
+            "{run:#?}"
+        );
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn a_pipe_that_was_named_must_take_everything() {
+    // The listing is larger than what a pipe holds.
+    let script = "mkfifo pipe; head -c 1 pipe > /dev/null & \"$0\" hash \"$0\" -o pipe";
+    let run = shell(&TempDir::new().unwrap(), script);
+    assert!(
+        run.status == 2 && run.stderr.contains("cannot write pipe"),
+        "{run:#?}"
+    );
 }
