@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use rayon::prelude::*;
-
 use crate::analysis::cfg::{AnalysisInputs, Block, Cfg, Exit, JumpTable, ResolvedTargets};
 use crate::analysis::checks::{Checker, Explanation, Finding};
 use crate::analysis::families::FamilyResults;
@@ -15,7 +13,7 @@ use crate::binary::elf::{Architecture, Binary, Image, LoadError};
 use crate::binary::unwind::Unwind;
 use crate::support::sorted::distinct;
 use crate::support::timing::Timings;
-use crate::symbols::names::{self, FunctionKind};
+use crate::symbols::names::FunctionKind;
 
 /// Everything that the analysis knows of one binary. It never changes once made.
 pub struct BinaryContext<'a> {
@@ -133,25 +131,6 @@ impl<'a> BinaryContext<'a> {
             .functions
             .containing(address)
             .map(|id| self.function(id))
-    }
-
-    /// The functions that have this name or alias. It may be mangled, or demangled with or
-    /// without its parameter list.
-    pub fn functions_named(&self, name: &str) -> Vec<Function<'_>> {
-        let functions = &self.program.functions;
-        let matching = |fits: &(dyn Fn(&[u8]) -> bool + Sync)| -> Vec<Function<'_>> {
-            let ids = functions.par_ids();
-            let ids = ids.filter(|&id| self.relations.kind(id) != FunctionKind::Plt);
-            ids.filter(|&id| functions.symbols(id).iter().any(|symbol| fits(symbol.name)))
-                .map(|id| self.function(id))
-                .collect()
-        };
-        let exact = matching(&|symbol| symbol == name.as_bytes());
-        if exact.is_empty() {
-            matching(&names::demangles_to(name))
-        } else {
-            exact
-        }
     }
 
     /// Whether two functions are in one family: parent and child, siblings, or joined by folding.

@@ -72,6 +72,14 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     )
 }
 
+/// `name+0x12`
+pub(crate) fn with_offset(name: String, offset: u64) -> String {
+    match offset {
+        0 => name,
+        _ => format!("{name}+{offset:#x}"),
+    }
+}
+
 pub(crate) fn path(path: &Path) -> String {
     names::printable(path.as_os_str().as_encoded_bytes()).into_owned()
 }

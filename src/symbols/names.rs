@@ -64,6 +64,14 @@ pub(crate) fn split_fragment(name: &[u8]) -> Option<(&[u8], FunctionKind)> {
     (!parent.is_empty()).then_some((parent, kind))
 }
 
+/// `name` without all of its fragment suffixes.
+pub(crate) fn stem(mut name: &[u8]) -> &[u8] {
+    while let Some((parent, _)) = split_fragment(name) {
+        name = parent;
+    }
+    name
+}
+
 /// Whether a terminal acts on the character: a control, a line break or a change of direction.
 pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -87,10 +95,7 @@ pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
 
 /// The name as its programmer wrote it, with any fragment suffix kept. Safe to print.
 pub(crate) fn demangle(name: &[u8]) -> String {
-    let mut stem = name;
-    while let Some((parent, _)) = split_fragment(stem) {
-        stem = parent;
-    }
+    let stem = stem(name);
     let mut text = Bounded(String::new());
     let written = match str::from_utf8(stem).map(rustc_demangle::try_demangle) {
         Ok(Ok(rust)) => write!(text, "{rust:#}").is_ok(),
@@ -113,46 +118,6 @@ pub(crate) fn demangle(name: &[u8]) -> String {
     } else {
         printable(name).into_owned()
     }
-}
-
-/// A test for symbols that demangle to `wanted`, with or without their parameter list.
-pub(crate) fn demangles_to(wanted: &str) -> impl Fn(&[u8]) -> bool + Sync {
-    let may_match = may_spell(wanted);
-    move |symbol| {
-        may_match(symbol)
-            && demangle(symbol).strip_prefix(wanted).is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with('(') && split_fragment(symbol).is_none()
-            })
-    }
-}
-
-/// A quick test that rules out nearly all the symbols whose demangled form cannot hold `name`.
-/// Demangling them all would cost more than the analysis.
-pub(crate) fn may_spell(name: &str) -> impl Fn(&[u8]) -> bool + Sync {
-    let words: Vec<_> = path_components(name)
-        .map(memchr::memmem::Finder::new)
-        .collect();
-    move |symbol| words.iter().rev().all(|word| word.find(symbol).is_some())
-}
-
-/// The identifiers of a demangled name that are sure to be spelled out in the mangled one.
-fn path_components(name: &str) -> impl Iterator<Item = &str> {
-    const ABBREVIATED: &str = "std allocator string basic_string char_traits istream ostream \
-        iostream basic_istream basic_ostream basic_iostream nullptr_t operator new delete const \
-        volatile restrict decltype for static_cast dynamic_cast const_cast reinterpret_cast";
-    let mut start = 0;
-    let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
-    pieces.filter_map(move |piece| {
-        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
-        let (before, after) = (&name[..start], &name[start + word.len()..]);
-        start += piece.len();
-        let is_component = before.ends_with("::")
-            || after.starts_with("::")
-            || after.starts_with('<')
-            || before.is_empty() && (after.is_empty() || after.starts_with(['(', '.']));
-        let is_spelled = word.is_ascii() && !ABBREVIATED.split(' ').any(|it| it == word);
-        (is_component && is_spelled && !word.is_empty()).then_some(word)
-    })
 }
 
 /// Back-references let a short name expand exponentially; such a name stays mangled.

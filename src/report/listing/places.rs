@@ -7,7 +7,7 @@ use crate::analysis::cfg::Cfg;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::report::disassembly::Label;
-use crate::report::text::abridged;
+use crate::report::text::{abridged, with_offset};
 
 const COMMENT: Style = AnsiColor::Green.on_default();
 pub(super) const CROSSING: Style = AnsiColor::Magenta.on_default().bold();
@@ -65,11 +65,4 @@ impl<'p> Places<'p> {
 
 pub(super) fn plain(remark: impl std::fmt::Display) -> String {
     format!("{COMMENT}{remark}{COMMENT:#}")
-}
-
-fn with_offset(name: String, offset: u64) -> String {
-    match offset {
-        0 => name,
-        _ => format!("{name}+{offset:#x}"),
-    }
 }

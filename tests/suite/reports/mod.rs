@@ -7,6 +7,7 @@ mod manuals;
 mod page;
 mod sarif;
 mod show;
+mod spellings;
 
 use crate::support::{Compiled, compile};
 

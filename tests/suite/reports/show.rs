@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use crate::support::{
-    Compiled, Run, Symbols, analyze, assert_has, boltlite, command, compile, input,
-};
+use boltlite::{Binary, BinaryContext};
+
+use super::spellings;
+use crate::support::{Run, Symbols, analyze, assert_has, boltlite, command, compile, input};
 
 fn show(binary: &Path, query: &str) -> Run {
     boltlite(&[&"show", &binary, &query])
@@ -15,14 +16,6 @@ fn listing(case: &str, query: &str) -> String {
     let text = show(&input(case), query).success().stdout;
     let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     text.lines().map(|line| squeeze(line) + "\n").collect()
-}
-
-/// A program with one empty function for each symbol.
-fn with_symbols(symbols: &[&str]) -> Compiled {
-    let function = |name: &&str| format!("func {name}\nret\nendfunc {name}\n");
-    let functions: String = symbols.iter().chain(&["main"]).map(function).collect();
-    let source = format!(".include \"macros.s\"\n.globl main\n{functions}");
-    compile(&[("prog.s", &source)], &[])
 }
 
 #[test]
@@ -48,6 +41,7 @@ fn a_family_is_one_listing() {
     for query in [
         "route.cold",
         &inside,
+        &inside[2..],
         "route+0x10",
         "route/1(*2)",
         "route.warm/prog.s/1",
@@ -111,48 +105,36 @@ fn aarch64_data_is_listed_as_bytes() {
     assert_has(&listing("a64-data-in-code", "other"), &[&branch]);
 }
 
-const CPP: &str = "_ZN3app6Parser5parseEi";
-const TEMPLATE: &str = "_ZN3app4scanIiEEvT_";
-const STD: &str = "_ZNSs6appendEPKc";
-const OPERATOR: &str = "_ZNK3app4TextixEi";
-const RUST: &str = "_ZN4core3fmt5write17h0123456789abcdefE";
-const RUST_TRAIT: &str = "_RNvXCs1234_3appNtB2_5LexerNtB2_4Read4fill";
-
 #[test]
 fn names_may_be_mangled_demangled_or_partial() {
-    let built = with_symbols(&[CPP, TEMPLATE, STD, OPERATOR, RUST, RUST_TRAIT]);
-    for (symbol, queries) in [
-        (
-            CPP,
-            &[
-                "app::Parser::parse(int)",
-                "app::Parser::parse",
-                "Parser::parse",
-                "parse",
-            ][..],
-        ),
-        (TEMPLATE, &["void app::scan<int>(int)", "app::scan"]),
-        (STD, &["std::string::append"]),
-        (
-            OPERATOR,
-            &["app::Text::operator[](int) const", "Text::operator[]"],
-        ),
-        (RUST, &["core::fmt::write", "fmt::write"]),
-        (
-            RUST_TRAIT,
-            &["<app::Lexer as app::Read>::fill", "Lexer::fill"],
-        ),
-    ] {
-        for query in queries.iter().chain([&symbol]) {
-            let text = show(&built.path(), query).success().stdout;
-            assert_has(&text, &[&format!("symbol: {symbol}\n")]);
-        }
+    let built = spellings::program();
+    let binary = Binary::open(built.path()).unwrap();
+    let context = BinaryContext::analyze(&binary).unwrap();
+    for (query, symbol) in spellings::queries() {
+        let text = show(&built.path(), query).success().stdout;
+        let address = Symbols::of(&built.path()).start(symbol);
+        assert_has(&text, &[&format!(", {address:#x}..")]);
+        let found = context.functions_named(query).into_iter();
+        assert_eq!(
+            Vec::from_iter(found.map(|it| it.address())),
+            [address],
+            "{query}"
+        );
     }
+    for query in [
+        "UnitTest::Run(char)",
+        "app::scan<long>",
+        "arser::parse",
+        "add",
+    ] {
+        assert!(context.functions_named(query).is_empty(), "{query}");
+    }
+    assert_eq!(context.functions_named("UnitTest::Run").len(), 2);
 }
 
 #[test]
 fn a_typo_gets_suggestions() {
-    let built = with_symbols(&[CPP, RUST_TRAIT, "read_header", "write_footer"]);
+    let built = spellings::program();
     for (query, meant) in [
         ("app::Parser::prase", "app::Parser::parse(int)"),
         ("parser::parse", "app::Parser::parse(int)"),
@@ -160,7 +142,7 @@ fn a_typo_gets_suggestions() {
         ("Lexer::fil", "<app::Lexer as app::Read>::fill"),
         ("app::Lexer", "<app::Lexer as app::Read>::fill"),
         ("raed_header", "read_header"),
-        ("footer", "write_footer"),
+        ("footer", "write_footer.isra.0"),
     ] {
         let run = show(&built.path(), query);
         assert_eq!((run.status, run.stdout.as_str()), (2, ""), "{query}");
@@ -175,11 +157,10 @@ fn a_typo_gets_suggestions() {
 #[test]
 fn a_miss_says_what_to_try() {
     let binary = input("three-way-split");
-    let digits = format!("{:x}", Symbols::of(&binary).start("route"));
     for (binary, query, words) in [
         (&binary, "0xffffff", "no function is at 0xffffff"),
         (&binary, "", "name is empty"),
-        (&binary, &digits, &format!("write 0x{digits}")),
+        (&binary, "_IO_stdin_used", "it is data"),
         (&input("stripped-split"), "quux", "the file is stripped"),
     ] {
         let run = show(binary, query);

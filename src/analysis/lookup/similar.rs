@@ -1,4 +1,4 @@
-//! Finds functions by a name that is incomplete or misspelt.
+//! Finds functions by a name that is misspelt.
 //!
 //! Demangling every symbol would cost more than the analysis. So symbols are first sifted by the
 //! identifiers that stand in their mangled form, and only the few that remain are demangled.
@@ -10,26 +10,13 @@ use rayon::prelude::*;
 use crate::analysis::functions::{FunctionId, Functions};
 use crate::support::sorted::distinct;
 use crate::symbols::names::{self, FunctionKind};
+use crate::symbols::path::{last_components, plain_path};
 
 const MAX_SUGGESTIONS: usize = 5;
 const SHORTLIST: usize = 300;
 const MAX_WORDS: usize = 6;
 /// Edit distance is quadratic, so only this much of a name's end is compared.
 const MAX_COMPARED: usize = 200;
-
-/// The functions whose path ends in `query`, leaving aside types, traits and parameters.
-pub(crate) fn by_path_end(functions: &Functions<'_>, query: &str) -> Vec<FunctionId> {
-    let may_match = names::may_spell(query);
-    let fits = |symbol: &[u8]| {
-        is_mangled(symbol)
-            && may_match(symbol)
-            && names::split_fragment(symbol).is_none()
-            && last_components(&plain_path(&names::demangle(symbol)), query) == query
-    };
-    defined(functions)
-        .filter(|&id| functions.symbols(id).iter().any(|symbol| fits(symbol.name)))
-        .collect()
-}
 
 fn defined(functions: &Functions<'_>) -> impl ParallelIterator<Item = FunctionId> {
     let ids = functions.par_ids();
@@ -184,47 +171,9 @@ fn distance(query: &str, name: &str) -> Option<usize> {
     (edits <= most || name.contains(query)).then_some(edits)
 }
 
-/// `a::b` of `void a<int>::b(char) const`, and of `<a as c>::b`.
-fn plain_path(name: &str) -> String {
-    let name = name.replace("(anonymous namespace)::", "");
-    let name = match name.strip_prefix('<') {
-        Some(inner) => inner
-            .split_once(" as ")
-            .map_or_else(|| inner.to_owned(), |(own, rest)| format!("{own}<{rest}")),
-        None => name,
-    };
-    let mut depth = 0_usize;
-    let outside = name.chars().filter(|&c| {
-        let before = depth;
-        depth = (depth + usize::from(c == '<')).saturating_sub(usize::from(c == '>'));
-        before == 0 && depth == 0 && c != '>'
-    });
-    let path: String = outside.take_while(|&c| c != '(').collect();
-    let path = path.rsplit(' ').next().unwrap_or_default();
-    path.trim_end_matches(':').to_owned()
-}
-
-/// The end of `path`, with as many components as `model` has.
-fn last_components<'p>(path: &'p str, model: &str) -> &'p str {
-    let cut = path.rmatch_indices("::").nth(model.matches("::").count());
-    cut.map_or(path, |(at, _)| &path[at + 2..])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_plain_path_has_no_types() {
-        for name in [
-            "void a<int, x<y> >::b(char) const",
-            "<a as c<d>>::b",
-            "<a>::b::<u8>",
-            "a::(anonymous namespace)::b()",
-        ] {
-            assert_eq!(plain_path(name), "a::b", "{name}");
-        }
-    }
 
     #[test]
     fn an_identifier_may_follow_a_digit() {
