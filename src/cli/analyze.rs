@@ -142,7 +142,7 @@ impl<'p> Printer<'p> {
             levels,
             session,
             is_first: true,
-            sarif: sarif::Log::new(std::env::current_dir().unwrap_or_default()),
+            sarif: sarif::Log::new(Code::ALL.iter().map(|&code| code.into()).collect()),
         }
     }
 
@@ -155,11 +155,11 @@ impl<'p> Printer<'p> {
                 }
                 analysis_text::write(out, context, levels, least)
             }),
-            Format::Json => output::print(|out| analysis_json::write(out, context, levels)),
+            Format::Json => output::print(|out| analysis_json::write(out, context, levels, least)),
             Format::Sarif => {
                 self.sarif.add(
                     context,
-                    &diagnostics(context, levels.at_least(context, least)),
+                    &diagnostics(context, levels.at_least(context, least), least),
                 );
                 Ok(())
             }

@@ -5,8 +5,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::diagnostic::diagnostics;
+use super::diagnostic_json;
 use super::json::{self, Hex, Name, SCHEMA, Streamed};
 use super::levels::Levels;
+use crate::analysis::checks::Severity;
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::summary::Summary;
 
@@ -49,23 +52,6 @@ struct Pad {
     address: Hex,
 }
 
-#[derive(Serialize)]
-struct Diagnostic {
-    code: &'static str,
-    severity: &'static str,
-    address: Hex,
-    message: String,
-    sites: Vec<Site>,
-    notes: Vec<String>,
-    help: String,
-}
-
-#[derive(Serialize)]
-struct Site {
-    from: Hex,
-    to: Hex,
-}
-
 pub(super) fn function_entry<'c>(
     context: &BinaryContext<'_>,
     function: Function<'c>,
@@ -90,10 +76,12 @@ pub(super) fn function_entry<'c>(
     }
 }
 
+/// Findings below `least` get no source lines, as reading DWARF can take longer than the analysis.
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     levels: &Levels,
+    least: Severity,
 ) -> io::Result<()> {
     let hexes = |addresses: Vec<u64>| addresses.into_iter().map(Hex).collect();
     let tables = || {
@@ -112,27 +100,7 @@ pub(crate) fn write(
             address: Hex(pad.address),
         })
     };
-    let diagnostics = || {
-        levels.apply(context).map(|(finding, severity)| {
-            let words = context.explain(finding);
-            Diagnostic {
-                code: finding.code.as_str(),
-                severity: severity.as_str(),
-                address: Hex(finding.address),
-                message: words.message,
-                sites: finding
-                    .sites
-                    .iter()
-                    .map(|site| Site {
-                        from: Hex(site.from),
-                        to: Hex(site.to),
-                    })
-                    .collect(),
-                notes: words.notes,
-                help: words.help,
-            }
-        })
-    };
+    let diagnostics = diagnostics(context, levels.apply(context), least);
     let document = Document {
         schema: SCHEMA,
         file: context.binary().path().to_string_lossy(),
@@ -145,7 +113,7 @@ pub(crate) fn write(
         }),
         jump_tables: Streamed(tables),
         landing_pads: Streamed(pads),
-        diagnostics: Streamed(diagnostics),
+        diagnostics: Streamed(|| diagnostics.iter().map(diagnostic_json::entry)),
     };
     json::write_line(out, &document)
 }

@@ -37,7 +37,7 @@ pub(crate) fn write(
         counted(notes, "note")
     )?;
     let listed = levels.at_least(context, least);
-    write_diagnostics(out, context, &diagnostics(context, listed))
+    write_diagnostics(out, context, &diagnostics(context, listed, least))
 }
 
 /// `x86-64, with symbols, rewritten by BOLT`

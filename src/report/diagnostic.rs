@@ -1,19 +1,26 @@
 //! Findings made ready for people: their words, the instructions at fault, and source lines.
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::text::{self, counted};
 use crate::analysis::checks::{Code, Explanation, Finding, Severity, Site};
 use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
 use crate::binary::dwarf::{SourceLine, source_lines};
 
 const MAX_EXCERPTS: usize = 5;
 
-pub(crate) struct Diagnostic<'c> {
-    pub finding: &'c Finding,
+/// A finding of any command, in the form that text, JSON, SARIF and the page are written from.
+pub(crate) struct Diagnostic {
+    pub code: &'static str,
     pub severity: Severity,
+    pub address: u64,
+    /// Those that it is about.
+    pub functions: Vec<FunctionId>,
+    pub sites: Vec<Site>,
     pub words: Explanation,
-    /// Empty only if the finding is not about code.
+    /// One for each of the first sites. Empty only if the finding is not about code.
     pub excerpts: Vec<Excerpt>,
 }
 
@@ -29,83 +36,112 @@ pub(crate) struct Excerpt {
     pub target_source: Option<SourceLine>,
 }
 
-impl Diagnostic<'_> {
+impl Excerpt {
+    pub fn new(
+        context: &BinaryContext<'_>,
+        address: u64,
+        label: String,
+        target: Option<u64>,
+    ) -> Self {
+        Self {
+            address,
+            instruction: context.program().instruction_text(address),
+            label,
+            source: None,
+            target,
+            target_source: None,
+        }
+    }
+}
+
+impl Diagnostic {
+    /// A finding of the analysis, without source lines.
+    pub fn of(context: &BinaryContext<'_>, finding: &Finding, severity: Severity) -> Self {
+        let shown = &finding.sites[..finding.sites.len().min(MAX_EXCERPTS)];
+        let whole = (shown.is_empty() && finding.function.is_some()).then_some(Site {
+            from: finding.address,
+            to: finding.address,
+        });
+        let sites = shown.iter().chain(&whole);
+        let mut words = context.explain(finding);
+        if severity != finding.code.severity() {
+            let level = finding.code.severity().as_str();
+            let note = format!("`--deny` makes this {level} an error");
+            words.notes.push(note);
+        }
+        Self {
+            code: finding.code.as_str(),
+            severity,
+            address: finding.address,
+            functions: finding.function.into_iter().chain(finding.other).collect(),
+            sites: finding.sites.clone(),
+            words,
+            excerpts: sites.map(|&site| excerpt(context, finding, site)).collect(),
+        }
+    }
+
     /// The address that the headline points at: the first instruction at fault, if there is one.
-    pub fn address(&self) -> u64 {
-        self.excerpts
-            .first()
-            .map_or(self.finding.address, |excerpt| excerpt.address)
+    pub fn culprit(&self) -> u64 {
+        self.excerpts.first().map_or(self.address, |it| it.address)
     }
 
     pub fn source(&self) -> Option<&SourceLine> {
         self.excerpts.first()?.source.as_ref()
     }
+
+    /// The notes, for a format that has only the excerpts of the sites.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let hidden = self.sites.len().saturating_sub(self.excerpts.len()) as u64;
+        let more = (hidden > 0).then(|| counted(hidden, "more site"));
+        let more = more.map(|more| format!("`--format json` lists {more}"));
+        more.into_iter().chain(self.words.notes.iter().cloned())
+    }
 }
 
-/// Reads DWARF only if one of the findings is about code.
+/// Findings of the analysis, with source lines for those that are not below `least`.
 pub(crate) fn diagnostics<'c>(
     context: &BinaryContext<'_>,
     findings: impl Iterator<Item = (&'c Finding, Severity)>,
-) -> Vec<Diagnostic<'c>> {
+    least: Severity,
+) -> Vec<Diagnostic> {
     let findings = findings.collect::<Vec<_>>().into_par_iter();
-    let mut diagnostics: Vec<Diagnostic<'c>> = findings
-        .map(|(finding, severity)| diagnostic(context, finding, severity))
+    let mut diagnostics: Vec<Diagnostic> = findings
+        .map(|(finding, severity)| Diagnostic::of(context, finding, severity))
         .collect();
-    let excerpts = diagnostics.iter_mut().flat_map(|it| &mut it.excerpts);
-    let excerpts: Vec<&mut Excerpt> = excerpts.collect();
-    if !excerpts.is_empty() {
-        add_source_lines(context, excerpts);
-    }
+    let located = diagnostics.iter_mut().filter(|it| it.severity >= least);
+    add_source_lines(context, located);
     diagnostics
 }
 
-fn add_source_lines(context: &BinaryContext<'_>, excerpts: Vec<&mut Excerpt>) {
+/// Reads DWARF only if one of the findings is about code.
+pub(crate) fn add_source_lines<'d>(
+    context: &BinaryContext<'_>,
+    diagnostics: impl IntoIterator<Item = &'d mut Diagnostic>,
+) {
+    let excerpts = diagnostics.into_iter().flat_map(|it| &mut it.excerpts);
+    let excerpts: Vec<&mut Excerpt> = excerpts.collect();
+    if excerpts.is_empty() {
+        return;
+    }
     let addresses = excerpts
         .iter()
         .flat_map(|excerpt| excerpt.target.into_iter().chain([excerpt.address]));
-    let lines = source_lines(&context.program().image, addresses).unwrap_or_else(|error| {
-        let file = text::path(context.binary().path());
-        log::warn!("{file}: findings have no source lines, as the DWARF is damaged: {error}");
-        Default::default()
-    });
+    let lines = lines_or_warning(context, addresses);
     for excerpt in excerpts {
         excerpt.source = lines.get(&excerpt.address).cloned();
         excerpt.target_source = excerpt.target.and_then(|to| lines.get(&to).cloned());
     }
 }
 
-fn diagnostic<'c>(
+pub(super) fn lines_or_warning(
     context: &BinaryContext<'_>,
-    finding: &'c Finding,
-    severity: Severity,
-) -> Diagnostic<'c> {
-    let mut words = context.explain(finding);
-    let (shown, hidden) = finding
-        .sites
-        .split_at(finding.sites.len().min(MAX_EXCERPTS));
-    if !hidden.is_empty() {
-        let more = counted(hidden.len() as u64, "more site");
-        words
-            .notes
-            .insert(0, format!("`--format json` lists {more}"));
-    }
-    if severity != finding.code.severity() {
-        let level = finding.code.severity().as_str();
-        words
-            .notes
-            .push(format!("`--deny` makes this {level} an error"));
-    }
-    let whole = (shown.is_empty() && finding.function.is_some()).then_some(Site {
-        from: finding.address,
-        to: finding.address,
-    });
-    let sites = shown.iter().chain(&whole);
-    Diagnostic {
-        finding,
-        severity,
-        words,
-        excerpts: sites.map(|&site| excerpt(context, finding, site)).collect(),
-    }
+    addresses: impl Iterator<Item = u64>,
+) -> FxHashMap<u64, SourceLine> {
+    source_lines(&context.program().image, addresses).unwrap_or_else(|error| {
+        let file = text::path(context.binary().path());
+        log::warn!("{file}: there are no source lines, as the DWARF is damaged: {error}");
+        FxHashMap::default()
+    })
 }
 
 fn excerpt(context: &BinaryContext<'_>, finding: &Finding, site: Site) -> Excerpt {
@@ -130,15 +166,11 @@ fn excerpt(context: &BinaryContext<'_>, finding: &Finding, site: Site) -> Excerp
         }
         Code::UnresolvedIndirectJump => "no table was found for this jump".to_owned(),
         Code::UndecodableInstruction | Code::DamagedUnwindData => "cannot be decoded".to_owned(),
+        #[allow(unreachable_patterns)]
+        _ => "here".to_owned(),
     };
-    Excerpt {
-        address,
-        instruction: context.program().instruction_text(address),
-        label,
-        source: None,
-        target: Some(site.to).filter(|&to| to != site.from && to != finding.address),
-        target_source: None,
-    }
+    let target = Some(site.to).filter(|&to| to != site.from && to != finding.address);
+    Excerpt::new(context, address, label, target)
 }
 
 /// `0x401130 (parse+0x10)`, or the bare address outside all functions.

@@ -7,10 +7,10 @@ use super::text::{self, DIM, GUTTER, severity_style};
 use crate::analysis::context::BinaryContext;
 
 /// Each finding after an empty line, then where to read more.
-pub(super) fn write_diagnostics(
+pub(crate) fn write_diagnostics(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
-    diagnostics: &[Diagnostic<'_>],
+    diagnostics: &[Diagnostic],
 ) -> io::Result<()> {
     for diagnostic in diagnostics {
         write_diagnostic(out, context, diagnostic)?;
@@ -19,7 +19,7 @@ pub(super) fn write_diagnostics(
         Some(worst) => writeln!(
             out,
             "\nFor the causes and remedies of a finding, run `boltlite explain {}`.",
-            worst.finding.code.as_str()
+            worst.code
         ),
         None => Ok(()),
     }
@@ -28,21 +28,16 @@ pub(super) fn write_diagnostics(
 fn write_diagnostic(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
-    diagnostic: &Diagnostic<'_>,
+    diagnostic: &Diagnostic,
 ) -> io::Result<()> {
     let (words, style) = (&diagnostic.words, severity_style(diagnostic.severity));
-    text::write_headline(
-        out,
-        diagnostic.severity,
-        diagnostic.finding.code.as_str(),
-        &words.message,
-    )?;
+    text::write_headline(out, diagnostic.severity, diagnostic.code, &words.message)?;
     let last = diagnostic.excerpts.last();
     let width = last.map_or(2, |last| format!("{:#x}", last.address).len());
     let margin = " ".repeat(width);
     let (file, place) = (
         text::path(context.binary().path()),
-        place(context, diagnostic.address()),
+        place(context, diagnostic.culprit()),
     );
     match diagnostic.source() {
         Some(source) => {
@@ -74,9 +69,9 @@ fn write_diagnostic(
     if last.is_some() {
         writeln!(out, "{bar}")?;
     }
-    let notes = words.notes.iter().map(|note| ("note", note));
-    for (label, remark) in notes.chain([("help", &words.help)]) {
-        text::write_remark(out, width, label, remark)?;
+    let notes = diagnostic.notes().map(|note| ("note", note));
+    for (label, remark) in notes.chain([("help", words.help.clone())]) {
+        text::write_remark(out, width, label, &remark)?;
     }
     Ok(())
 }

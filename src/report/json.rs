@@ -59,8 +59,18 @@ pub(crate) fn write_line(out: &mut impl Write, document: &impl Serialize) -> io:
 
 /// Writes a document that can stand inside an HTML `script` element.
 pub(crate) fn write_embedded(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
-    let text = serde_json::to_string(document)?;
-    out.write_all(text.replace('<', "\\u003c").as_bytes())
+    let mut text = Vec::new();
+    write(&mut text, document)?;
+    let mut start = 0;
+    for bracket in memchr::memchr_iter(b'<', &text) {
+        // Only these can end the element, or change how it is parsed. C++ names are full of others.
+        if matches!(text[bracket + 1], b'/' | b'!') {
+            out.write_all(&text[start..bracket])?;
+            out.write_all(b"\\u003c")?;
+            start = bracket + 1;
+        }
+    }
+    out.write_all(&text[start..])
 }
 
 /// Also escapes the characters that JSON allows, but that a terminal would act on.

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::diagnostic::Diagnostic;
 use super::{json, manual};
-use crate::analysis::checks::{Code, Finding};
+use crate::analysis::checks::{Code, Severity};
 use crate::analysis::context::BinaryContext;
 use crate::binary::dwarf::SourceLine;
 use crate::symbols::names;
@@ -22,24 +22,47 @@ const ESCAPED_IN_URIS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'.');
 
+/// A kind of finding.
+pub(crate) struct Rule {
+    pub id: &'static str,
+    pub severity: Severity,
+    /// One sentence.
+    pub synopsis: String,
+    /// Markdown.
+    pub help: String,
+}
+
+impl From<Code> for Rule {
+    fn from(code: Code) -> Self {
+        Self {
+            id: code.as_str(),
+            severity: code.severity(),
+            synopsis: manual::synopsis(code).to_owned(),
+            help: manual::section(code).to_owned(),
+        }
+    }
+}
+
 /// One run over any number of files. Code-scanning services take one run for each tool.
 pub(crate) struct Log {
     /// Paths below it are written as relative ones.
     root: PathBuf,
+    rules: Vec<Rule>,
     results: Vec<Value>,
     failures: Vec<Value>,
 }
 
 impl Log {
-    pub fn new(root: PathBuf) -> Self {
+    pub fn new(rules: Vec<Rule>) -> Self {
         Self {
-            root,
+            root: std::env::current_dir().unwrap_or_default(),
+            rules,
             results: Vec::new(),
             failures: Vec::new(),
         }
     }
 
-    pub fn add(&mut self, context: &BinaryContext<'_>, diagnostics: &[Diagnostic<'_>]) {
+    pub fn add(&mut self, context: &BinaryContext<'_>, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
             self.results.push(self.result(context, diagnostic));
         }
@@ -54,7 +77,7 @@ impl Log {
     }
 
     pub fn write(self, out: &mut impl Write) -> io::Result<()> {
-        let rules: Vec<Value> = Code::ALL.iter().map(|&code| rule(code)).collect();
+        let rules: Vec<Value> = self.rules.iter().map(rule).collect();
         let mut log = json!({
             "$schema": SCHEMA,
             "version": "2.1.0",
@@ -70,8 +93,8 @@ impl Log {
         json::write_line(out, &log)
     }
 
-    fn result(&self, context: &BinaryContext<'_>, diagnostic: &Diagnostic<'_>) -> Value {
-        let Diagnostic { finding, words, .. } = diagnostic;
+    fn result(&self, context: &BinaryContext<'_>, diagnostic: &Diagnostic) -> Value {
+        let words = &diagnostic.words;
         let in_binary = |address: u64| {
             json!({
                 "artifactLocation": self.artifact(context.binary().path()),
@@ -79,11 +102,11 @@ impl Log {
             })
         };
         let physical = diagnostic.source().map_or_else(
-            || in_binary(diagnostic.address()),
+            || in_binary(diagnostic.culprit()),
             |line| self.in_source(line),
         );
         let mut location = json!({"physicalLocation": physical});
-        if let Some(function) = context.function_containing(diagnostic.address()) {
+        if let Some(function) = context.function_containing(diagnostic.culprit()) {
             location["logicalLocations"] =
                 json!([{"kind": "function", "fullyQualifiedName": function.display_name()}]);
         }
@@ -101,20 +124,19 @@ impl Log {
                 related.push(json!({"id": related.len(), "physicalLocation": physical, "message": message(text)}));
             }
         }
-        let notes: String = words
-            .notes
-            .iter()
+        let notes: String = diagnostic
+            .notes()
             .map(|note| format!("note: {note}\n"))
             .collect();
         json!({
-            "ruleId": finding.code.as_str(),
-            "ruleIndex": Code::ALL.iter().position(|&code| code == finding.code),
+            "ruleId": diagnostic.code,
+            "ruleIndex": self.rules.iter().position(|rule| rule.id == diagnostic.code),
             "level": diagnostic.severity.as_str(),
             "message": message(&format!("{}\n{notes}help: {}", words.message, words.help)),
             "analysisTarget": self.artifact(context.binary().path()),
             "locations": [location],
             "relatedLocations": related,
-            "partialFingerprints": {"symbols/v1": fingerprint(context, finding)},
+            "partialFingerprints": {"symbols/v1": fingerprint(context, diagnostic)},
         })
     }
 
@@ -141,14 +163,13 @@ impl Log {
     }
 }
 
-fn rule(code: Code) -> Value {
-    let section = manual::section(code);
+fn rule(rule: &Rule) -> Value {
     json!({
-        "id": code.as_str(),
-        "shortDescription": {"text": manual::synopsis(code)},
-        "fullDescription": {"text": manual::synopsis(code)},
-        "help": {"text": section, "markdown": section},
-        "defaultConfiguration": {"level": code.severity().as_str()},
+        "id": rule.id,
+        "shortDescription": {"text": rule.synopsis},
+        "fullDescription": {"text": rule.synopsis},
+        "help": {"text": rule.help, "markdown": rule.help},
+        "defaultConfiguration": {"level": rule.severity.as_str()},
     })
 }
 
@@ -167,10 +188,10 @@ fn message(text: &str) -> Value {
 }
 
 /// Names outlast addresses, so that a service can follow a finding from build to build.
-fn fingerprint(context: &BinaryContext<'_>, finding: &Finding) -> String {
+fn fingerprint(context: &BinaryContext<'_>, diagnostic: &Diagnostic) -> String {
     let mut hash = Xxh3::new();
-    hash.update(finding.code.as_str().as_bytes());
-    for &id in finding.function.iter().chain(&finding.other) {
+    hash.update(diagnostic.code.as_bytes());
+    for &id in &diagnostic.functions {
         hash.update(b"\0");
         hash.update(context.function(id).display_name().as_bytes());
     }

@@ -8,7 +8,7 @@ use super::{Reader, Sections};
 use crate::binary::elf::Image;
 use crate::symbols::names;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
 pub(crate) struct SourceLine {
     pub file: String,
     pub line: u32,

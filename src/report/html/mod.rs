@@ -112,15 +112,17 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
             arrow.connection.evidence().map_or("", |it| it.describe()),
         )
     });
-    let nodes_of = |finding: &crate::Finding| -> Vec<usize> {
-        let involved = finding.function.iter().chain(&finding.other);
+    let nodes_of = |involved: &[FunctionId]| -> Vec<usize> {
         involved
+            .iter()
             .filter_map(|id| members.binary_search(id).ok())
             .collect()
     };
     let findings = context.findings().iter().map(|it| (it, it.code.severity()));
     let (notes, faults): (Vec<_>, Vec<_>) = findings.partition(|it| it.1 == Severity::Note);
-    let faults = faults.into_iter().filter(|it| !nodes_of(it.0).is_empty());
+    let faults = faults.into_iter().filter(|it| {
+        !nodes_of(&Vec::from_iter(it.0.function.into_iter().chain(it.0.other))).is_empty()
+    });
     let split = context
         .split_families()
         .flatten()
@@ -137,9 +139,9 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
         families: mains.par_iter().map(family).collect(),
         nodes: members.par_iter().map(node).collect(),
         edges: edges.collect(),
-        findings: diagnostics(context, faults)
+        findings: diagnostics(context, faults, Severity::Warning)
             .into_iter()
-            .map(|it| finding(context, nodes_of(it.finding), it))
+            .map(|it| finding(context, nodes_of(&it.functions), it))
             .collect(),
     }
 }
@@ -167,14 +169,15 @@ fn node(member: Function<'_>, family: usize, main: Function<'_>) -> Node {
     )
 }
 
-fn finding(context: &BinaryContext<'_>, nodes: Vec<usize>, diagnostic: Diagnostic<'_>) -> Finding {
+fn finding(context: &BinaryContext<'_>, nodes: Vec<usize>, diagnostic: Diagnostic) -> Finding {
     let (place, source) = (
-        place(context, diagnostic.address()),
+        place(context, diagnostic.culprit()),
         diagnostic.source().map(ToString::to_string),
     );
+    let notes = diagnostic.notes().collect();
     let excerpts = diagnostic.excerpts.into_iter();
     Finding {
-        code: diagnostic.finding.code.as_str(),
+        code: diagnostic.code,
         severity: diagnostic.severity.as_str(),
         message: diagnostic.words.message,
         place,
@@ -182,7 +185,7 @@ fn finding(context: &BinaryContext<'_>, nodes: Vec<usize>, diagnostic: Diagnosti
         excerpts: excerpts
             .map(|it| (Hex(it.address), it.instruction, it.label))
             .collect(),
-        notes: diagnostic.words.notes,
+        notes,
         help: diagnostic.words.help,
         nodes,
     }

@@ -15,6 +15,7 @@ use super::diagnostic_text::write_diagnostics;
 use super::disassembly::{self, Label, Line};
 use super::text::{BOLD, DIM, GUTTER, abridged, counted, severity_style};
 use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit, JumpTable};
+use crate::analysis::checks::Severity;
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::noreturn::Callee;
@@ -38,7 +39,11 @@ pub(crate) fn write(
     let is_member = |other: &FunctionId| context.are_related_fragments(id, *other);
     let findings = context.findings().iter();
     let findings = findings.filter(|it| it.function.iter().chain(&it.other).any(is_member));
-    let diagnostics = diagnostics(context, findings.map(|it| (it, it.code.severity())));
+    let diagnostics = diagnostics(
+        context,
+        findings.map(|it| (it, it.code.severity())),
+        Severity::Note,
+    );
     let (cfg, tables) = (context.cfg(id), context.tables_of(id));
     let mut listing = Listing::new(context, &cfg, tables, &diagnostics);
     listing.write_heading(out, id)?;
@@ -68,7 +73,7 @@ struct Mark {
 struct Listing<'l> {
     context: &'l BinaryContext<'l>,
     cfg: &'l Cfg<'l>,
-    diagnostics: &'l [Diagnostic<'l>],
+    diagnostics: &'l [Diagnostic],
     marks: Vec<Mark>,
     /// The diagnostics whose headline has been written.
     introduced: FxHashSet<usize>,
@@ -88,7 +93,7 @@ impl<'l> Listing<'l> {
         context: &'l BinaryContext<'l>,
         cfg: &'l Cfg<'l>,
         tables: &'l [JumpTable],
-        diagnostics: &'l [Diagnostic<'l>],
+        diagnostics: &'l [Diagnostic],
     ) -> Self {
         let mut dispatches: Vec<_> = tables
             .iter()
@@ -248,10 +253,7 @@ impl<'l> Listing<'l> {
         for mark in run_of(&self.marks, |mark| mark.address, line.address) {
             let diagnostic = &self.diagnostics[mark.diagnostic];
             let style = severity_style(diagnostic.severity);
-            let (severity, code) = (
-                diagnostic.severity.as_str(),
-                diagnostic.finding.code.as_str(),
-            );
+            let (severity, code) = (diagnostic.severity.as_str(), diagnostic.code);
             let (underline, words) = match mark.is_target {
                 true => ("-", "this is the target"),
                 false if self.introduced.insert(mark.diagnostic) => {
@@ -341,7 +343,7 @@ fn write_row(out: &mut impl Write, function: Function<'_>, width: usize) -> io::
     write!(out, "  {address:#width$x}  {kind:<4} {size:>13}  ")
 }
 
-fn marks(cfg: &Cfg<'_>, diagnostics: &[Diagnostic<'_>]) -> Vec<Mark> {
+fn marks(cfg: &Cfg<'_>, diagnostics: &[Diagnostic]) -> Vec<Mark> {
     let mut marks = Vec::new();
     for (position, diagnostic) in diagnostics.iter().enumerate() {
         let mark = |address, is_target| {
@@ -351,7 +353,7 @@ fn marks(cfg: &Cfg<'_>, diagnostics: &[Diagnostic<'_>]) -> Vec<Mark> {
                 is_target,
             })
         };
-        let (excerpts, sites) = (&diagnostic.excerpts, &diagnostic.finding.sites);
+        let (excerpts, sites) = (&diagnostic.excerpts, &diagnostic.sites);
         let others = sites.iter().skip(excerpts.len()).map(|site| site.from);
         let faults = excerpts.iter().map(|it| it.address).chain(others);
         marks.extend(faults.filter_map(|address| mark(address, false)));

@@ -273,6 +273,10 @@ fn dwarf_gives_the_lines_of_both_ends() {
                 "/prog.s:13\n",
             ],
         );
+        let finding = &analyze(&stray_jump(flags).path())["diagnostics"][0];
+        assert!(finding["file"].as_str().unwrap().ends_with("/prog.s"));
+        assert_eq!(finding["line"], 5);
+        assert_eq!(finding["sites"][0]["to_source"]["line"], 13);
     }
 }
 

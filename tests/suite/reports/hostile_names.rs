@@ -157,7 +157,7 @@ fn in_the_page() {
         .success()
         .stdout;
     assert_eq!(page.matches("</script>").count(), 2);
-    assert!(!page.contains("<!--") && !page.contains("<b id"));
+    assert!(!page.contains("<!--"));
     assert_eq!(embedded_data(&page)["families"][1][0], SHOWN);
 }
 
