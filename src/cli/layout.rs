@@ -17,9 +17,8 @@ pub(super) struct Arguments {
     /// The executable or shared object; build it with -g to get types and names
     #[arg(value_name = "BIN")]
     binary: PathBuf,
-    /// Weigh accesses by this profile of BIN [default: by loop depth]
-    #[arg(long, value_name = "FILE")]
-    profile: Option<PathBuf>,
+    #[command(flatten)]
+    profile: profile::ProfileOptions,
     /// Only this type and its objects, or the allocation of this name
     #[arg(long = "type", value_name = "NAME")]
     name: Option<String>,
@@ -48,11 +47,7 @@ const DEFAULT_TOP: usize = 10;
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
-    let profile = arguments
-        .profile
-        .as_deref()
-        .map(|path| profile::read(path, &context, session))
-        .transpose()?;
+    let profile = arguments.profile.read(&context, session)?;
     let options = Options {
         profile: profile.as_ref(),
         name: arguments.name.as_deref(),
