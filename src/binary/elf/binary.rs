@@ -4,14 +4,16 @@ use std::fmt;
 use std::fs::File;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use memmap2::Mmap;
 
-use super::headers::Headers;
-use super::{LoadError, LoadFailure, debug_file};
+use super::headers::{Headers, bare_sections};
+use super::{LoadError, LoadFailure, Section, debug_file};
 
 /// Where to take symbols and DWARF from when they were moved out of the binary.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub enum DebugFile {
     /// Look by build id and `.gnu_debuglink`, as debuggers do.
     #[default]
@@ -26,6 +28,8 @@ pub enum DebugFile {
 pub struct Binary {
     pub(super) file: Contents,
     pub(super) debug: Option<Contents>,
+    /// `.gnu_debugdata`, once it has been unpacked.
+    pub(super) embedded: OnceLock<Option<Result<Vec<u8>, String>>>,
 }
 
 impl Binary {
@@ -43,7 +47,12 @@ impl Binary {
             DebugFile::At(path) => Some(debug_file::open(path, &file.path, &headers)?),
             DebugFile::Ignore => None,
         };
-        Ok(Self { file, debug })
+        let embedded = OnceLock::new();
+        Ok(Self {
+            file,
+            debug,
+            embedded,
+        })
     }
 
     /// Wraps a file that is already in memory; `name` stands for it in messages.
@@ -54,12 +63,18 @@ impl Binary {
                 bytes: Box::new(bytes),
             },
             debug: None,
+            embedded: OnceLock::new(),
         }
     }
 
     /// The path that the binary was opened by.
     pub fn path(&self) -> &Path {
         &self.file.path
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.file.bytes
     }
 
     /// The path of the separate debug file in use.
@@ -72,6 +87,17 @@ impl fmt::Debug for Binary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Binary").field(&self.path()).finish()
     }
+}
+
+/// Maps an ELF file that need not be linked, such as a `.dwo`, and hands `read` its sections.
+pub(crate) fn with_sections<T>(
+    path: &Path,
+    read: impl FnOnce(&[Section<'_>]) -> T,
+) -> Result<T, LoadError> {
+    let file = Contents::map(path)?;
+    Ok(read(
+        &bare_sections(&file.bytes).map_err(|failure| failure.of(path))?,
+    ))
 }
 
 pub(super) struct Contents {

@@ -4,18 +4,18 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use goblin::elf::note::NT_GNU_BUILD_ID;
 use goblin::elf::section_header as sh;
 
 use super::binary::Contents;
-use super::headers::{Headers, string_at};
+use super::headers::{Headers, string_at, word};
 use super::{LoadError, LoadFailure};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
 /// The first installed debug file that fits. One of another build is named in the log.
 pub(super) fn search(binary: &Path, headers: &Headers<'_>) -> Option<Contents> {
-    if headers.of_kind(sh::SHT_SYMTAB).is_some() && headers.section(".debug_info").is_some() {
+    let has_dwarf = headers.sections.iter().any(|s| s.is_debug(".debug_info"));
+    if headers.of_kind(sh::SHT_SYMTAB).is_some() && has_dwarf {
         return None;
     }
     let binary = binary.canonicalize().ok()?;
@@ -35,7 +35,7 @@ pub(super) fn open(
 ) -> Result<Contents, LoadError> {
     let debug = Contents::map(path)?;
     let own = debug.headers()?;
-    let same_build = match (build_id(headers), build_id(&own), debug_link(headers)) {
+    let same_build = match (headers.build_id(), own.build_id(), debug_link(headers)) {
         (Some(wanted), Some(found), _) => wanted == found,
         (_, _, Some((_, checksum))) => crc32fast::hash(&debug.bytes) == checksum,
         _ => code_layout(headers) == code_layout(&own),
@@ -50,7 +50,7 @@ pub(super) fn open(
 fn candidates(binary: &Path, headers: &Headers<'_>) -> Vec<PathBuf> {
     let system = Path::new(SYSTEM_FOLDER);
     let mut paths = Vec::new();
-    if let Some([first, rest @ ..]) = build_id(headers) {
+    if let Some([first, rest @ ..]) = headers.build_id() {
         let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
         paths.push(system.join(format!(".build-id/{first:02x}/{rest}.debug")));
     }
@@ -63,22 +63,6 @@ fn candidates(binary: &Path, headers: &Headers<'_>) -> Vec<PathBuf> {
         ]);
     }
     paths
-}
-
-fn build_id<'a>(headers: &Headers<'a>) -> Option<&'a [u8]> {
-    let in_notes = |mut notes: &'a [u8]| loop {
-        let (name_size, size) = (word(notes, 0)? as usize, word(notes, 4)? as usize);
-        let contents = notes.get(12 + name_size.next_multiple_of(4)..)?;
-        if word(notes, 8)? == NT_GNU_BUILD_ID && notes[12..].starts_with(b"GNU\0") {
-            return contents.get(..size);
-        }
-        notes = contents.get(size.next_multiple_of(4)..)?;
-    };
-    headers
-        .sections
-        .iter()
-        .filter(|s| s.kind == sh::SHT_NOTE)
-        .find_map(|s| in_notes(s.bytes))
 }
 
 /// The file name and checksum in `.gnu_debuglink`.
@@ -98,6 +82,10 @@ fn code_layout(headers: &Headers<'_>) -> Vec<(u64, u64)> {
         .collect()
 }
 
-fn word(bytes: &[u8], offset: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+/// The ELF file in `.gnu_debugdata`, in which Fedora and Android keep the names of local functions.
+pub(super) fn embedded(headers: &Headers<'_>) -> Option<Result<Vec<u8>, String>> {
+    let mut packed = headers.section(".gnu_debugdata")?.bytes;
+    let mut bytes = Vec::new();
+    let unpacked = lzma_rs::xz_decompress(&mut packed, &mut bytes);
+    Some(unpacked.map(|()| bytes).map_err(|error| error.to_string()))
 }

@@ -3,11 +3,12 @@
 use std::ffi::CStr;
 
 use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::Elf;
 use goblin::elf::header::{self, Header};
+use goblin::elf::note::NT_GNU_BUILD_ID;
 use goblin::elf::section_header::{self as sh, SectionHeader};
-use goblin::elf::{Elf, ProgramHeader};
 
-use super::{LoadFailure, segments};
+use super::{DynamicEntry, LoadFailure, Segment, dynamic, segments};
 
 pub(super) const ELF64: Ctx = Ctx {
     container: Container::Big,
@@ -16,6 +17,7 @@ pub(super) const ELF64: Ctx = Ctx {
 
 /// The processors whose code can be analysed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Architecture {
     /// x86-64.
     X86_64,
@@ -32,54 +34,84 @@ impl std::fmt::Display for Architecture {
     }
 }
 
+/// One section header. In a file without any, the segments stand in for them.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Section<'a> {
+#[non_exhaustive]
+pub struct Section<'a> {
+    /// Its name, which need not be UTF-8.
     pub name: &'a [u8],
+    /// Its link-time address; zero unless it is loaded.
     pub address: u64,
-    /// The size in memory. `bytes` is empty where the file stores nothing.
+    /// Its size in memory.
     pub size: u64,
+    /// Its offset in the file.
+    pub offset: u64,
+    /// Its contents; empty where the file stores nothing.
     pub bytes: &'a [u8],
     /// An `SHT_` constant.
     pub kind: u32,
     /// `SHF_` bits.
     pub flags: u64,
+    /// The index of a related section, such as the names of a symbol table.
     pub link: u32,
 }
 
-impl Section<'_> {
-    pub fn has(&self, flag: u32) -> bool {
+impl<'a> Section<'a> {
+    pub(crate) fn has(&self, flag: u32) -> bool {
         self.flags & u64::from(flag) != 0
     }
 
+    /// Whether it takes up addresses.
     pub fn is_loaded(&self) -> bool {
         // `.tbss` has an address but takes no room at it.
         self.has(sh::SHF_ALLOC) && !(self.has(sh::SHF_TLS) && self.kind == sh::SHT_NOBITS)
     }
 
+    /// Whether it is loaded, and holds instructions.
     pub fn is_code(&self) -> bool {
         self.is_loaded() && self.has(sh::SHF_EXECINSTR) && !self.bytes.is_empty()
     }
 
+    /// Whether it holds stubs of the procedure linkage table.
     pub fn is_plt(&self) -> bool {
         self.is_code() && (self.name.starts_with(b".plt") || self.name == b".iplt")
     }
 
+    /// The address after its last byte.
     pub fn end(&self) -> u64 {
         self.address + self.size
     }
 
+    /// Whether `address` is in it.
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.size
+    }
+
+    /// The contents of the first note in it that has this owner and type. goblin's reader of
+    /// notes cannot be had without parsing, and perhaps refusing, the whole file.
+    pub(crate) fn note(&self, owner: &[u8], kind: u32) -> Option<&'a [u8]> {
+        let mut notes = self.bytes;
+        loop {
+            let (name_size, size) = (word(notes, 0)? as usize, word(notes, 4)? as usize);
+            let contents = notes.get(12 + name_size.next_multiple_of(4)..)?;
+            if word(notes, 8)? == kind && string_at(notes, 12) == owner {
+                return contents.get(..size);
+            }
+            notes = contents.get(size.next_multiple_of(4)..)?;
+        }
     }
 }
 
 /// What the headers of one linked ELF file say.
 pub(super) struct Headers<'a> {
+    pub file: &'a [u8],
     pub architecture: Architecture,
     pub is_position_independent: bool,
     pub entry: u64,
     /// In the order of the file, so that section indices apply.
     pub sections: Vec<Section<'a>>,
+    pub segments: Vec<Segment<'a>>,
+    pub dynamic: Vec<DynamicEntry>,
 }
 
 impl<'a> Headers<'a> {
@@ -91,11 +123,10 @@ impl<'a> Headers<'a> {
             header::ET_REL => return Err(LoadFailure::ObjectFile),
             other => return Err(LoadFailure::NotLinked(header::et_to_str(other))),
         }
+        let segments = segments::parse(file, &header)?;
+        let dynamic = dynamic::entries(&segments);
         let sections = if header.e_shoff == 0 {
-            let (offset, count) = (header.e_phoff as usize, header.e_phnum.into());
-            let segments = ProgramHeader::parse(file, offset, count, ELF64)
-                .map_err(|_| LoadFailure::Truncated("program headers"))?;
-            segments::as_sections(file, &segments)?
+            segments::as_sections(file, &segments, &dynamic)?
         } else {
             sections(file, &header)?
         };
@@ -110,11 +141,18 @@ impl<'a> Headers<'a> {
         }
         let is_position_independent = header.e_type == header::ET_DYN;
         Ok(Self {
+            file,
             architecture,
             is_position_independent,
             entry: header.e_entry,
             sections,
+            segments,
+            dynamic,
         })
+    }
+
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        build_id(&self.sections)
     }
 
     pub fn section(&self, name: &str) -> Option<&Section<'a>> {
@@ -130,6 +168,16 @@ impl<'a> Headers<'a> {
     }
 }
 
+pub(crate) fn build_id<'a>(sections: &[Section<'a>]) -> Option<&'a [u8]> {
+    let mut notes = sections.iter().filter(|s| s.kind == sh::SHT_NOTE);
+    notes.find_map(|section| section.note(b"GNU", NT_GNU_BUILD_ID))
+}
+
+/// The sections of a file of any type and machine, such as a `.dwo`.
+pub(super) fn bare_sections(file: &[u8]) -> Result<Vec<Section<'_>>, LoadFailure> {
+    sections(file, &file_header(file)?)
+}
+
 /// Leaves room to add an instruction's length to any loaded address.
 const LAST_ADDRESS: u64 = u64::MAX - 0xfff;
 
@@ -137,6 +185,10 @@ const LAST_ADDRESS: u64 = u64::MAX - 0xfff;
 pub(super) fn string_at(table: &[u8], offset: usize) -> &[u8] {
     let rest = table.get(offset..).unwrap_or_default();
     &rest[..memchr::memchr(0, rest).unwrap_or(0)]
+}
+
+pub(super) fn word(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
 pub(super) fn file_range(file: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
@@ -203,6 +255,7 @@ fn sections<'a>(file: &'a [u8], header: &Header) -> Result<Vec<Section<'a>>, Loa
             name: string_at(names, raw.sh_name),
             address: raw.sh_addr,
             size: raw.sh_size,
+            offset: raw.sh_offset,
             bytes: contents(raw)?,
             kind: raw.sh_type,
             flags: raw.sh_flags,

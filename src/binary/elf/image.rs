@@ -2,12 +2,17 @@
 
 use std::ops::Range;
 
+use goblin::elf::dynamic::DT_NEEDED;
 use goblin::elf::section_header as sh;
 
 use super::headers::Headers;
 use super::relocations::Relocations;
 use super::symbols::SymbolTable;
-use super::{Architecture, Binary, LoadError, LoadFailure, Pointer, Section, Symbol};
+use super::versions::Versions;
+use super::{
+    Architecture, Binary, DynamicEntry, Got, LoadError, LoadFailure, Section, Segment, Symbol,
+    debug_file, dynamic, segments,
+};
 
 const MAX_CODE_BYTES: u64 = 1 << 31;
 
@@ -15,17 +20,26 @@ pub(crate) struct Image<'a> {
     pub architecture: Architecture,
     pub is_position_independent: bool,
     pub entry: u64,
+    pub build_id: Option<&'a [u8]>,
+    /// Every program header, in the order of the file.
+    pub segments: Vec<Segment<'a>>,
+    pub dynamic: Vec<DynamicEntry>,
+    pub got: Got,
     /// Every section, in the order of the file.
     pub sections: Vec<Section<'a>>,
     /// The sections of the separate debug file.
     pub debug_sections: Vec<Section<'a>>,
-    /// `.symtab` of the binary, or else of its debug file; empty if stripped.
+    /// `.symtab` of the binary, or else of its debug file or `.gnu_debugdata`; empty if stripped.
     pub symbols: Vec<Symbol<'a>>,
+    /// Whether `symbols` is the binary's own `.symtab`, the only one that BOLT reads.
+    pub has_own_symbols: bool,
     /// What `.dynsym` defines.
     pub exports: Vec<Symbol<'a>>,
     /// The sections that take up addresses, in address order and disjoint.
     loaded: Vec<Section<'a>>,
-    relocations: Relocations<'a>,
+    pub(super) relocations: Relocations<'a>,
+    pub(super) dynsym: SymbolTable<'a>,
+    pub(super) versions: Versions<'a>,
 }
 
 impl<'a> Image<'a> {
@@ -37,31 +51,63 @@ impl<'a> Image<'a> {
             .map(|debug| debug.headers())
             .transpose()?;
         let loaded = loaded_sections(&headers).map_err(|failure| failure.of(binary.path()))?;
+        let symtab_size = |file: &Headers<'_>| file.of_kind(sh::SHT_SYMTAB).map(|table| table.size);
         // A binary stripped of its locals alone has a table, but a poorer one.
-        let fullest = [debug.as_ref(), Some(&headers)].into_iter().flatten();
-        let fullest =
-            fullest.max_by_key(|file| file.of_kind(sh::SHT_SYMTAB).map(|table| table.size));
-        let defined = |file, kind| SymbolTable::find(file, kind).unwrap_or_default().defined();
+        let other = debug
+            .as_ref()
+            .filter(|debug| symtab_size(debug) > symtab_size(&headers));
+        let is_nameless = other.is_none() && symtab_size(&headers).is_none();
+        let embedded = is_nameless.then(|| embedded(binary, &headers)).flatten();
+        let other = other.or(embedded.as_ref());
+        let table = |file, kind| SymbolTable::find(file, kind).unwrap_or_default();
+        let dynsym = table(&headers, sh::SHT_DYNSYM);
         let (symbols, (exports, relocations)) = rayon::join(
-            || defined(fullest.unwrap_or(&headers), sh::SHT_SYMTAB),
-            || {
-                (
-                    defined(&headers, sh::SHT_DYNSYM),
-                    Relocations::read(&headers),
-                )
-            },
+            || table(other.unwrap_or(&headers), sh::SHT_SYMTAB).defined(),
+            || (dynsym.defined(), Relocations::read(&headers)),
         );
-        Ok(Self {
+        let mut image = Self {
             architecture: headers.architecture,
             is_position_independent: headers.is_position_independent,
             entry: headers.entry,
+            build_id: headers.build_id(),
+            versions: Versions::read(&headers),
+            has_own_symbols: other.is_none() && !symbols.is_empty(),
+            segments: headers.segments,
+            dynamic: headers.dynamic,
+            got: Got::default(),
             sections: headers.sections,
             debug_sections: debug.map(|debug| debug.sections).unwrap_or_default(),
             symbols,
             exports,
             loaded,
             relocations,
-        })
+            dynsym,
+        };
+        image.got = Got::of(&image);
+        Ok(image)
+    }
+
+    /// The value of a `DT_` tag.
+    pub fn dynamic_value(&self, tag: u64) -> Option<u64> {
+        dynamic::value(&self.dynamic, tag)
+    }
+
+    /// The libraries that `DT_NEEDED` names.
+    pub fn needed(&self) -> impl Iterator<Item = &'a [u8]> {
+        let entries = self.dynamic.iter().filter(|entry| entry.tag == DT_NEEDED);
+        entries.map(|entry| self.dynsym.string(entry.value as usize))
+    }
+
+    /// Where the file stores the byte that is loaded at `address`.
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        Some(segments::mapped(&self.segments, address)?.0)
+    }
+
+    /// What the loader maps from `address` to the end of its segment, whatever the sections say.
+    pub fn mapped_from(&self, address: u64) -> &'a [u8] {
+        segments::mapped(&self.segments, address)
+            .unwrap_or_default()
+            .1
     }
 
     pub fn section(&self, name: &str) -> Option<&Section<'a>> {
@@ -120,21 +166,6 @@ impl<'a> Image<'a> {
         )
     }
 
-    /// The pointer in `slot` after relocation.
-    pub fn pointer(&self, slot: u64) -> Option<Pointer<'a>> {
-        self.relocations
-            .at(slot)
-            .or_else(|| self.integer(slot, 8).map(Pointer::Address))
-    }
-
-    /// Every slot that the loader relocates, with its value.
-    pub fn relocated_pointers(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
-        let stored = |slot| Some((slot, Pointer::Address(self.integer(slot, 8)?)));
-        self.relocations
-            .explicit()
-            .chain(self.relocations.packed_slots().filter_map(stored))
-    }
-
     /// The addresses at which the loader starts code: the entry point, initialisers, finalisers.
     pub fn start_points(&self) -> Vec<u64> {
         let mut points = vec![self.entry];
@@ -153,15 +184,23 @@ impl<'a> Image<'a> {
         points
     }
 
-    pub fn is_bolt_output(&self) -> bool {
-        self.sections
-            .iter()
-            .any(|s| s.name.starts_with(b".bolt.org") || s.name == b".bolt.text")
-    }
-
     pub fn is_gold_output(&self) -> bool {
         self.section(".note.gnu.gold-version").is_some()
     }
+}
+
+/// Without the names in it the binary is merely stripped, so damage is only logged.
+fn embedded<'a>(binary: &'a Binary, headers: &Headers<'a>) -> Option<Headers<'a>> {
+    let unpacked = binary
+        .embedded
+        .get_or_init(|| debug_file::embedded(headers))
+        .as_ref()?;
+    let parsed = (unpacked.as_ref().map_err(String::clone))
+        .and_then(|bytes| Headers::parse(bytes).map_err(|failure| failure.to_string()));
+    let path = binary.path().display();
+    parsed
+        .inspect_err(|cause| log::warn!("{path}: cannot read .gnu_debugdata: {cause}"))
+        .ok()
 }
 
 fn loaded_sections<'a>(headers: &Headers<'a>) -> Result<Vec<Section<'a>>, LoadFailure> {

@@ -1,24 +1,27 @@
 //! Dynamic relocations: what the loader writes into the pointers of the image.
 
-use goblin::elf::reloc::{self, Reloc, RelocSection};
-use goblin::elf::section_header as sh;
+use goblin::elf::dynamic::{DT_RELACOUNT, DT_RELCOUNT};
+use goblin::elf::reloc as r;
 use goblin::elf::sym::STT_GNU_IFUNC;
 
-use super::headers::{ELF64, Headers};
+use super::headers::Headers;
 use super::symbols::SymbolTable;
-
-pub(super) const SHT_RELR: u32 = 19;
-pub(super) const DT_RELRSZ: u64 = 35;
-pub(super) const DT_RELR: u64 = 36;
+use super::{
+    Architecture, Damage, DynamicSymbol, Image, RelocationFormat, RelocationTable, SymbolVersion,
+    dynamic, relocation_tables, segments,
+};
 
 /// The value of a pointer once the file is loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pointer<'a> {
+#[non_exhaustive]
+pub enum Pointer<'a> {
     /// An address in this file.
     Address(u64),
-    /// A symbol that the loader looks up, and its address if this file defines it.
+    /// A symbol that the loader looks up.
     Symbol {
+        /// Its name, without a version.
         name: &'a [u8],
+        /// Its address plus the addend, if this file defines it.
         definition: Option<u64>,
     },
     /// What the resolver at this address returns.
@@ -38,118 +41,268 @@ impl Pointer<'_> {
     }
 }
 
+/// What a type of dynamic relocation means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum RelocationKind {
+    /// Nothing: a spare entry.
+    None,
+    /// The addend is an address in this file.
+    Relative,
+    /// The addend is the address of a resolver, whose result fills the slot.
+    Resolver,
+    /// The symbol's address plus the addend: `ABS64` and `GLOB_DAT`.
+    Symbol,
+    /// The same, for a stub of the PLT, and perhaps bound at the first call.
+    JumpSlot,
+    /// The symbol's bytes are copied here from a library.
+    Copy,
+    /// A module number, an offset or a descriptor for thread-local storage.
+    ThreadLocal,
+    /// The symbol's size.
+    Size,
+    /// A type that is not read. Signed pointers and relocations of instructions are among them.
+    Unknown,
+}
+
+const R_AARCH64_TLS_DTPMOD: u32 = 1028;
+const R_AARCH64_TLSDESC: u32 = 1031;
+
+impl RelocationKind {
+    fn of(architecture: Architecture, r_type: u32) -> Self {
+        match architecture {
+            Architecture::X86_64 => match r_type {
+                r::R_X86_64_NONE => Self::None,
+                r::R_X86_64_RELATIVE => Self::Relative,
+                r::R_X86_64_IRELATIVE => Self::Resolver,
+                r::R_X86_64_64 | r::R_X86_64_GLOB_DAT => Self::Symbol,
+                r::R_X86_64_JUMP_SLOT => Self::JumpSlot,
+                r::R_X86_64_COPY => Self::Copy,
+                r::R_X86_64_DTPMOD64..=r::R_X86_64_TPOFF64 | r::R_X86_64_TLSDESC => {
+                    Self::ThreadLocal
+                }
+                r::R_X86_64_SIZE32 | r::R_X86_64_SIZE64 => Self::Size,
+                _ => Self::Unknown,
+            },
+            Architecture::AArch64 => match r_type {
+                r::R_AARCH64_NONE => Self::None,
+                r::R_AARCH64_RELATIVE => Self::Relative,
+                r::R_AARCH64_IRELATIVE => Self::Resolver,
+                r::R_AARCH64_ABS64 | r::R_AARCH64_GLOB_DAT => Self::Symbol,
+                r::R_AARCH64_JUMP_SLOT => Self::JumpSlot,
+                r::R_AARCH64_COPY => Self::Copy,
+                R_AARCH64_TLS_DTPMOD..=R_AARCH64_TLSDESC => Self::ThreadLocal,
+                _ => Self::Unknown,
+            },
+        }
+    }
+}
+
+/// One thing that the loader writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DynamicRelocation<'a> {
+    /// The address that is written to.
+    pub slot: u64,
+    /// An `R_` constant of the architecture.
+    pub r_type: u32,
+    /// What that type means.
+    pub kind: RelocationKind,
+    /// The symbol that it names.
+    pub symbol: Option<DynamicSymbol<'a>>,
+    /// From the entry or from the slot, as the format has it.
+    pub addend: u64,
+    /// Where the file stores the addend in eight bytes; none in a packed `AndroidRela` table.
+    pub addend_offset: Option<u64>,
+    /// The table that it is in.
+    pub table: RelocationTable<'a>,
+    /// Its position in that table, by which a lazy stub of the PLT names it.
+    pub index: usize,
+}
+
 #[derive(Clone, Copy)]
 struct Entry {
     slot: u64,
     addend: u64,
-    kind: u32,
+    kind: RelocationKind,
     symbol: u32,
 }
 
 pub(super) struct Relocations<'a> {
-    /// In order of their slots.
+    /// In order of their slots. RELR is left out: its slots hold the right link-time address.
     explicit: Vec<Entry>,
-    /// RELR tables. Their slots already hold the right link-time address.
-    packed: Vec<&'a [u8]>,
-    symbols: SymbolTable<'a>,
+    pub tables: Vec<RelocationTable<'a>>,
+    pub damage: Vec<Damage>,
+    /// The most entries that a table can have.
+    limit: u64,
+}
+
+/// Where the addend of an entry is, in a format that has none. Lazy binding keeps an address of
+/// its own in the slot, and a descriptor has two words.
+fn implicit_addend(slot: u64, r_type: u32, kind: RelocationKind) -> Option<u64> {
+    match (kind, r_type) {
+        (RelocationKind::None | RelocationKind::JumpSlot | RelocationKind::Copy, _) => None,
+        (_, r::R_X86_64_TLSDESC | R_AARCH64_TLSDESC) => Some(slot.wrapping_add(8)),
+        _ => Some(slot),
+    }
 }
 
 impl<'a> Relocations<'a> {
     pub fn read(headers: &Headers<'a>) -> Self {
-        let (mut explicit, mut packed) = (Vec::new(), Vec::new());
-        // The tables that `--emit-relocs` leaves have no address.
-        for section in headers
-            .sections
-            .iter()
-            .filter(|section| section.address != 0)
-        {
-            let size = section.bytes.len();
-            if section.kind == SHT_RELR {
-                packed.push(section.bytes);
-            } else if section.kind == sh::SHT_RELA
-                && let Ok(table) = RelocSection::parse(section.bytes, 0, size, true, ELF64)
-            {
-                explicit.reserve(table.len());
-                explicit.extend(
-                    (0..table.len())
-                        .map_while(|index| table.get(index))
-                        .map(entry),
-                );
-            }
+        let (mut explicit, mut damage) = (Vec::new(), Vec::new());
+        let tables = relocation_tables::find(headers, &mut damage);
+        let limit = headers.file.len() as u64 / 8;
+        for table in &tables {
+            explicit.reserve(table.bytes.len() / 24);
+            let mut unknown = None;
+            let decoded = table.decode(limit, |slot, info, mut addend| {
+                let kind = RelocationKind::of(headers.architecture, info as u32);
+                match kind {
+                    RelocationKind::None => return,
+                    RelocationKind::Unknown => _ = unknown.get_or_insert((slot, info as u32)),
+                    _ => {}
+                }
+                if !table.has_addends() {
+                    let place = implicit_addend(slot, info as u32, kind);
+                    addend = place.map_or(0, |place| stored(&headers.segments, place).1);
+                }
+                let symbol = (info >> 32) as u32;
+                explicit.push(Entry {
+                    slot,
+                    addend,
+                    kind,
+                    symbol,
+                });
+            });
+            damage.extend(decoded.err().map(|cause| Damage::new(table.address, cause)));
+            damage.extend(unknown.map(|(slot, r_type)| {
+                Damage::new(
+                    slot,
+                    format!("dynamic relocations of type {r_type} are not read"),
+                )
+            }));
         }
+        let promised = [DT_RELACOUNT, DT_RELCOUNT].map(|tag| dynamic::value(&headers.dynamic, tag));
+        if let Some(promised) = promised[0].or(promised[1])
+            && promised > explicit.len() as u64
+            && damage.is_empty()
+        {
+            let cause = format!("the relocation table has fewer than its {promised} entries");
+            damage.push(Damage::new(tables.first().map_or(0, |t| t.address), cause));
+        }
+        damage.sort_by_key(|damage| damage.address);
+        damage.dedup_by_key(|damage| damage.address);
         explicit.sort_by_key(|entry| entry.slot);
-        let symbols = SymbolTable::find(headers, sh::SHT_DYNSYM).unwrap_or_default();
         Self {
             explicit,
-            packed,
-            symbols,
+            tables,
+            damage,
+            limit,
         }
     }
 
-    pub fn at(&self, slot: u64) -> Option<Pointer<'a>> {
-        let index = self
+    fn at(&self, slot: u64) -> Option<&Entry> {
+        let found = self
             .explicit
-            .binary_search_by_key(&slot, |entry| entry.slot)
-            .ok()?;
-        Some(self.value(&self.explicit[index]))
-    }
-
-    pub fn explicit(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
-        self.explicit
-            .iter()
-            .map(|entry| (entry.slot, self.value(entry)))
-    }
-
-    /// The slots that RELR names: an even word is a slot, an odd one a bitmap of the next 63.
-    pub fn packed_slots(&self) -> impl Iterator<Item = u64> {
-        let words = self.packed.iter().flat_map(|table| table.as_chunks().0);
-        let runs = words.scan(0u64, |next, &word| {
-            let word = u64::from_le_bytes(word);
-            let (first, bits, count) = if word & 1 == 0 {
-                (word, 1, 1)
-            } else {
-                (*next, word >> 1, 63)
-            };
-            *next = first.wrapping_add(8 * count);
-            let set = (0..count).filter(move |bit| bits >> bit & 1 != 0);
-            Some(set.map(move |bit| first.wrapping_add(8 * bit)))
-        });
-        runs.flatten()
-    }
-
-    fn value(&self, entry: &Entry) -> Pointer<'a> {
-        match entry.kind {
-            reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => Pointer::Address(entry.addend),
-            reloc::R_X86_64_IRELATIVE | reloc::R_AARCH64_IRELATIVE => {
-                Pointer::Resolved(entry.addend)
-            }
-            reloc::R_X86_64_64
-            | reloc::R_X86_64_GLOB_DAT
-            | reloc::R_X86_64_JUMP_SLOT
-            | reloc::R_AARCH64_ABS64
-            | reloc::R_AARCH64_GLOB_DAT
-            | reloc::R_AARCH64_JUMP_SLOT => {
-                let Some(symbol) = self.symbols.get(entry.symbol as usize) else {
-                    return Pointer::Other;
-                };
-                let is_here = symbol.st_shndx != 0 && symbol.st_type() != STT_GNU_IFUNC;
-                let definition = is_here.then(|| symbol.st_value.wrapping_add(entry.addend));
-                Pointer::Symbol {
-                    name: self.symbols.name(&symbol),
-                    definition,
-                }
-            }
-            _ => Pointer::Other,
-        }
+            .binary_search_by_key(&slot, |entry| entry.slot);
+        Some(&self.explicit[found.ok()?])
     }
 }
 
-fn entry(raw: Reloc) -> Entry {
-    let addend = raw.r_addend.unwrap_or(0) as u64;
-    Entry {
-        slot: raw.r_offset,
-        addend,
-        kind: raw.r_type,
-        symbol: raw.r_sym as u32,
+/// The file offset of the word at `address`, and its value; zero where the file stores none.
+fn stored(segments: &[super::Segment<'_>], address: u64) -> (Option<u64>, u64) {
+    let word = segments::mapped(segments, address)
+        .and_then(|(offset, rest)| Some((Some(offset), u64::from_le_bytes(*rest.first_chunk()?))));
+    word.unwrap_or_default()
+}
+
+fn value<'a>(entry: &Entry, symbols: &SymbolTable<'a>) -> Pointer<'a> {
+    match (entry.kind, entry.symbol as usize) {
+        (RelocationKind::Relative, _) => Pointer::Address(entry.addend),
+        (RelocationKind::Resolver, _) => Pointer::Resolved(entry.addend),
+        (RelocationKind::Symbol | RelocationKind::JumpSlot, index) => {
+            symbols.get(index).map_or(Pointer::Other, |symbol| {
+                let is_here = symbol.st_shndx != 0 && symbol.st_type() != STT_GNU_IFUNC;
+                Pointer::Symbol {
+                    name: symbols.name(&symbol),
+                    definition: is_here.then(|| symbol.st_value.wrapping_add(entry.addend)),
+                }
+            })
+        }
+        _ => Pointer::Other,
+    }
+}
+
+impl<'a> Image<'a> {
+    /// The pointer in `slot` after relocation.
+    pub fn pointer(&self, slot: u64) -> Option<Pointer<'a>> {
+        match self.relocations.at(slot) {
+            Some(entry) => Some(value(entry, &self.dynsym)),
+            None => self.integer(slot, 8).map(Pointer::Address),
+        }
+    }
+
+    /// The version of the symbol that the loader puts into `slot`.
+    pub fn version_in_slot(&self, slot: u64) -> Option<SymbolVersion<'a>> {
+        self.versions.of(self.relocations.at(slot)?.symbol as usize)
+    }
+
+    /// Every slot that the loader relocates, with its value.
+    pub fn relocated_pointers(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
+        let explicit = self.relocations.explicit.iter();
+        let packed = (self.relocations.tables.iter()).flat_map(RelocationTable::packed_slots);
+        let stored = |slot| Some((slot, Pointer::Address(self.integer(slot, 8)?)));
+        (explicit.map(|entry| (entry.slot, value(entry, &self.dynsym))))
+            .chain(packed.filter_map(stored))
+    }
+
+    pub fn relocation_tables(&self) -> &[RelocationTable<'a>] {
+        &self.relocations.tables
+    }
+
+    /// Tables and types of dynamic relocation that were not read, in address order. With any,
+    /// there may be pointers that `relocated_pointers` does not give.
+    pub fn unread_relocations(&self) -> &[Damage] {
+        &self.relocations.damage
+    }
+
+    /// Every dynamic relocation, table by table, each in its own order.
+    pub fn dynamic_relocations(&self) -> Vec<DynamicRelocation<'a>> {
+        let relative = match self.architecture {
+            Architecture::X86_64 => r::R_X86_64_RELATIVE,
+            Architecture::AArch64 => r::R_AARCH64_RELATIVE,
+        };
+        let mut all = Vec::with_capacity(self.relocations.explicit.len());
+        for &table in &self.relocations.tables {
+            let first = all.len();
+            let mut add = |slot, info: u64, addend| {
+                let (index, r_type) = (all.len() - first, info as u32);
+                let kind = RelocationKind::of(self.architecture, r_type);
+                let (addend_offset, addend) = match table.format {
+                    RelocationFormat::Rela => (Some(table.offset + 24 * index as u64 + 16), addend),
+                    RelocationFormat::AndroidRela => (None, addend),
+                    _ => implicit_addend(slot, r_type, kind)
+                        .map_or((None, 0), |place| stored(&self.segments, place)),
+                };
+                let symbol = Some((info >> 32) as usize).filter(|&symbol| symbol != 0);
+                let symbol = symbol.and_then(|symbol| self.dynamic_symbol(symbol));
+                all.push(DynamicRelocation {
+                    slot,
+                    r_type,
+                    kind,
+                    symbol,
+                    addend,
+                    addend_offset,
+                    table,
+                    index,
+                });
+            };
+            // What is wrong with a table was noted when it was first read.
+            _ = table.decode(self.relocations.limit, &mut add);
+            table
+                .packed_slots()
+                .for_each(|slot| add(slot, relative.into(), 0));
+        }
+        all
     }
 }

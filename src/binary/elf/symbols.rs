@@ -5,6 +5,7 @@ use goblin::elf::sym::{self, Sym, Symtab};
 use rayon::prelude::*;
 
 use super::headers::{ELF64, Headers, string_at};
+use super::{Image, SymbolVersion};
 use crate::symbols::names::{self, FunctionKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,11 +37,65 @@ pub(crate) struct Symbol<'a> {
     pub fragment: Option<FunctionKind>,
 }
 
+/// An entry of `.dynsym`: an export or an import.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DynamicSymbol<'a> {
+    /// Its position in the table.
+    pub index: usize,
+    /// Its name, which need not be UTF-8.
+    pub name: &'a [u8],
+    /// The version that it has or asks for.
+    pub version: Option<SymbolVersion<'a>>,
+    /// Whether this file defines it.
+    pub is_defined: bool,
+    /// `value` as an address in this file; none for a thread-local, a constant or a plain import.
+    /// An import has one if its stub in the PLT stands for its address.
+    pub address: Option<u64>,
+    /// `st_value`.
+    pub value: u64,
+    /// Where the file stores `value`.
+    pub value_offset: u64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// `st_info`: binding and type.
+    pub info: u8,
+    /// `st_other`: visibility.
+    pub other: u8,
+}
+
+impl<'a> Image<'a> {
+    pub fn dynamic_symbol(&self, index: usize) -> Option<DynamicSymbol<'a>> {
+        let entry = self.dynsym.get(index)?;
+        let is_address = entry.st_value != 0
+            && entry.st_type() != sym::STT_TLS
+            && entry.st_shndx as u32 != sh::SHN_ABS;
+        Some(DynamicSymbol {
+            index,
+            name: self.dynsym.name(&entry),
+            version: self.versions.of(index),
+            is_defined: entry.st_shndx as u32 != SHN_UNDEF,
+            address: is_address.then_some(entry.st_value),
+            value: entry.st_value,
+            value_offset: self.dynsym.offset + (index * sym::sym64::SIZEOF_SYM) as u64 + 8,
+            size: entry.st_size,
+            info: entry.st_info,
+            other: entry.st_other,
+        })
+    }
+
+    /// Exports and imports, in the order of the table.
+    pub fn dynamic_symbols(&self) -> impl Iterator<Item = DynamicSymbol<'a>> {
+        (1..).map_while(|index| self.dynamic_symbol(index))
+    }
+}
+
 /// One symbol table, read on demand.
 #[derive(Default)]
 pub(super) struct SymbolTable<'a> {
     entries: Symtab<'a>,
     strings: &'a [u8],
+    offset: u64,
 }
 
 impl<'a> SymbolTable<'a> {
@@ -51,6 +106,7 @@ impl<'a> SymbolTable<'a> {
         Some(Self {
             entries: Symtab::parse(section.bytes, 0, count, ELF64).ok()?,
             strings: headers.sections.get(section.link as usize)?.bytes,
+            offset: section.offset,
         })
     }
 
@@ -59,7 +115,11 @@ impl<'a> SymbolTable<'a> {
     }
 
     pub fn name(&self, entry: &Sym) -> &'a [u8] {
-        string_at(self.strings, entry.st_name)
+        self.string(entry.st_name)
+    }
+
+    pub fn string(&self, offset: usize) -> &'a [u8] {
+        string_at(self.strings, offset)
     }
 
     /// The defined symbols, in the order of the table.

@@ -1,238 +1,389 @@
-//! `.eh_frame`: which code each FDE covers, and where that code has a stack frame.
+//! `.eh_frame` and `.debug_frame`: which code each FDE covers.
+
+use std::borrow::Cow;
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction as Cfi, CieOrFde, CommonInformationEntry, EhFrame,
-    EhFrameHdr, EhFrameOffset, EndianSlice, FrameDescriptionEntry, LittleEndian, ParsedEhFrameHdr,
-    Register, UnwindSection,
+    BaseAddresses, CommonInformationEntry, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
+    FrameDescriptionEntry, LittleEndian, ParsedEhFrameHdr, Reader, UnwindSection,
 };
-use rustc_hash::FxHashMap;
+use goblin::elf::program_header::PT_GNU_EH_FRAME;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::binary::elf::{Architecture, Damage, Image};
-
-pub(crate) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+use super::fields::Bytes;
+use super::opcodes;
+use crate::binary::elf::{Architecture, Damage, Image, debug_section};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Fde {
     pub address: u64,
     pub size: u32,
-    /// Where the entry is in `.eh_frame`.
+    /// Where the entry is in `.eh_frame`, or with `IN_DEBUG_FRAME` in `.debug_frame`.
     offset: u32,
     /// The address of the exception table, or zero.
     pub lsda: u64,
 }
 
+const IN_DEBUG_FRAME: u32 = 1 << 31;
+
+impl Fde {
+    /// Whether it is in `.eh_frame`, where the unwinder can find it.
+    pub fn is_loaded(&self) -> bool {
+        self.offset & IN_DEBUG_FRAME == 0
+    }
+}
+
 pub(crate) struct Unwind<'a> {
-    /// In the order of `.eh_frame`, which is nearly that in which compilers emitted the code.
+    /// In the order of `.eh_frame`, which is nearly that in which compilers emitted the code; then
+    /// those of `.debug_frame`, for code that has no other.
     pub fdes: Vec<Fde>,
+    /// In address order.
     pub damage: Vec<Damage>,
+    /// The start of each entry in `fdes` whose call frame instructions are not all known, in order.
+    pub unread_rules: Vec<u64>,
+    /// Whether some record could not be read at all, so that code without an FDE may have had one.
+    pub has_lost_entries: bool,
+    tables: [Table<'a>; 2],
     pub section: EhFrame<Bytes<'a>>,
+}
+
+/// One of the two sections.
+pub(super) struct Table<'a> {
+    pub stored: Cow<'a, [u8]>,
+    /// A copy in which what gimli refuses is spelt in its nearest known form, if there is any.
+    respelt: Option<Vec<u8>>,
+    pub address: u64,
     pub bases: BaseAddresses,
+    pub architecture: Architecture,
+    pub is_loaded: bool,
     /// Whether each FDE follows its own CIE, as gold and lld arrange them.
-    is_grouped: bool,
-    cies: FxHashMap<usize, CommonInformationEntry<Bytes<'a>, usize>>,
-    /// The rule for the frame address on entry to a function.
-    entry_rule: (Register, i64),
+    pub is_grouped: bool,
+}
+
+/// What a walk over one table found.
+#[derive(Default)]
+struct Found {
+    fdes: Vec<Fde>,
+    damage: Vec<Damage>,
+    unread_rules: Vec<u64>,
+    has_lost_entries: bool,
 }
 
 impl<'a> Unwind<'a> {
     pub fn read(image: &Image<'a>) -> Self {
-        let mut bases = BaseAddresses::default();
-        let index = image.section(".eh_frame_hdr").and_then(|header| {
-            bases = bases.clone().set_eh_frame_hdr(header.address);
-            EhFrameHdr::new(header.bytes, LittleEndian)
-                .parse(&bases, 8)
-                .ok()
-        });
+        let header = image.section(".eh_frame_hdr");
+        let index = header.and_then(|header| SearchTable::parse(header.bytes, header.address));
         let (address, bytes) = match (image.section(".eh_frame"), &index) {
             (Some(section), _) => (section.address, section.bytes),
             (None, Some(index)) => {
-                let address = index.eh_frame_ptr().pointer();
+                let address = index.header.eh_frame_ptr().pointer();
                 (address, image.bytes_from(address))
             }
             (None, None) => (0, &[][..]),
         };
-        let mut section = EhFrame::new(bytes, LittleEndian);
-        section.set_address_size(8);
-        let entry_rule = match image.architecture {
-            Architecture::X86_64 => (gimli::X86_64::RSP, 8),
-            Architecture::AArch64 => {
-                section.set_vendor(gimli::Vendor::AArch64);
-                (gimli::AArch64::SP, 0)
-            }
-        };
-        let (fdes, damage, cies) = Default::default();
-        let mut unwind = Self {
-            fdes,
-            damage,
-            section,
-            bases: bases.set_eh_frame(address),
-            is_grouped: true,
-            cies,
-            entry_rule,
-        };
-        unwind.walk(address);
-        if let Some(index) = index {
-            unwind.recover(&index, address);
-        }
-        unwind
-    }
+        let mut found = Found::default();
+        let mut loaded = Table::new(image, bytes.into(), Some(address));
+        loaded.read(
+            index.as_ref(),
+            image.section(".eh_frame").is_some(),
+            &mut found,
+        );
 
-    fn walk(&mut self, base: u64) {
-        let (section, bases) = (self.section, self.bases.clone());
-        let mut entries = section.entries(&bases);
-        let (mut last, mut last_cie) = (0, 0);
-        loop {
-            let (offset, parsed) = match entries.next() {
-                Ok(None) => return,
-                Ok(Some(CieOrFde::Cie(cie))) => {
-                    (last, last_cie) = (cie.offset(), cie.offset());
-                    self.cies.insert(last, cie);
-                    continue;
-                }
-                Ok(Some(CieOrFde::Fde(fde))) => {
-                    self.is_grouped &= fde.cie_offset().0 == last_cie;
-                    (fde.offset(), fde.parse(|_, _, cie| self.cie(cie)))
-                }
-                Err(error) => (last, Err(error)),
-            };
-            last = offset;
-            match parsed {
-                Ok(fde) => self.add(&fde),
-                Err(error) => {
-                    let address = base.wrapping_add(offset as u64);
-                    self.damage.push(Damage {
-                        address,
-                        cause: error.to_string(),
-                    });
-                }
-            }
-        }
-    }
-
-    /// A damaged length derails the walk; the search table still leads to the other entries.
-    fn recover(&mut self, index: &ParsedEhFrameHdr<Bytes<'a>>, base: u64) {
-        let Some(table) = index.table() else { return };
-        let bases = self.bases.clone();
-        let mut entries = table.iter(&bases);
-        let walked = self.fdes.len();
-        if self.damage.is_empty()
-            && Iterator::size_hint(&entries)
-                .1
-                .is_some_and(|count| count <= walked)
-        {
-            return;
-        }
-        while let Ok(Some((_, pointer))) = entries.next() {
-            let offset = pointer.pointer().wrapping_sub(base) as u32;
-            if self.fdes[..walked]
-                .binary_search_by_key(&offset, |fde| fde.offset)
-                .is_err()
-                && let Some(fde) = self.parse(offset)
-            {
-                self.add(&fde);
-            }
-        }
-        self.fdes.sort_by_key(|fde| fde.offset);
-        self.fdes.dedup_by_key(|fde| fde.offset);
-    }
-
-    fn add(&mut self, fde: &FrameDescriptionEntry<Bytes<'a>>) {
-        self.fdes.push(Fde {
-            address: fde.initial_address(),
-            size: fde.len().try_into().unwrap_or(u32::MAX),
-            offset: fde.offset() as u32,
-            lsda: fde.lsda().map_or(0, gimli::Pointer::pointer),
+        let stored = debug_section(&image.sections, ".debug_frame")
+            .or_else(|| debug_section(&image.debug_sections, ".debug_frame"));
+        let stored = stored.transpose().unwrap_or_else(|cause| {
+            found.lose(0, format!("cannot decompress .debug_frame: {cause}"));
+            None
         });
-    }
-
-    fn cie(
-        &self,
-        offset: EhFrameOffset,
-    ) -> gimli::Result<CommonInformationEntry<Bytes<'a>, usize>> {
-        let known = self.cies.get(&offset.0).cloned();
-        known.map_or_else(|| self.section.cie_from_offset(&self.bases, offset), Ok)
-    }
-
-    fn parse(&self, offset: u32) -> Option<FrameDescriptionEntry<Bytes<'a>>> {
-        let offset = EhFrameOffset(offset as usize);
-        self.section
-            .fde_from_offset(&self.bases, offset, |_, _, cie| self.cie(cie))
-            .ok()
-    }
-
-    /// The whole entry, for its rules and personality routine.
-    pub fn entry(&self, fde: &Fde) -> Option<FrameDescriptionEntry<Bytes<'a>>> {
-        self.parse(fde.offset)
-    }
-
-    /// Whether a frame is already built at the first instruction, as it never is after a call.
-    pub fn starts_in_frame(&self, fde: &Fde) -> bool {
-        self.frame_changes(fde, fde.address)
-            .first()
-            .is_some_and(|&first| first == fde.address)
-    }
-
-    /// Whether the linker has taken the FDE away from the one that was emitted before it. Some
-    /// assemblers put a fragment's frame into a CIE of its own, and some linkers sort by CIE.
-    pub fn is_displaced(&self, fde: &Fde) -> bool {
-        let builds_frame = |entry: FrameDescriptionEntry<Bytes<'a>>| {
-            let mut program = entry.cie().instructions(&self.section, &self.bases);
-            // An ordinary CIE only sets the frame address and, on x86-64, the return address.
-            let usual = if self.entry_rule.1 == 0 { 1 } else { 2 };
-            let instructions = std::iter::from_fn(|| program.next().ok()?);
-            instructions
-                .filter(|instruction| *instruction != Cfi::Nop)
-                .nth(usual)
-                .is_some()
-        };
-        self.is_grouped && self.entry(fde).is_some_and(builds_frame)
-    }
-
-    /// The addresses, up to `last`, at which the code builds and drops its frame by turns.
-    pub fn frame_changes(&self, fde: &Fde, last: u64) -> Vec<u64> {
-        let mut changes = Vec::new();
-        let Some(entry) = self.entry(fde) else {
-            return changes;
-        };
-        let cie = entry.cie();
-        let (mut rule, mut remembered, mut address) = (self.entry_rule, Vec::new(), fde.address);
-        let mut note = |rule, address| {
-            if (rule != self.entry_rule) != (changes.len() % 2 == 1) {
-                changes.push(address);
-            }
-        };
-        let scaled = |offset: i64| offset.wrapping_mul(cie.data_alignment_factor());
-        let (section, bases) = (&self.section, &self.bases);
-        for mut program in [
-            cie.instructions(section, bases),
-            entry.instructions(section, bases),
-        ] {
-            while address <= last
-                && let Ok(Some(instruction)) = program.next()
-            {
-                match instruction {
-                    Cfi::AdvanceLoc { delta: delta @ 1.. } => {
-                        note(rule, address);
-                        address = address.saturating_add(
-                            cie.code_alignment_factor().saturating_mul(delta.into()),
-                        );
-                    }
-                    Cfi::DefCfa { register, offset } => rule = (register, offset as i64),
-                    Cfi::DefCfaSf {
-                        register,
-                        factored_offset,
-                    } => rule = (register, scaled(factored_offset)),
-                    Cfi::DefCfaRegister { register } => rule.0 = register,
-                    Cfi::DefCfaOffset { offset } => rule.1 = offset as i64,
-                    Cfi::DefCfaOffsetSf { factored_offset } => rule.1 = scaled(factored_offset),
-                    Cfi::DefCfaExpression { .. } => rule.0 = Register(u16::MAX),
-                    Cfi::RememberState => remembered.push(rule),
-                    Cfi::RestoreState => rule = remembered.pop().unwrap_or(rule),
-                    _ => {}
-                }
-            }
+        let mut debug = Table::new(image, stored.unwrap_or_default(), None);
+        if !debug.stored.is_empty() {
+            let mut more = Found::default();
+            debug.read(None, true, &mut more);
+            let known: FxHashSet<u64> = found.fdes.iter().map(|fde| fde.address).collect();
+            // The entries of discarded functions are left behind, aimed at 0 or near it.
+            let is_new = |address: &u64| !known.contains(address) && image.is_code(*address);
+            found
+                .fdes
+                .extend(more.fdes.iter().filter(|fde| is_new(&fde.address)));
+            found
+                .unread_rules
+                .extend(more.unread_rules.into_iter().filter(is_new));
+            found.damage.append(&mut more.damage);
         }
-        note(rule, address);
-        changes
+        found.damage.sort_by_key(|damage| damage.address);
+        found.damage.dedup_by_key(|damage| damage.address);
+        found.unread_rules.sort_unstable();
+        Self {
+            fdes: found.fdes,
+            damage: found.damage,
+            unread_rules: found.unread_rules,
+            has_lost_entries: found.has_lost_entries,
+            tables: [loaded, debug],
+            section: EhFrame::new(bytes, LittleEndian),
+        }
+    }
+
+    pub fn entry(&self, fde: &Fde) -> Option<FrameDescriptionEntry<Bytes<'_>>> {
+        let (table, offset) = self.locate(fde);
+        table.parse(offset).ok().filter(|_| fde.is_loaded())
+    }
+
+    pub(super) fn locate(&self, fde: &Fde) -> (&Table<'a>, usize) {
+        let table = &self.tables[usize::from(!fde.is_loaded())];
+        (table, (fde.offset & !IN_DEBUG_FRAME) as usize)
+    }
+
+    /// What the unwinder searches: each start of code that `PT_GNU_EH_FRAME` lists, in its order,
+    /// with the FDE that it leads to if that is one of `fdes`. `None` without such a table.
+    pub fn search_table(&self, image: &Image<'_>) -> Option<Vec<(u64, Option<Fde>)>> {
+        let segment = image.segments.iter().rfind(|s| s.kind == PT_GNU_EH_FRAME)?;
+        let index = SearchTable::parse(image.mapped_from(segment.address), segment.address)?;
+        let entry = |(start, record): (u64, u64)| {
+            let offset = record.wrapping_sub(self.tables[0].address);
+            let position = (self.fdes).binary_search_by_key(&offset, |fde| fde.offset.into());
+            (
+                start,
+                position.ok().map(|at| self.fdes[at]).filter(Fde::is_loaded),
+            )
+        };
+        let entries: Vec<_> = index.entries().map(entry).collect();
+        (index.len() == Some(entries.len())).then_some(entries)
     }
 }
+
+/// `.eh_frame_hdr`.
+struct SearchTable<'a> {
+    header: ParsedEhFrameHdr<Bytes<'a>>,
+    bases: BaseAddresses,
+}
+
+impl<'a> SearchTable<'a> {
+    fn parse(bytes: &'a [u8], address: u64) -> Option<Self> {
+        let bases = BaseAddresses::default().set_eh_frame_hdr(address);
+        let header = EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?;
+        Some(Self { header, bases })
+    }
+
+    fn len(&self) -> Option<usize> {
+        Iterator::size_hint(&self.header.table()?.iter(&self.bases)).1
+    }
+
+    /// The addresses of the code and of its FDE.
+    fn entries(&self) -> impl Iterator<Item = (u64, u64)> {
+        let table = self.header.table();
+        let entries = table.iter().flat_map(|table| table.iter(&self.bases));
+        let addresses = entries.map_while(|entry| {
+            let (start, record) = entry.ok()?;
+            Some((start.direct().ok()?, record.direct().ok()?))
+        });
+        addresses.collect::<Vec<_>>().into_iter()
+    }
+}
+
+impl Found {
+    fn lose(&mut self, address: u64, cause: impl ToString) {
+        self.has_lost_entries = true;
+        self.damage.push(Damage::new(address, cause));
+    }
+}
+
+impl<'a> Table<'a> {
+    fn new(image: &Image<'a>, stored: Cow<'a, [u8]>, address: Option<u64>) -> Self {
+        Self {
+            stored,
+            respelt: None,
+            address: address.unwrap_or(0),
+            bases: BaseAddresses::default().set_eh_frame(address.unwrap_or(0)),
+            architecture: image.architecture,
+            is_loaded: address.is_some(),
+            is_grouped: address.is_some(),
+        }
+    }
+
+    /// For following instructions it serves `.debug_frame` too.
+    pub fn section(&self) -> EhFrame<Bytes<'_>> {
+        let mut section = EhFrame::new(
+            self.respelt.as_deref().unwrap_or(&self.stored),
+            LittleEndian,
+        );
+        section.set_address_size(8);
+        if self.architecture == Architecture::AArch64 {
+            section.set_vendor(gimli::Vendor::AArch64);
+        }
+        section
+    }
+
+    fn debug_section(&self) -> DebugFrame<Bytes<'_>> {
+        let mut section = DebugFrame::from(*gimli::Section::reader(&self.section()));
+        section.set_address_size(8);
+        section
+    }
+
+    fn cie(&self, offset: usize) -> gimli::Result<CommonInformationEntry<Bytes<'_>>> {
+        match self.is_loaded {
+            true => self.section().cie_from_offset(&self.bases, offset.into()),
+            false => self
+                .debug_section()
+                .cie_from_offset(&self.bases, offset.into()),
+        }
+    }
+
+    pub fn parse(&self, offset: usize) -> gimli::Result<FrameDescriptionEntry<Bytes<'_>>> {
+        let (bases, at) = (&self.bases, offset);
+        match self.is_loaded {
+            true => (self.section()).fde_from_offset(bases, at.into(), |_, _, cie| self.cie(cie.0)),
+            false => (self.debug_section())
+                .fde_from_offset(bases, at.into(), |_, _, cie| self.cie(cie.0)),
+        }
+    }
+
+    /// The offset after the record at `offset`, and that of its CIE, which may be itself.
+    fn frame(&self, offset: usize) -> Option<(usize, usize)> {
+        let mut rest = EndianSlice::new(self.stored.get(offset..)?, LittleEndian);
+        let (length, format) = rest.read_initial_length().ok()?;
+        let id_at = self.stored.len() - rest.len();
+        let mut body = rest.split(length).ok()?;
+        let cie = match self.is_loaded {
+            true => match body.read_u32().ok()? {
+                0 => offset,
+                distance => id_at.checked_sub(distance as usize)?,
+            },
+            false => match body.read_offset(format).ok()? {
+                0xffff_ffff | usize::MAX => offset,
+                cie => cie,
+            },
+        };
+        Some((id_at + length, cie)).filter(|_| offset < IN_DEBUG_FRAME as usize)
+    }
+
+    /// The offset of each FDE and of its CIE. `is_bounded` says that only records can be in `stored`.
+    fn records(
+        &mut self,
+        index: Option<&SearchTable<'_>>,
+        is_bounded: bool,
+        found: &mut Found,
+    ) -> Vec<(usize, usize)> {
+        let (mut records, mut offset, mut last_cie) = (Vec::new(), 0, 0);
+        while let Some((end, cie)) = self.frame(offset) {
+            if cie == offset {
+                last_cie = cie;
+            } else {
+                self.is_grouped &= cie == last_cie;
+                records.push((offset, cie));
+            }
+            offset = end;
+        }
+        let rest = &self.stored[offset..];
+        let is_terminated = rest.is_empty() || rest.starts_with(&[0; 4]);
+        // A damaged length derails the walk; the search table still leads to the other entries.
+        let walked = records.len();
+        if let Some(index) = index.filter(|index| !is_terminated || index.len() > Some(walked)) {
+            for (_, address) in index.entries() {
+                let offset = address.wrapping_sub(self.address) as usize;
+                match self.frame(offset).filter(|&(_, cie)| cie != offset) {
+                    Some((_, cie)) => records.push((offset, cie)),
+                    None if found.has_lost_entries => {}
+                    None => found.lose(address, "the search table names it, and it is no FDE"),
+                }
+            }
+            records.sort_unstable();
+            records.dedup();
+        }
+        let address = self.address.wrapping_add(offset as u64);
+        if !is_terminated {
+            found.lose(address, "its length or its CIE is out of range");
+        } else if is_bounded
+            && rest.len() >= MIN_RECORD_BYTES
+            && index.and_then(SearchTable::len).is_none()
+        {
+            found.lose(address, "it is zeroed, and ends the table early");
+        }
+        records
+    }
+
+    fn read(&mut self, index: Option<&SearchTable<'_>>, is_bounded: bool, found: &mut Found) {
+        let records = self.records(index, is_bounded, found);
+        let offset_of =
+            |table: &Self, part: &[u8]| part.as_ptr().addr() - table.stored.as_ptr().addr();
+        if self.architecture == Architecture::AArch64 {
+            // B (the key that signs) and G (a tagged stack) have no data, and nor has S.
+            for cie in records
+                .iter()
+                .map(|record| record.1)
+                .collect::<FxHashSet<_>>()
+            {
+                let Ok(fields) = self.cie_fields(cie) else {
+                    continue;
+                };
+                let start = offset_of(self, fields.augmentation);
+                let letters = (start..).zip(fields.augmentation);
+                let unknown = letters.filter(|(_, letter)| b"BG".contains(letter));
+                self.respell(unknown.map(|(at, _)| at).collect(), b'S');
+            }
+        }
+        let mut signs_with_pc = Vec::new();
+        let mut survey = |program: &[u8], width: u8| {
+            let survey = opcodes::survey(program, self.architecture, width.into())?;
+            signs_with_pc.extend(
+                survey
+                    .signs_with_pc
+                    .iter()
+                    .map(|at| offset_of(self, program) + at),
+            );
+            Ok::<_, String>(())
+        };
+        let mut cies = FxHashMap::default();
+        found.fdes.reserve(records.len());
+        for (offset, cie_offset) in records {
+            let place = |offset: usize| self.address.wrapping_add(offset as u64);
+            let cie = cies.entry(cie_offset).or_insert_with(|| {
+                let parsed = self
+                    .cie(cie_offset)
+                    .and_then(|cie| Ok((cie, self.cie_fields(cie_offset)?)));
+                let (cie, fields) = parsed
+                    .map_err(|error| found.lose(place(cie_offset), error))
+                    .ok()?;
+                let unknown = survey(fields.instructions, 8).err();
+                found.damage.extend(
+                    unknown
+                        .iter()
+                        .map(|cause| Damage::new(place(cie_offset), cause)),
+                );
+                Some((cie, unknown.is_none()))
+            });
+            let Some((cie, is_cie_known)) = cie else {
+                continue;
+            };
+            let fields = match self.fde_fields(offset, cie) {
+                Ok(fields) => fields,
+                Err(error) => {
+                    found.lose(place(offset), error);
+                    continue;
+                }
+            };
+            let unknown = survey(fields.instructions, fields.start.width).err();
+            if unknown.is_some() || !*is_cie_known {
+                found.unread_rules.push(fields.start.target);
+                found
+                    .damage
+                    .extend(unknown.map(|cause| Damage::new(place(offset), cause)));
+            }
+            found.fdes.push(Fde {
+                address: fields.start.target,
+                size: fields.size.try_into().unwrap_or(u32::MAX),
+                offset: offset as u32 | if self.is_loaded { 0 } else { IN_DEBUG_FRAME },
+                lsda: fields.lsda.map_or(0, |lsda| lsda.target),
+            });
+        }
+        drop(cies);
+        self.respell(signs_with_pc, opcodes::NEGATE_RA_STATE);
+    }
+
+    fn respell(&mut self, offsets: Vec<usize>, byte: u8) {
+        for offset in offsets {
+            self.respelt.get_or_insert_with(|| self.stored.to_vec())[offset] = byte;
+        }
+    }
+}
+
+/// Fewer bytes than this after the terminator are padding.
+const MIN_RECORD_BYTES: usize = 20;

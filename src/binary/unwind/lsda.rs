@@ -1,17 +1,20 @@
 //! Exception tables (LSDAs): which ranges of a function unwind to which landing pads.
 
-use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader, constants as dw};
+use gimli::{DwEhPe, Reader, constants as dw};
 use rayon::prelude::*;
 
-use super::Fde;
-use super::frames::Bytes;
+use super::{EncodedPointer, Fde, FieldReader};
 use crate::binary::elf::{Damage, Image};
 
 /// A range of code, and where an exception that passes through it goes.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct CallSite {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallSite {
+    /// The address of its first byte.
     pub start: u64,
+    /// The address after its last byte.
     pub end: u64,
+    /// The landing pad. Without one, the exception goes on to the caller.
     pub pad: Option<u64>,
     /// One more than an offset into the action table; zero for a clean-up.
     pub action: u32,
@@ -29,7 +32,7 @@ struct StoredSite {
 pub(crate) struct Lsda {
     address: u64,
     /// LPStart. Without it, pads count from the start of the FDE.
-    pad_base: Option<u64>,
+    pub(super) pad_base: Option<u64>,
     sites: Box<[StoredSite]>,
     /// The address after the last of `sites`, and their encoding.
     after_sites: (u64, DwEhPe),
@@ -57,10 +60,7 @@ impl Lsdas {
         addresses.dedup();
         let decode = |scratch: &mut Vec<StoredSite>, (index, &address): (usize, &u64)| {
             let next = addresses.get(index + 1).copied().unwrap_or(u64::MAX);
-            parse(image, address, next, scratch).map_err(|error| Damage {
-                address,
-                cause: error.to_string(),
-            })
+            parse(image, address, next, scratch).map_err(|cause| Damage::new(address, cause))
         };
         let (tables, damage) = (addresses.par_iter().enumerate().with_min_len(1024))
             .map_init(Vec::new, decode)
@@ -76,6 +76,11 @@ impl Lsdas {
             .binary_search_by_key(&fde.lsda, |table| table.address)
             .ok()?;
         Some(&self.tables[index])
+    }
+
+    /// False if the entry names a table that could not be read.
+    pub fn is_read(&self, fde: &Fde) -> bool {
+        fde.lsda == 0 || self.of(fde).is_some()
     }
 
     /// The call sites within `fde`, in address order. The unwinder can reach no others.
@@ -122,51 +127,16 @@ impl StoredSite {
     }
 }
 
-/// Reads the fields of exception tables, knowing the address of each.
-pub(crate) struct FieldReader<'a> {
-    rest: Bytes<'a>,
-    end: u64,
-}
-
-impl<'a> FieldReader<'a> {
-    pub fn new(image: &Image<'a>, address: u64) -> Self {
-        let bytes = image.bytes_from(address);
-        Self {
-            rest: EndianSlice::new(bytes, LittleEndian),
-            end: address + bytes.len() as u64,
-        }
-    }
-
-    pub fn address(&self) -> u64 {
-        self.end - self.rest.len() as u64
-    }
-
-    /// A number in the format that the low bits of `encoding` name.
-    pub fn number(&mut self, encoding: DwEhPe) -> gimli::Result<u64> {
-        match encoding.format() {
-            dw::DW_EH_PE_uleb128 => self.rest.read_uleb128(),
-            dw::DW_EH_PE_sleb128 => self.rest.read_sleb128().map(|value| value as u64),
-            dw::DW_EH_PE_udata2 => self.rest.read_u16().map(u64::from),
-            dw::DW_EH_PE_sdata2 => self.rest.read_i16().map(|value| value as u64),
-            dw::DW_EH_PE_udata4 => self.rest.read_u32().map(u64::from),
-            dw::DW_EH_PE_sdata4 => self.rest.read_i32().map(|value| value as u64),
-            dw::DW_EH_PE_absptr | dw::DW_EH_PE_udata8 | dw::DW_EH_PE_sdata8 => self.rest.read_u64(),
-            _ => Err(gimli::Error::UnknownPointerEncoding(encoding)),
-        }
-    }
-
-    /// An address. With an indirect encoding, it is that of the slot which holds the pointer.
-    pub fn pointer(&mut self, encoding: DwEhPe) -> gimli::Result<u64> {
-        let field = self.address();
-        match (self.number(encoding)?, encoding.application()) {
-            (value @ 0, _) | (value, dw::DW_EH_PE_absptr) => Ok(value),
-            (value, dw::DW_EH_PE_pcrel) => Ok(field.wrapping_add(value)),
-            _ => Err(gimli::Error::UnknownPointerEncoding(encoding)),
-        }
-    }
-
+impl FieldReader<'_> {
     fn encoding(&mut self) -> gimli::Result<Option<DwEhPe>> {
         Ok(Some(DwEhPe(self.rest.read_u8()?)).filter(|encoding| !encoding.is_absent()))
+    }
+
+    /// LPStart, with which a table begins.
+    pub(super) fn pad_base(&mut self) -> gimli::Result<Option<EncodedPointer>> {
+        self.encoding()?
+            .map(|encoding| self.encoded(encoding))
+            .transpose()
     }
 
     /// The address that a length field leads to.
@@ -192,26 +162,22 @@ fn parse(
     address: u64,
     next: u64,
     sites: &mut Vec<StoredSite>,
-) -> gimli::Result<Lsda> {
+) -> anyhow::Result<Lsda> {
     let mut reader = FieldReader::new(image, address);
-    let mut pad_base = None;
-    if let Some(encoding) = reader.encoding()? {
-        let field = reader.address();
-        let stored = reader.pointer(encoding)?;
-        let slot = match encoding {
-            dw::DW_EH_PE_absptr => Some(field),
-            _ => encoding.is_indirect().then_some(stored),
-        };
-        pad_base = Some(
-            slot.and_then(|slot| image.pointer(slot)?.address())
-                .unwrap_or(stored),
-        );
-    }
+    // Zeros would pass for a table with no call sites: LPStart, and five bytes of header.
+    anyhow::ensure!(!reader.rest.starts_with(&[0; 13]), "it is zeroed");
+    let pad_base = reader.pad_base()?.map(|base| {
+        let loaded = base.resolve(image).and_then(|pointer| pointer.address());
+        loaded.unwrap_or(base.target)
+    });
     let types = match reader.encoding()? {
         Some(encoding) => Some((reader.span_end()?, encoding)),
         None => None,
     };
     let encoding = DwEhPe(reader.rest.read_u8()?);
+    if encoding.application() != dw::DW_EH_PE_absptr || encoding.is_indirect() {
+        return Err(gimli::Error::UnknownPointerEncoding(encoding).into());
+    }
     let actions = reader.span_end()?;
     // In a function that clang split, the declared length runs over the later fragments'
     // tables. Up to three bytes of padding, too few for a record, come before the next one.
@@ -219,6 +185,12 @@ fn parse(
     sites.clear();
     while reader.address() < end {
         sites.push(reader.site(encoding)?);
+    }
+    if next >= actions {
+        anyhow::ensure!(reader.address() <= actions, "it ends inside a call site");
+        let is_zero = |site: &StoredSite| site.start == 0 && site.size == 0;
+        let is_zeroed = sites.iter().skip(1).any(is_zero);
+        anyhow::ensure!(!is_zeroed, "its call sites are zeroed");
     }
     Ok(Lsda {
         address,

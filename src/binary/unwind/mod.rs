@@ -1,7 +1,18 @@
 //! Unwind entries and exception tables.
 
+mod actions;
+mod entry;
+mod fields;
 mod frames;
 mod lsda;
+mod opcodes;
+mod rows;
 
+pub use actions::{Action, ExceptionTable};
+pub use entry::UnwindEntry;
+pub use fields::EncodedPointer;
+pub(crate) use fields::FieldReader;
 pub(crate) use frames::{Fde, Unwind};
-pub(crate) use lsda::{CallSite, FieldReader, Lsda, Lsdas};
+pub use lsda::CallSite;
+pub(crate) use lsda::{Lsda, Lsdas};
+pub use rows::{UnwindRow, UnwindRule};
