@@ -75,6 +75,21 @@ pub mod layout {
     pub use crate::field_order::*;
 }
 
+/// The parts of an ELF file that [`BinaryContext`] lists.
+pub mod elf {
+    pub use crate::binary::elf::{
+        DynamicEntry, DynamicRelocation, DynamicSymbol, Pointer, RelocationFormat, RelocationKind,
+        RelocationTable, Section, Segment, SymbolVersion,
+    };
+}
+
+/// Unwind entries and exception tables, as [`BinaryContext::unwind_entry`] and its neighbours give them.
+pub mod unwind {
+    pub use crate::binary::unwind::{
+        Action, CallSite, EncodedPointer, ExceptionTable, UnwindEntry, UnwindRow, UnwindRule,
+    };
+}
+
 pub use analysis::cfg::{Block, BlockId, Cfg, Edge, EdgeKind, Exit, JumpTable, TableBound};
 pub use analysis::checks::{Code, Explanation, Finding, Severity, Site};
 pub use analysis::context::{BinaryContext, Function, LandingPad};

@@ -1,1 +1,34 @@
-//! A family's instructions, the data flow in its registers, and what each instruction refers to.
+//! Instructions, and every reference in code and data: what a rewriter needs beyond the graphs.
+//!
+//! ```
+//! use boltlite::{Binary, BinaryContext, code::ReferenceKind};
+//!
+//! let binary = Binary::open("inputs/three-way-split/bin")?;
+//! let context = BinaryContext::analyze(&binary)?;
+//! let [route, cold] = ["route", "route.cold"].map(|name| context.functions_named(name)[0]);
+//! let code = context.code(route.id());
+//! let entries = code.references().iter().filter(|it| it.target == cold.address());
+//! assert!(entries.map(|it| it.kind).any(|kind| kind == ReferenceKind::Branch));
+//! # Ok::<(), boltlite::LoadError>(())
+//! ```
+
+pub(crate) mod dataflow;
+mod family;
+mod file;
+mod lowered;
+mod pages;
+
+pub use crate::arch::InstructionKind;
+pub use crate::arch::public::*;
+pub use family::FamilyCode;
+pub(crate) use lowered::LoweredBlocks;
+
+/// The items whose address lies in `range`, in a slice that is sorted by it.
+fn run_within<'a, T>(
+    items: &'a [T],
+    address: impl Fn(&T) -> u64,
+    range: &std::ops::Range<u64>,
+) -> &'a [T] {
+    let rest = &items[items.partition_point(|item| address(item) < range.start)..];
+    &rest[..rest.partition_point(|item| address(item) < range.end)]
+}

@@ -6,21 +6,29 @@
 
 use rustc_hash::FxHashSet;
 
-use super::registers::{Body, Registers, Tracker};
-use crate::analysis::cfg::{BlockId, EdgeKind};
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind};
+use crate::analysis::context::BinaryContext;
 use crate::arch::{Lowered, Op, Reg, Source};
+use crate::code::LoweredBlocks;
+use crate::code::dataflow::{Tracker, Walk, track};
 
 /// How many operations and blocks may lie between the use of a table and its jump.
 const MAX_OPERATIONS: usize = 256;
 const MAX_BLOCKS: usize = 4;
 
 /// `sites` are the instructions that name an anchor.
-pub(super) fn only_serve_jumps(body: &Body<'_>, sites: &FxHashSet<u64>) -> bool {
-    body.track(&mut Anchors { body, sites }).is_some()
+pub(super) fn only_serve_jumps(
+    context: &BinaryContext<'_>,
+    cfg: &Cfg<'_>,
+    sites: &FxHashSet<u64>,
+) -> bool {
+    let body = LoweredBlocks::of(context.program(), cfg);
+    track(context, cfg, &mut Anchors { cfg, body, sites }).is_some()
 }
 
 struct Anchors<'a> {
-    body: &'a Body<'a>,
+    cfg: &'a Cfg<'a>,
+    body: LoweredBlocks,
     sites: &'a FxHashSet<u64>,
 }
 
@@ -32,16 +40,22 @@ impl Tracker for Anchors<'_> {
         a || b
     }
 
-    fn step(
-        &mut self,
-        block: BlockId,
-        position: usize,
-        held: &mut Registers<bool>,
-    ) -> Option<bool> {
+    fn run(&mut self, block: BlockId, walk: &mut Walk<'_, bool>) -> Option<()> {
+        for (position, &lowered) in self.body.operations(block).iter().enumerate() {
+            let value = self.step(block, position, walk)?;
+            walk.apply(lowered, value);
+        }
+        Some(())
+    }
+}
+
+impl Anchors<'_> {
+    /// The result of the operation at `position`.
+    fn step(&self, block: BlockId, position: usize, walk: &mut Walk<'_, bool>) -> Option<bool> {
         let Lowered { address, op } = self.body.operations(block)[position];
         let reads = op
             .operands()
-            .map(|register| register.is_some_and(|it| held[it.index()]));
+            .map(|register| register.is_some_and(|it| walk.get(it)));
         let (is_site, is_derived) = (self.sites.contains(&address), reads.contains(&true));
         let ends_in_jump = || self.feeds_jump(block, position, op.result()?);
         match op {
@@ -49,20 +63,18 @@ impl Tracker for Anchors<'_> {
             Op::Add { .. } | Op::AddressOf { .. } if is_derived => ends_in_jump().map(|()| true),
             Op::Store { .. } if reads[0] || reads[1] => None,
             Op::Jump(Source::Reg(target)) => {
-                held[target.index()] = false;
+                walk.set(target, false);
                 Some(false)
             }
             Op::Move { .. } | Op::Add { .. } | Op::AddressOf { .. } => Some(is_site || is_derived),
             _ => Some(is_derived),
         }
     }
-}
 
-impl Anchors<'_> {
     /// Whether the value that the operation at `position` puts in `start` decides the next jump.
     fn feeds_jump(&self, block: BlockId, position: usize, start: Reg) -> Option<()> {
         let only_successor = |&id: &BlockId| {
-            let mut edges = (self.body.cfg.successors(id)).filter(|it| it.kind != EdgeKind::Pad);
+            let mut edges = (self.cfg.successors(id)).filter(|it| it.kind != EdgeKind::Pad);
             edges
                 .next()
                 .filter(|_| edges.next().is_none())

@@ -45,7 +45,7 @@ pub(super) struct Places<'p, 'c> {
     positions: &'p Positions,
     /// In the order of their first jumps.
     pub tables: Vec<&'c JumpTable>,
-    /// By address, for the tables that compare by their entries. The others compare as data.
+    /// By the address that code names, for the tables that compare by their entries. The others compare as data.
     table_positions: FxHashMap<u64, u32>,
 }
 
@@ -62,7 +62,7 @@ impl<'p, 'c> Places<'p, 'c> {
         tables.sort_by_cached_key(|table| table.jumps.iter().map(|&jump| places.site(jump)).min());
         let constant =
             (tables.iter().zip(0..)).filter(|(table, _)| stands_alone(context.program(), table));
-        places.table_positions = constant.map(|(table, at)| (table.address, at)).collect();
+        places.table_positions = constant.map(|(table, at)| (table.base(), at)).collect();
         places.tables = tables;
         places
     }
@@ -175,7 +175,7 @@ fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
     let Some(section) = image.section_at(start) else {
         return false;
     };
-    let size = table.targets.len() as u64 * u64::from(table.entry_size);
+    let size = table.end() - start;
     let room = program.marks.room_after(start, size + MAX_PADDING);
     if section.name.starts_with(b".data.rel.ro") {
         // An array of labels from the source, which may be one field of a structure.
@@ -183,12 +183,20 @@ fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
         return room < size + MAX_PADDING && (size..room).step_by(8).all(is_zero);
     }
     // A guess stops at the first entry that leaves the family, though the jump may take it.
-    let next_target = match image.integer(start + size, table.entry_size) {
-        Some(entry @ 1..) if table.entry_size == 4 => {
-            Some(start.wrapping_add_signed((entry as i32).into()))
-        }
-        entry => entry.filter(|_| table.entry_size == 8),
-    };
+    let next_entry = image
+        .integer(table.end(), table.entry_size)
+        .filter(|&it| it != 0);
+    let next_target = next_entry.map(|entry| {
+        let spare = if table.is_signed {
+            64 - 8 * table.entry_size
+        } else {
+            0
+        };
+        let entry = (entry << spare) as i64 >> spare;
+        table
+            .origin
+            .wrapping_add_signed(entry.wrapping_mul(table.scale))
+    });
     let may_go_on = table.bound == TableBound::Guessed
         && room > size
         && next_target.is_some_and(|target| program.functions.containing(target).is_some());

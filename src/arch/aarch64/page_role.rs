@@ -1,54 +1,100 @@
 //! The part that one instruction can play in building an address in steps.
 
 use super::describe::LOW_BITS_FIELD;
-use super::word::words;
-use crate::arch::{Instruction, Reg};
+use super::word::{Word, words};
+use crate::arch::Reg;
+use crate::arch::public::{Encoding, Field, Instruction, Reference, ReferenceKind};
+
+const ADRP: u32 = 0x9000_0000;
+const ADD: u32 = 0x9100_0000;
+const ADR_FIELD: u64 = 0x60ff_ffe0;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum PageRole {
-    /// `adrp`.
-    Sets { page: u64 },
-    /// An `add`, load or store, which completes an address if `base` holds a page.
-    Offsets {
-        base: Reg,
-        low_bits: u64,
-        /// The instruction without them.
-        blanked: [u8; 4],
+    /// `adrp`, or the `adr` that a linker puts in its place to avoid erratum 843419.
+    Sets {
+        to: Reg,
+        page: u64,
+        field: Field,
     },
+    Offsets(PageOffset),
 }
 
-/// The instructions of AArch64 `code` that have a role, with their addresses.
-pub(crate) fn page_roles(code: &[u8], address: u64) -> impl Iterator<Item = (u64, PageRole)> {
-    words(code, address).filter_map(|word| {
-        let role = match word.page() {
-            Some(page) => PageRole::Sets { page },
-            None => PageRole::Offsets {
-                low_bits: word.added_immediate().or(word.access_offset())?,
-                base: Reg(word.rn() as u8),
-                blanked: (word.bits & !LOW_BITS_FIELD).to_le_bytes(),
-            },
-        };
-        Some((word.address, role))
+/// An `add`, load or store, which completes an address if `base` holds a page.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PageOffset {
+    pub base: Reg,
+    pub low_bits: u64,
+    pub kind: ReferenceKind,
+    pub field: Field,
+}
+
+/// The role of the AArch64 instruction that `code` starts with.
+#[inline]
+pub(crate) fn page_role(code: &[u8], address: u64) -> Option<PageRole> {
+    let word = words(code, address).next()?;
+    let (to, field) = (Reg(word.rd() as u8), Field::rotated(ADR_FIELD, 12));
+    if let Some(page) = word.page() {
+        return Some(PageRole::Sets { to, page, field });
+    }
+    if let Some(page) = word
+        .adr()
+        .filter(|it| it & 0xfff == 0 && address & 0xff8 == 0xff8)
+    {
+        let field = field.unrelaxed(ADRP | word.rd() as u32);
+        return Some(PageRole::Sets { to, page, field });
+    }
+    let (low_bits, kind, shift) = match word.added_immediate() {
+        Some(low_bits) => (low_bits, ReferenceKind::Address, 0),
+        None => {
+            let unit = Word {
+                bits: word.bits & !LOW_BITS_FIELD | 1 << 10,
+                address,
+            };
+            (
+                word.access_offset()?,
+                ReferenceKind::Access,
+                unit.access_offset()?.ilog2(),
+            )
+        }
+    };
+    Some(PageRole::Offsets(PageOffset {
+        base: Reg(word.rn() as u8),
+        low_bits,
+        kind,
+        field: Field::unsigned(LOW_BITS_FIELD.into(), shift as u8),
+    }))
+}
+
+/// False if the AArch64 instruction neither reads nor writes any of the `registers`, one bit each.
+#[inline]
+pub(crate) fn may_touch(code: &[u8], registers: u64) -> bool {
+    words(code, 0).next().is_some_and(|word| {
+        let has = |low| registers >> word.field(low, 5) & 1 != 0;
+        let has_immediate = word.is(0x1c00_0000, 0x1000_0000) && !word.is(0x7f80_0000, 0x1380_0000)
+            || word.access_offset().is_some();
+        has(0) || has(5) || !has_immediate && (has(10) || has(16))
     })
 }
 
-/// What each `movz` and `movk` of AArch64 `code` puts in its register, in place.
-pub(crate) fn moved_pieces(code: &[u8]) -> impl Iterator<Item = u64> {
-    let moves = words(code, 0).filter(|word| word.is(0x5f80_0000, 0x5280_0000));
-    moves.map(|word| u64::from(word.field(5, 16)) << (16 * word.field(21, 2)))
-}
-
-/// Linkers shorten `adrp; add` to `nop; adr` where the distance allows, which may be in one twin
-/// and not in the other. This gives such pairs their earlier encodings.
-pub(crate) fn undo_relaxation(instructions: &mut [Instruction]) {
-    const ADRP: u32 = 0x9000_0000;
-    const ADD: u32 = 0x9100_0000;
-    for at in 1..instructions.len() {
-        if instructions[at].mnemonic == "adr" && instructions[at - 1].is_nop {
-            let register = u32::from(instructions[at].encoding[0] & 31);
-            for (at, bits) in [(at - 1, ADRP), (at, ADD | register << 5)] {
-                instructions[at].encoding[..4].copy_from_slice(&(bits | register).to_le_bytes());
-            }
-        }
-    }
+/// Linkers shorten `adrp; add` to `nop; adr` where the distance allows. If the two instructions
+/// are such a pair, this gives the references that they had.
+pub(crate) fn relaxed_pair(nop: &Instruction<'_>, adr: &Instruction<'_>) -> Option<[Reference; 2]> {
+    let word = words(adr.bytes, adr.address)
+        .next()
+        .filter(|_| nop.is_nop)?;
+    let (target, register) = (word.adr()?, word.rd() as u32);
+    let high = Field::rotated(ADR_FIELD, 12).unrelaxed(ADRP | register);
+    let low = Field::unsigned(LOW_BITS_FIELD.into(), 0).unrelaxed(ADD | register << 5 | register);
+    let (kind, page) = (ReferenceKind::Address, nop.address);
+    Some([
+        Reference::new(page, target, kind, Encoding::Page, high),
+        Reference::new(
+            adr.address,
+            target,
+            kind,
+            Encoding::PageOffset { page },
+            low,
+        ),
+    ])
 }

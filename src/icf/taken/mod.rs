@@ -7,12 +7,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::Twin;
-use super::pages::{self, PageUse};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{InstructionKind, PageRole, Record, moved_pieces, page_roles};
-use crate::binary::elf::{Architecture, Pointer};
+use crate::arch::{InstructionKind, PageRole, exact_decoder, page_role};
+use crate::binary::elf::Pointer;
+use crate::code::ReferenceKind;
 use crate::support::bits;
 use crate::support::sorted::{distinct, run_of};
 use entries::Entries;
@@ -35,12 +35,8 @@ impl Exposure {
             taken.extend(image.start_points());
             taken.extend(operands_and_pointers(program, &wanted));
             let leaders = context.family_leaders().into_par_iter();
-            let built = leaders
-                .with_min_len(256)
-                .flat_map_iter(|id| match image.architecture {
-                    Architecture::X86_64 => offsets_from_got(program, id, &wanted),
-                    Architecture::AArch64 => built_in_steps(context, id, &wanted, &taken),
-                });
+            let built = (leaders.with_min_len(256))
+                .flat_map_iter(|id| built_in_steps(context, id, &wanted, &taken));
             taken.extend(built.collect::<Vec<u64>>());
             taken.extend(stored::relative(context, &wanted));
             if !image.is_position_independent {
@@ -108,72 +104,58 @@ fn operands_and_pointers(program: &Program<'_>, wanted: &Entries) -> Vec<u64> {
     found
 }
 
-/// The large code model finds the GOT from a label of its own, and adds each function's offset.
-fn offsets_from_got(program: &Program<'_>, id: FunctionId, wanted: &Entries) -> Vec<u64> {
-    let (extent, scan) = (&program.functions[id], program.scan_of(id));
-    let names_itself = |record: &Record| {
-        record.kind == InstructionKind::Address
-            && record.target == extent.address + u64::from(record.offset)
-    };
-    if !scan.records.iter().any(names_itself) {
-        return Vec::new();
-    }
-    let (image, mut decoded) = (&program.image, Vec::new());
-    program.describe(extent.address, extent.size.into(), &mut decoded);
-    let bases = [".got.plt", ".got"].map(|name| image.section(name));
-    let offsets = || decoded.iter().filter_map(|it| it.immediate);
-    (bases.into_iter().flatten())
-        .flat_map(|got| offsets().map(|offset| got.address.wrapping_add_signed(offset)))
-        .filter(|&address| wanted.contains(address))
-        .collect()
-}
-
-/// The entries that an AArch64 family builds from parts that the scan did not pair.
+/// The entries that a family builds from parts which the scan did not put together.
 fn built_in_steps(
     context: &BinaryContext<'_>,
     leader: FunctionId,
     wanted: &Entries,
     known: &FxHashSet<u64>,
 ) -> Vec<u64> {
-    let program = context.program();
-    let (mut pages, mut offsets, mut pieces) = (Vec::new(), [0; 64], Vec::new());
-    for &id in context.relations().family(leader).iter() {
-        let extent = &program.functions[id];
-        let code = program.image.bytes(extent.address, extent.size.into());
-        if !program.image.is_position_independent {
-            pieces.extend(moved_pieces(code));
-        }
-        for (_, role) in page_roles(code, extent.address) {
-            match role {
-                PageRole::Sets { page, .. } => pages.push(page),
-                PageRole::Offsets {
-                    low_bits: low @ 0..4096,
-                    ..
-                } => bits::set(&mut offsets, low as usize),
-                PageRole::Offsets { .. } => {}
+    let (decoder, ranges) = (
+        exact_decoder(context.architecture()),
+        &context.program().scanner.ranges,
+    );
+    let (mut pages, mut offsets, mut is_wide) = (Vec::new(), [0; 64], false);
+    for member in context.function(leader).family() {
+        let code = context.bytes(member.address(), member.size());
+        is_wide |= decoder.may_be_wide(code, ranges);
+        for at in (0..code.len())
+            .step_by(4)
+            .take_while(|_| decoder.has_pages())
+        {
+            match page_role(&code[at..], member.address() + at as u64) {
+                Some(PageRole::Sets { page, .. }) => pages.push(page),
+                Some(PageRole::Offsets(it)) => bits::set(&mut offsets, it.low_bits as usize % 4096),
+                None => {}
             }
         }
     }
-    let in_page = |page| run_of(&wanted.sorted, |entry| entry & !0xfff, page);
-    let mut suspects: Vec<u64> = distinct(pages)
-        .into_iter()
-        .flat_map(in_page)
-        .copied()
-        .collect();
-    suspects
-        .retain(|entry| bits::get(&offsets, (entry & 0xfff) as usize) && !known.contains(entry));
-    if !suspects.is_empty()
-        && let Some(uses) = pages::uses(context.facts(), &context.cfg(leader))
+    let suspects = |page| {
+        let entries = run_of(&wanted.sorted, |entry| entry & !0xfff, page)
+            .iter()
+            .copied();
+        entries
+            .filter(|entry| bits::get(&offsets, (entry & 0xfff) as usize) && !known.contains(entry))
+    };
+    if !is_wide
+        && distinct(pages)
+            .into_iter()
+            .flat_map(suspects)
+            .next()
+            .is_none()
     {
-        let uses: FxHashSet<PageUse> = uses.into_values().collect();
-        suspects.retain(|&entry| {
-            uses.contains(&PageUse::Whole(entry)) || uses.contains(&PageUse::Bare(entry & !0xfff))
-        });
+        return Vec::new();
     }
-    // The large code model moves an address into its register 16 bits at a time.
-    let pieces = distinct(pieces);
-    let near = |&piece: &u64| run_of(&wanted.sorted, |entry| entry & !0xffff, piece);
-    let has_low_piece = |entry: &&u64| pieces.binary_search(&(*entry & 0xffff)).is_ok();
-    suspects.extend(pieces.iter().flat_map(near).filter(has_low_piece));
-    suspects
+    let (code, mut found) = (context.code(leader), Vec::new());
+    for it in code
+        .references()
+        .iter()
+        .filter(|it| it.kind == ReferenceKind::Address)
+    {
+        found.extend(wanted.contains(it.target).then_some(it.target));
+        if code.is_loose_page(it.from) {
+            found.extend(suspects(it.target & !0xfff));
+        }
+    }
+    found
 }

@@ -1,16 +1,20 @@
 //! AArch64 instructions with their addresses taken out.
 
+pub(in crate::arch) mod exact;
+
 use capstone::arch::arm64::Arm64OperandType;
 
 use crate::arch::aarch64::operands::{Bank, Cache, Decoded, register};
 use crate::arch::aarch64::word::{Pages, words};
-use crate::arch::{AddressRanges, Instruction, InstructionKind};
+use crate::arch::{AddressRanges, Class, Instruction, InstructionKind};
 
 pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
 
 #[derive(Clone, Copy)]
 struct Summary {
     mnemonic: &'static str,
+    class: Class,
+    reloads_link: bool,
     immediate: Option<i64>,
     field_offset: Option<i64>,
 }
@@ -43,6 +47,8 @@ pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut V
         }
         out.push(Instruction {
             kind: flow.map(|(flow, _)| flow),
+            predicate: exact::predicate(word, flow.map(|(kind, _)| kind)),
+            unwinds_stack: summary.reloads_link,
             reference,
             immediate: summary.immediate.filter(|_| reference.is_none()),
             field_offset: summary.field_offset.filter(|_| reference.is_none()),
@@ -50,6 +56,7 @@ pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut V
                 word.address,
                 &(word.bits & !field).to_le_bytes(),
                 summary.mnemonic,
+                summary.class,
             )
         });
     }
@@ -58,6 +65,8 @@ pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut V
 fn summarise(decoded: Option<Decoded>) -> Summary {
     let mut summary = Summary {
         mnemonic: "(bad)",
+        class: Class::Other,
+        reloads_link: false,
         immediate: None,
         field_offset: None,
     };
@@ -65,12 +74,17 @@ fn summarise(decoded: Option<Decoded>) -> Summary {
         return summary;
     };
     summary.mnemonic = decoded.mnemonic;
+    summary.class = Class::of(decoded.mnemonic);
+    let mut last_register = None;
     for operand in &decoded.operands {
         match operand.op_type {
+            Arm64OperandType::Reg(id) => last_register = Some(register(id)),
+            Arm64OperandType::Mem(memory) if register(memory.base()).0 == Bank::Integer(31) => {
+                summary.reloads_link = matches!(decoded.mnemonic, "ldp" | "ldr")
+                    && last_register == Some((Bank::Integer(30), 8));
+            }
             Arm64OperandType::Imm(value) => summary.immediate = Some(value),
-            Arm64OperandType::Mem(memory)
-                if !matches!(register(memory.base()).0, Bank::Integer(29 | 31)) =>
-            {
+            Arm64OperandType::Mem(memory) if register(memory.base()).0 != Bank::Integer(29) => {
                 summary.field_offset = Some(memory.disp().into());
             }
             _ => {}

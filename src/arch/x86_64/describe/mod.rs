@@ -1,18 +1,25 @@
 //! x86-64 instructions with their addresses taken out.
 
+pub(in crate::arch) mod exact;
+
 use std::sync::LazyLock;
 
 use iced_x86::{Mnemonic, Register};
 
-use crate::arch::x86_64::sweep::{control_flow, has_memory_operand, memory_reference};
-use crate::arch::{AddressRanges, Instruction, InstructionKind};
+use crate::arch::public::ReferenceKind;
+use crate::arch::x86_64::sweep::{control_flow, has_memory_operand};
+use crate::arch::{AddressRanges, Class, Instruction, InstructionKind};
 
-static MNEMONICS: LazyLock<Vec<String>> = LazyLock::new(|| {
+static MNEMONICS: LazyLock<Vec<(String, Class)>> = LazyLock::new(|| {
     let name = |mnemonic| match mnemonic {
         Mnemonic::INVALID => "(bad)".to_owned(),
         _ => format!("{mnemonic:?}").to_ascii_lowercase(),
     };
-    Mnemonic::values().map(name).collect()
+    let classed = |name: String| {
+        let class = Class::of(&name);
+        (name, class)
+    };
+    Mnemonic::values().map(name).map(classed).collect()
 });
 
 pub(super) fn describe(
@@ -28,7 +35,8 @@ pub(super) fn describe(
         let start = decoder.position();
         decoder.decode_out(&mut decoded);
         let (bytes, rest) = code[start..].split_at(decoded.len());
-        let mut it = Instruction::new(decoded.ip(), bytes, &mnemonics[decoded.mnemonic() as usize]);
+        let (name, class) = &mnemonics[decoded.mnemonic() as usize];
+        let mut it = Instruction::new(decoded.ip(), bytes, name, *class);
         if decoded.is_invalid() {
             out.push(Instruction {
                 kind: Some(InstructionKind::Undecodable),
@@ -38,23 +46,19 @@ pub(super) fn describe(
         }
         let flow = control_flow(&decoded, rest, ranges);
         it.kind = flow.map(|(flow, _)| flow);
-        let fields = || decoder.get_constant_offsets(&decoded);
-        let blank_immediate = |it: &mut Instruction| {
-            let fields = fields();
-            it.encoding[fields.immediate_offset()..][..fields.immediate_size()].fill(0);
-        };
-        if let Some((
-            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch,
-            target,
-        )) = flow
-        {
-            it.reference = Some(target);
-            blank_immediate(&mut it);
-        } else if let Some(target) = memory_reference(&decoded, ranges) {
-            it.reference = Some(target);
-            let fields = fields();
-            it.encoding[fields.displacement_offset()..][..fields.displacement_size()].fill(0);
-        } else if has_memory_operand(&decoded)
+        it.predicate = exact::predicate(&decoded, it.kind);
+        exact::references(&decoder, &decoded, flow, ranges, |found| {
+            (found.field).blank(&mut it.encoding[(found.from - it.address) as usize..]);
+            let is_immediate = !found.kind.is_transfer()
+                && found.kind != ReferenceKind::Access
+                && *class != Class::LoadAddress;
+            match is_immediate {
+                true => it.constant_reference = Some(found.target),
+                false => it.reference = Some(found.target),
+            }
+        });
+        if it.reference.is_none()
+            && has_memory_operand(&decoded)
             && decoded.memory_base() != Register::RSP
             && !it.is_nop
         {
@@ -62,16 +66,8 @@ pub(super) fn describe(
             it.field_offset =
                 (decoded.memory_base() != Register::RBP || offset >= 0).then_some(offset);
         }
-        match decoded
-            .op_count()
-            .checked_sub(1)
-            .and_then(|last| crate::arch::x86_64::lower::immediate(&decoded, last))
-        {
-            Some(value) if ranges.is_absolute && ranges.image.contains(&value) => {
-                it.constant_reference = Some(value);
-                blank_immediate(&mut it);
-            }
-            value => it.immediate = value.map(|value| value as i64),
+        if it.constant_reference.is_none() {
+            it.immediate = exact::last_immediate(&decoded).map(|value| value as i64);
         }
         out.push(it);
     }

@@ -1,5 +1,21 @@
 //! An instruction with the addresses taken out, so that code can be compared wherever it lies.
 
+mod class;
+mod exact;
+mod predicate;
+mod reference;
+
+pub(crate) use class::Class;
+pub(super) use exact::ExactDecoder;
+pub(crate) use exact::{Decoded, exact_decoder};
+pub(crate) use predicate::{Predicate, Relation};
+
+/// The types that are part of the library's interface.
+pub(crate) mod public {
+    pub use super::exact::ExactInstruction as Instruction;
+    pub use super::reference::{Encoding, Field, OutOfReach, Reference, ReferenceKind, Via};
+}
+
 use super::InstructionKind;
 
 #[derive(Debug, Clone, Copy)]
@@ -10,7 +26,12 @@ pub(crate) struct Instruction {
     pub mnemonic: &'static str,
     /// `None` for an instruction that transfers no control.
     pub kind: Option<InstructionKind>,
+    pub class: Class,
+    /// That of a conditional branch.
+    pub predicate: Option<Predicate>,
     pub is_nop: bool,
+    /// Whether it pops from the stack, or reloads the return address from it.
+    pub unwinds_stack: bool,
     /// The instruction's bytes, with zeros in the fields that `reference` and `constant_reference` came from.
     pub encoding: [u8; 15],
     /// The target of a branch or call, or the address that a memory operand names. On AArch64,
@@ -26,7 +47,7 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
-    pub(super) fn new(address: u64, bytes: &[u8], mnemonic: &'static str) -> Self {
+    pub(super) fn new(address: u64, bytes: &[u8], mnemonic: &'static str, class: Class) -> Self {
         let mut encoding = [0; 15];
         encoding[..bytes.len()].copy_from_slice(bytes);
         Self {
@@ -34,7 +55,10 @@ impl Instruction {
             size: bytes.len() as u8,
             mnemonic,
             kind: None,
+            class,
+            predicate: None,
             is_nop: mnemonic == "nop",
+            unwinds_stack: class == Class::Pop,
             encoding,
             reference: None,
             constant_reference: None,

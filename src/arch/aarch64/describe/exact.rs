@@ -1,0 +1,163 @@
+//! Where the addresses are in AArch64 instructions. This needs no capstone.
+
+use std::ops::Range;
+
+use crate::arch::aarch64::word::{Word, words};
+use crate::arch::instruction::ExactDecoder;
+use crate::arch::public::{Encoding, Field, Instruction, Reference, ReferenceKind};
+use crate::arch::{AddressRanges, Decoded, InstructionKind, Predicate, Relation};
+
+const NOP: u32 = 0xd503_201f;
+const MOVE_WIDE_FIELD: u64 = 0x001f_ffe0;
+
+pub(in crate::arch) struct Exact;
+
+impl ExactDecoder for Exact {
+    fn decode<'a>(&self, code: &'a [u8], address: u64, _: &AddressRanges, out: &mut Decoded<'a>) {
+        for (word, bytes) in words(code, address).zip(code.chunks(4)) {
+            let flow = word.control_flow();
+            let mut it = Instruction::new(word.address, bytes, flow.map(|(kind, _)| kind));
+            it.is_nop = word.bits == NOP;
+            it.predicate = predicate(word, it.kind);
+            out.references.extend(reference(word, flow));
+            out.instructions.push(it);
+        }
+    }
+
+    /// `movz` and three `movk` put an address into a register, 16 bits at a time.
+    fn wide_references(
+        &self,
+        instructions: &[Instruction<'_>],
+        ranges: &AddressRanges,
+        _: &dyn Fn() -> Option<u64>,
+        out: &mut Vec<Reference>,
+    ) {
+        if !ranges.is_absolute {
+            return;
+        }
+        let mut pieces = [[None; 4]; 32];
+        let all = instructions
+            .iter()
+            .flat_map(|it| words(it.bytes, it.address));
+        for word in all.filter(|word| word.is(0xdf80_0000, 0xd280_0000)) {
+            let held = &mut pieces[word.rd()];
+            if word.field(29, 1) == 0 {
+                *held = [None; 4];
+            }
+            held[word.field(21, 2) as usize] = Some(word);
+            let shift = |word: &Word| 16 * word.field(21, 2);
+            let value = |word: &Word| u64::from(word.field(5, 16)) << shift(word);
+            let target = held.iter().flatten().map(value).sum();
+            if held.iter().all(Option::is_some) && ranges.image.contains(&target) {
+                out.extend(std::mem::take(held).iter().flatten().map(|word| {
+                    let field = Field::piece(MOVE_WIDE_FIELD, shift(word) as u8);
+                    let kind = ReferenceKind::Address;
+                    Reference::new(word.address, target, kind, Encoding::Absolute, field)
+                }));
+            }
+        }
+    }
+
+    fn has_pages(&self) -> bool {
+        true
+    }
+
+    fn may_be_wide(&self, code: &[u8], ranges: &AddressRanges) -> bool {
+        ranges.is_absolute && words(code, 0).any(|word| word.is(0xdfe0_0000, 0xd2e0_0000))
+    }
+
+    fn may_name(
+        &self,
+        code: &[u8],
+        address: u64,
+        ranges: &AddressRanges,
+        range: &Range<u64>,
+    ) -> bool {
+        // An offset into the GOT may span eight pages.
+        let pages = range.start.saturating_sub(0x7fff)..range.end;
+        words(code, address).any(|word| match reference(word, word.control_flow()) {
+            Some(it) if it.encoding == Encoding::Page => {
+                it.target < range.end
+                    && (range.start <= it.target | 0xfff
+                        || ranges.got.contains(&range.start) && pages.contains(&it.target))
+            }
+            Some(it) => range.contains(&it.target) || it.target == range.start & !0xfff,
+            None => false,
+        })
+    }
+}
+
+/// The reference that the word holds by itself. That of `adrp` has only the page.
+#[inline]
+fn reference(word: Word, flow: Option<(InstructionKind, u64)>) -> Option<Reference> {
+    let field = || u64::from(word.relative_field());
+    let relative = |target, kind, field| {
+        let encoding = Encoding::PcRelative { bias: 0 };
+        Some(Reference::new(word.address, target, kind, encoding, field))
+    };
+    if let Some((kind, target)) = flow {
+        let kind = match kind {
+            InstructionKind::Call => ReferenceKind::Call,
+            InstructionKind::Jump => ReferenceKind::Jump,
+            InstructionKind::Branch => ReferenceKind::Branch,
+            _ => return None,
+        };
+        relative(target, kind, Field::signed(field(), 2))
+    } else if let Some(page) = word.page() {
+        let (kind, field) = (ReferenceKind::Address, Field::rotated(field(), 12));
+        Some(Reference::new(
+            word.address,
+            page,
+            kind,
+            Encoding::Page,
+            field,
+        ))
+    } else if let Some(target) = word.adr() {
+        relative(target, ReferenceKind::Address, Field::rotated(field(), 0))
+    } else {
+        relative(
+            word.literal()?,
+            ReferenceKind::Access,
+            Field::signed(field(), 2),
+        )
+    }
+}
+
+#[inline]
+pub(super) fn predicate(word: Word, kind: Option<InstructionKind>) -> Option<Predicate> {
+    use Relation::*;
+    if kind != Some(InstructionKind::Branch) {
+        return None;
+    }
+    let blanked = word.bits & !word.relative_field();
+    let (relation, is_negated, operands) = if word.is(0xff00_0000, 0x5400_0000) {
+        // Conditions come in pairs. `hs`, `hi`, `ge` and `gt` are the first of theirs.
+        let pairs = [
+            Equal,
+            Below,
+            Negative,
+            Overflow,
+            BelowOrEqual,
+            Less,
+            LessOrEqual,
+            Other,
+        ];
+        let relation = pairs[word.field(1, 3) as usize];
+        let is_first = matches!(relation, Equal | Negative | Overflow);
+        (
+            relation,
+            relation != Other && is_first == (word.field(0, 1) == 1),
+            0,
+        )
+    } else if word.is(0x7c00_0000, 0x3400_0000) {
+        // `cbz` and `tbz`.
+        (Equal, word.field(24, 1) == 1, blanked & !(1 << 24))
+    } else {
+        (Other, false, blanked)
+    };
+    Some(Predicate {
+        relation,
+        is_negated,
+        operands,
+    })
+}

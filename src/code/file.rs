@@ -1,0 +1,77 @@
+//! What a rewriter needs of the file around the code, and of a function's unwind data.
+
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
+use crate::binary::elf::{
+    DynamicEntry, DynamicRelocation, DynamicSymbol, Pointer, Section, Segment,
+};
+use crate::binary::unwind::{EncodedPointer, ExceptionTable, UnwindEntry, UnwindRow};
+
+impl<'a> BinaryContext<'a> {
+    /// Whether the file can be loaded at any address: a PIE or a shared library.
+    pub fn is_position_independent(&self) -> bool {
+        self.program().image.is_position_independent
+    }
+
+    /// Where the program starts; zero in most libraries.
+    pub fn entry_point(&self) -> u64 {
+        self.program().image.entry
+    }
+
+    /// The program headers, in the order of the file.
+    pub fn segments(&self) -> &[Segment<'a>] {
+        &self.program().image.segments
+    }
+
+    /// The section headers, in the order of the file.
+    pub fn sections(&self) -> &[Section<'a>] {
+        &self.program().image.sections
+    }
+
+    /// The entries of the dynamic section.
+    pub fn dynamic_entries(&self) -> &[DynamicEntry] {
+        &self.program().image.dynamic
+    }
+
+    /// The exports and imports.
+    pub fn dynamic_symbols(&self) -> impl Iterator<Item = DynamicSymbol<'a>> {
+        self.program().image.dynamic_symbols()
+    }
+
+    /// What the loader writes, from the tables of every format.
+    pub fn dynamic_relocations(&self) -> Vec<DynamicRelocation<'a>> {
+        self.program().image.dynamic_relocations()
+    }
+
+    /// Up to `size` bytes at `address`, as the file stores them. Fewer if the section ends first.
+    pub fn bytes(&self, address: u64, size: u64) -> &'a [u8] {
+        self.program().image.bytes(address, size)
+    }
+
+    /// Where the file stores the byte at `address`.
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        self.program().image.file_offset(address)
+    }
+
+    /// The unwind entry that starts at a function or fragment, if it has one that can be read.
+    pub fn unwind_entry(&self, id: FunctionId) -> Option<UnwindEntry<'_>> {
+        self.program().unwind.describe(self.program().fde(id)?)
+    }
+
+    /// The rows of that entry, in address order.
+    pub fn unwind_rows(&self, id: FunctionId) -> Option<Vec<UnwindRow<'_>>> {
+        self.program().unwind.rows(self.program().fde(id)?)
+    }
+
+    /// The exception table that the entry names: call sites, pads, actions and caught types.
+    pub fn exception_table(&self, id: FunctionId) -> Option<ExceptionTable> {
+        let program = self.program();
+        program.lsdas.table(&program.image, program.fde(id)?)
+    }
+
+    /// The caught type or the personality routine that a field of unwind data names, once the
+    /// file is loaded. `None` if it lies in a slot that the file does not hold.
+    pub fn resolve(&self, pointer: &EncodedPointer) -> Option<Pointer<'a>> {
+        pointer.resolve(&self.program().image)
+    }
+}
