@@ -24,7 +24,7 @@ impl ExactDecoder for Exact {
         }
     }
 
-    /// `movz` and three `movk` put an address into a register, 16 bits at a time.
+    /// `movz` and `movk` put an address into a register, 16 bits at a time.
     fn wide_references(
         &self,
         instructions: &[Instruction<'_>],
@@ -35,27 +35,32 @@ impl ExactDecoder for Exact {
         if !ranges.is_absolute {
             return;
         }
-        let mut pieces = [[None; 4]; 32];
+        let mut finish = |pieces: Vec<Word>| {
+            let target = pieces
+                .iter()
+                .filter_map(|&it| piece(it))
+                .fold(0, |a, b| a | b);
+            if pieces.len() > 1 && ranges.image.contains(&target) {
+                out.extend(pieces.iter().map(|word| {
+                    let field = Field::piece(MOVE_WIDE_FIELD, 16 * word.field(21, 2) as u8);
+                    let kind = ReferenceKind::Address;
+                    Reference::new(word.address, target, kind, Encoding::Absolute, field)
+                        .certain_if(pieces.len() == 4)
+                }));
+            }
+        };
+        let mut held: [Vec<Word>; 32] = Default::default();
         let all = instructions
             .iter()
             .flat_map(|it| words(it.bytes, it.address));
-        for word in all.filter(|word| word.is(0xdf80_0000, 0xd280_0000)) {
-            let held = &mut pieces[word.rd()];
-            if word.field(29, 1) == 0 {
-                *held = [None; 4];
+        for word in all.filter(|&word| piece(word).is_some()) {
+            let (pieces, is_first) = (&mut held[word.rd()], word.field(29, 1) == 0);
+            if is_first || pieces.iter().any(|it| it.field(21, 2) == word.field(21, 2)) {
+                finish(std::mem::take(pieces));
             }
-            held[word.field(21, 2) as usize] = Some(word);
-            let shift = |word: &Word| 16 * word.field(21, 2);
-            let value = |word: &Word| u64::from(word.field(5, 16)) << shift(word);
-            let target = held.iter().flatten().map(value).sum();
-            if held.iter().all(Option::is_some) && ranges.image.contains(&target) {
-                out.extend(std::mem::take(held).iter().flatten().map(|word| {
-                    let field = Field::piece(MOVE_WIDE_FIELD, shift(word) as u8);
-                    let kind = ReferenceKind::Address;
-                    Reference::new(word.address, target, kind, Encoding::Absolute, field)
-                }));
-            }
+            pieces.push(word);
         }
+        held.into_iter().for_each(finish);
     }
 
     fn has_pages(&self) -> bool {
@@ -63,7 +68,10 @@ impl ExactDecoder for Exact {
     }
 
     fn may_be_wide(&self, code: &[u8], ranges: &AddressRanges) -> bool {
-        ranges.is_absolute && words(code, 0).any(|word| word.is(0xdfe0_0000, 0xd2e0_0000))
+        let is_near = |piece: u64| {
+            piece > 0xffff && ranges.image.start <= piece | 0xffff_ffff && piece < ranges.image.end
+        };
+        ranges.is_absolute && words(code, 0).filter_map(piece).any(is_near)
     }
 
     fn may_name(
@@ -85,6 +93,12 @@ impl ExactDecoder for Exact {
             None => false,
         })
     }
+}
+
+/// What `movz` or `movk` puts in its register, in place.
+fn piece(word: Word) -> Option<u64> {
+    let value = u64::from(word.field(5, 16)) << (16 * word.field(21, 2));
+    word.is(0x5f80_0000, 0x5280_0000).then_some(value)
 }
 
 /// The reference that the word holds by itself. That of `adrp` has only the page.
