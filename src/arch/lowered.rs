@@ -86,6 +86,12 @@ pub(crate) enum Op {
         left: Source,
         right: Source,
     },
+    /// Of a constant, it is an `Add`.
+    Subtract {
+        to: Reg,
+        left: Source,
+        right: Source,
+    },
     /// Computes the address without touching memory.
     AddressOf {
         to: Reg,
@@ -142,6 +148,10 @@ pub(crate) enum Op {
     /// The register gets a value that this form does not model.
     Clobber(Reg),
     ClobberFlags,
+    /// The instruction's memory access is atomic. It comes first among its operations.
+    Atomic,
+    /// The `Use`s that follow in this instruction are the arguments of a system call.
+    SystemCall,
     /// What it clobbers is in the `Abi`.
     Call(Source),
     Branch(Condition),
@@ -150,6 +160,17 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// An arithmetic shift, by less than `bits`, of a register's low `bits`.
+    pub(super) fn shift_right_signed(to: Reg, from: Reg, by: u8, bits: u8) -> [Self; 2] {
+        let extend = Self::Extend {
+            to,
+            from: to,
+            bits: bits - by,
+            signed: true,
+        };
+        [Self::ShiftRight { to, from, by }, extend]
+    }
+
     /// The registers that the operation reads. The first is the one that an offset is added to.
     #[inline]
     pub fn operands(self) -> [Option<Reg>; 3] {
@@ -163,6 +184,7 @@ impl Op {
                 [register(from), None, None]
             }
             Self::Add { left, right, .. }
+            | Self::Subtract { left, right, .. }
             | Self::Compare { left, right, .. }
             | Self::Select {
                 then: left,
@@ -176,7 +198,12 @@ impl Op {
             | Self::Mask { from, .. }
             | Self::Extend { from, .. }
             | Self::Use(from) => [Some(from), None, None],
-            Self::Clobber(_) | Self::ClobberFlags | Self::Branch(_) | Self::Return => [None; 3],
+            Self::Clobber(_)
+            | Self::ClobberFlags
+            | Self::Atomic
+            | Self::SystemCall
+            | Self::Branch(_)
+            | Self::Return => [None; 3],
         }
     }
 
@@ -186,6 +213,7 @@ impl Op {
         match *self {
             Self::Move { to, .. }
             | Self::Add { to, .. }
+            | Self::Subtract { to, .. }
             | Self::AddressOf { to, .. }
             | Self::ShiftLeft { to, .. }
             | Self::ShiftRight { to, .. }

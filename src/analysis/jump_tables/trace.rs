@@ -102,6 +102,14 @@ impl Trace {
                 let sum = Node::Add(self.source(left), self.source(right));
                 self.push(sum)
             }
+            Op::Subtract { left, right, .. } => {
+                let (left, right) = (self.source(left), self.source(right));
+                let negated = self.push(match self.node(right) {
+                    Node::Const(constant) => Node::Const(constant.wrapping_neg()),
+                    _ => Node::Scale(right, u64::MAX),
+                });
+                self.push(Node::Add(left, negated))
+            }
             Op::AddressOf { memory, .. } => self.address(memory),
             Op::ShiftLeft { from, by, .. } => {
                 self.push(Node::Scale(self.get(from), 1u64.wrapping_shl(by.into())))

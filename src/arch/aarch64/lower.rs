@@ -3,8 +3,14 @@
 use capstone::arch::arm64::{Arm64CC, Arm64Extender, Arm64OperandType as Type, Arm64Shift};
 
 use super::operands::{Bank, Cache, Decoded, register};
-use super::word::{Word, words};
+use super::word::{self, Word, words};
 use crate::arch::{Condition, InstructionKind, Lowered, Memory, Op, Reg, Source};
+
+/// How the mnemonics of ordered, exclusive and read-modify-write accesses begin.
+const ATOMICS: [&str; 22] = [
+    "lda", "ldx", "ldclr", "ldeor", "ldset", "ldsm", "ldum", "ldlar", "stl", "stx", "stadd",
+    "stclr", "steor", "stset", "stsm", "stum", "cas", "swp", "rcw", "ldiapp", "stilp", "st64b",
+];
 
 thread_local! {
     static LOWERED: Cache<Box<[Op]>> = Cache::new();
@@ -20,7 +26,10 @@ pub(super) fn lower(code: &[u8], address: u64, out: &mut Vec<Lowered>) {
         };
         let rd = (word.rd() != 31).then(|| Reg(word.rd() as u8));
         if let Some((flow, target)) = word.control_flow() {
-            control_flow(word, flow, target).into_iter().for_each(emit);
+            match word.comparing_branch() {
+                Some(compare) => comparing_branch(word, compare).into_iter().for_each(emit),
+                None => control_flow(word, flow, target).into_iter().for_each(emit),
+            }
         } else if let Some(value) = word.adr().or(word.page()) {
             rd.into_iter().for_each(|to| {
                 emit(Op::Move {
@@ -34,7 +43,8 @@ pub(super) fn lower(code: &[u8], address: u64, out: &mut Vec<Lowered>) {
             } else {
                 Op::Use
             };
-            rd.map(effect).into_iter().for_each(emit);
+            let flags = word.writes_flags_register().then_some(Op::ClobberFlags);
+            rd.map(effect).into_iter().chain(flags).for_each(emit);
         } else if let Some(literal) = word.literal() {
             let memory = Memory {
                 base: None,
@@ -68,13 +78,40 @@ fn control_flow(word: Word, flow: InstructionKind, target: u64) -> Option<Op> {
         InstructionKind::CallIndirect => Op::Call(register),
         InstructionKind::Jump => Op::Jump(Source::Const(target)),
         InstructionKind::JumpIndirect => Op::Jump(register),
-        InstructionKind::Branch if word.is(0xff00_0000, 0x5400_0000) => {
+        InstructionKind::Branch if word.is_in(word::CONDITIONAL_BRANCH) => {
             Op::Branch(condition(word.field(0, 4)))
         }
         InstructionKind::Branch => Op::Branch(Condition::Other),
         InstructionKind::Return => Op::Return,
         _ => return None,
     })
+}
+
+/// `cb<cc>` leaves the flags alone, so what it compared must not outlive it.
+fn comparing_branch(word: Word, (bits, is_immediate): (u8, bool)) -> [Op; 3] {
+    let register = |number| match number {
+        31 => Source::Const(0),
+        _ => Source::Reg(Reg(number as u8)),
+    };
+    let right = match is_immediate {
+        true => Source::Const(word.field(15, 6).into()),
+        false => register(word.field(16, 5)),
+    };
+    let condition = match (word.field(21, 3), is_immediate) {
+        (0, _) => Condition::Greater,
+        (1, true) => Condition::Less,
+        (1, false) => Condition::GreaterOrEqual,
+        (2, _) => Condition::Above,
+        (3, true) => Condition::Below,
+        (3, false) => Condition::AboveOrEqual,
+        _ => Condition::Other,
+    };
+    let left = register(word.field(0, 5));
+    [
+        Op::Compare { left, right, bits },
+        Op::Branch(condition),
+        Op::ClobberFlags,
+    ]
 }
 
 fn condition(code: u32) -> Condition {
@@ -92,13 +129,16 @@ fn condition(code: u32) -> Condition {
 }
 
 fn from_operands(word: Word, decoded: Option<Decoded>) -> Vec<Op> {
-    // An unknown instruction is stepped over. Nearly all put their result in the low five bits.
+    // An instruction that capstone lacks may read any of its register fields. Nearly all put
+    // their result in the lowest.
     let Some(it) = decoded else {
-        return (word.rd() != 31)
-            .then(|| Op::Clobber(Reg(word.rd() as u8)))
-            .into_iter()
+        let register = |low| Some(Reg(word.field(low, 5) as u8)).filter(|it| it.0 != 31);
+        let uses = [0, 5, 16].into_iter().filter_map(register).map(Op::Use);
+        return (uses.chain(register(0).map(Op::Clobber)))
+            .chain([Op::ClobberFlags])
             .collect();
     };
+    let is_atomic = ATOMICS.iter().any(|stem| it.mnemonic.starts_with(stem));
     let mut lowering = Lowering {
         it,
         word,
@@ -107,6 +147,9 @@ fn from_operands(word: Word, decoded: Option<Decoded>) -> Vec<Op> {
     if lowering.exactly().is_none() {
         lowering.out.clear();
         lowering.coarsely();
+    }
+    if is_atomic {
+        lowering.out.insert(0, Op::Atomic);
     }
     lowering.out
 }
@@ -148,15 +191,15 @@ impl Lowering {
             },
             "sub" | "subs" => {
                 let (left, right) = (self.source(1)?, self.source(2)?);
-                let Source::Const(value) = right else {
-                    return None;
-                };
                 self.out
                     .extend((mnemonic == "subs").then_some(Op::Compare { left, right, bits }));
-                Op::Add {
-                    to,
-                    left,
-                    right: Source::Const(value.wrapping_neg()),
+                match right {
+                    Source::Const(value) => Op::Add {
+                        to,
+                        left,
+                        right: Source::Const(value.wrapping_neg()),
+                    },
+                    Source::Reg(_) => Op::Subtract { to, left, right },
                 }
             }
             // The product is not modelled, but the addend may be a pointer that it indexes.
@@ -192,6 +235,12 @@ impl Lowering {
                     from: to,
                     by: self.immediate(2)? as u8,
                 }
+            }
+            "asr" => {
+                let by = self.immediate(2).filter(|&by| by < bits.into())?;
+                let [shift, extend] = Op::shift_right_signed(to, self.integer(1)?, by as u8, bits);
+                self.out.push(shift);
+                extend
             }
             "ubfx" => {
                 self.out.push(Op::ShiftRight {
@@ -313,6 +362,7 @@ impl Lowering {
         let only_looks = ["cmn", "tst", "ccmp", "ccmn", "prfm", "prfum"].contains(&mnemonic);
         let mut touches_memory = false;
         if mnemonic == "svc" {
+            self.out.push(Op::SystemCall);
             self.out
                 .extend((0..6).map(|argument| Op::Use(Reg(argument))));
             self.out.push(Op::Clobber(Reg(0)));
@@ -326,8 +376,8 @@ impl Lowering {
                         .extend(self.it.writes_back.then_some(Op::Clobber(Reg(base))));
                 }
             } else if position > 0
-                || !self.word.is(0x1c00_0000, 0x1000_0000)
-                    && !self.word.is(0x0e00_0000, 0x0a00_0000)
+                || !self.word.is_in(word::DATA_PROCESSING_IMMEDIATE)
+                    && !self.word.is_in(word::LOGICAL_OR_ADD_REGISTER)
             {
                 self.out.extend(self.integer(position).map(Op::Use));
             }

@@ -1,6 +1,6 @@
 //! The one full pass over AArch64 code. It never calls capstone, which is 100 times slower.
 
-use super::word::{Pages, words};
+use super::word::{self, Pages, words};
 use crate::arch::{AddressRanges, InstructionKind, Sweep};
 
 pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
@@ -11,7 +11,7 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
     let mut from_got = None;
     for word in words(code, address) {
         out.boundary(word.address);
-        if word.is_control_group() || word.bits >> 16 == 0 {
+        if word.is_control_group() || word.is_unallocated() {
             let Some((flow, target)) = word.control_flow() else {
                 continue;
             };
@@ -44,7 +44,7 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
         let Some(target) = paired.or_else(|| word.adr()).or_else(|| word.literal()) else {
             continue;
         };
-        if ranges.got.contains(&target) && word.is(0xffc0_0000, 0xf940_0000) {
+        if ranges.got.contains(&target) && word.is_in(word::LOAD_64_UNSIGNED_OFFSET) {
             from_got = Some((word.rd(), target));
         } else if ranges.code.contains(&target) && !(paired.is_some() && is_doubtful) {
             out.record(word.address, 4, InstructionKind::Address, target);

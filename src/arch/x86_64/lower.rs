@@ -38,7 +38,7 @@ pub(super) fn immediate(instruction: &Instruction, operand: u32) -> Option<u64> 
         .then(|| instruction.immediate(operand))
 }
 
-fn integer_register(register: Register) -> Option<Reg> {
+pub(super) fn integer_register(register: Register) -> Option<Reg> {
     const DWARF: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
     register
         .is_gpr()
@@ -127,7 +127,7 @@ impl Lowering<'_> {
                     bits: self.bits(0),
                 });
             }
-            M::Add | M::Sub | M::Inc | M::Dec | M::And | M::Xor | M::Shl | M::Shr => {
+            M::Add | M::Sub | M::Inc | M::Dec | M::And | M::Xor | M::Shl | M::Shr | M::Sar => {
                 self.arithmetic()?
             }
             M::Push => {
@@ -198,6 +198,12 @@ impl Lowering<'_> {
                 to,
                 from: Source::Const(0),
             },
+            (M::Sub, _) => Op::Subtract { to, left, right },
+            (M::Sar, Source::Const(by)) if by < bits.into() => {
+                let [shift, extend] = Op::shift_right_signed(to, to, by as u8, bits);
+                self.emit(shift);
+                extend
+            }
             (M::And, Source::Const(mask)) => Op::Mask {
                 to,
                 from: to,
@@ -243,7 +249,12 @@ impl Lowering<'_> {
                 OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess
             )
         };
+        let is_swap = it.mnemonic() == M::Xchg && it.op0_kind() == OpKind::Memory;
+        if it.has_lock_prefix() || is_swap {
+            self.emit(Op::Atomic);
+        }
         if it.mnemonic() == M::Syscall {
+            self.emit(Op::SystemCall);
             [5, 4, 1, 10, 8, 9]
                 .into_iter()
                 .for_each(|argument| self.emit(Op::Use(Reg(argument))));

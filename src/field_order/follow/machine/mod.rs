@@ -103,6 +103,12 @@ impl<'m, 'p> Machine<'m, 'p> {
                 from: Source::Reg(from),
             } => (to, self.operand(from)),
             Op::Add { to, left, right } => (to, self.sum(self.source(left), self.source(right))),
+            Op::Subtract { to, .. } => {
+                for register in lowered.op.operands().into_iter().flatten() {
+                    self.escapes.lose(&self.registers[register.index()]);
+                }
+                (to, Value::UNKNOWN)
+            }
             Op::AddressOf { to, memory } => (to, self.address(memory)),
             Op::ShiftLeft { to, from, by } => (
                 to,
@@ -152,6 +158,7 @@ impl<'m, 'p> Machine<'m, 'p> {
             Op::Use(register) => return self.escapes.lose(&self.registers[register.index()]),
             Op::Call(target) => return self.call(self.source(target).constant(), position),
             Op::Return => return self.give_back(),
+            Op::Atomic | Op::SystemCall => return,
             Op::Compare { .. } | Op::ClobberFlags | Op::Branch(_) | Op::Jump(_) => return,
         };
         if self.is_observed {
