@@ -4,6 +4,7 @@ mod family;
 pub(crate) mod fdata;
 pub mod hashing;
 mod repair;
+pub mod splitting;
 pub mod stale;
 mod yaml;
 
