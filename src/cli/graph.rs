@@ -6,10 +6,12 @@ use anyhow::ensure;
 use clap::{Args, ValueEnum};
 
 use super::input::{self, DebugOptions};
+use super::profile::ProfileOptions;
 use super::select::select;
 use super::{Session, Status, output};
-use crate::report;
-use crate::report::fragment_graph::model::fragment_graph;
+use crate::report::fragment_graph::model::{Scope, fragment_graph};
+use crate::report::fragment_graph::{write_dot, write_json};
+use crate::report::{block_graph, html};
 use crate::support::sorted::distinct;
 
 /// Write the graph of fragments or of one family's blocks, or a report for the browser
@@ -34,6 +36,8 @@ pub(super) struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    profile: ProfileOptions,
+    #[command(flatten)]
     debug: DebugOptions,
 }
 
@@ -53,26 +57,32 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         "--blocks is written as dot or json, not as html"
     );
     let binary = arguments.debug.open(&arguments.binary)?;
-    let context = session.analyze(&binary)?;
-    let query = arguments.function.as_ref();
-    let selected = query.map(|query| select(&context, query)).transpose()?;
-    let leaders = distinct(
-        selected
-            .iter()
-            .flatten()
-            .map(|&id| context.relations().leader(id)),
-    );
-    let graph = || fragment_graph(&context, selected.as_deref());
-    let write = |out: &mut output::Sink<'_>| match (arguments.format, arguments.blocks) {
-        (Format::Dot, true) => report::block_graph::write_dot(out, &context, &leaders),
-        (Format::Json, true) => report::block_graph::write_json(out, &context, &leaders),
-        (Format::Dot, false) => report::fragment_graph::write_dot(out, &context, &graph()),
-        (Format::Json, false) => report::fragment_graph::write_json(out, &context, &graph()),
-        (Format::Html, _) => report::html::write(out, &context, &graph()),
+    let mut inputs = input::files_of(&binary);
+    inputs.extend(arguments.profile.files());
+    let path = arguments.output.as_deref();
+    path.iter()
+        .try_for_each(|path| output::check(path, &inputs))?;
+    let context = &session.analyze(&binary)?;
+    let query = arguments.function.as_deref();
+    let selected = query.map(|query| select(context, query)).transpose()?;
+    let leaders = selected.iter().flatten();
+    let leaders = distinct(leaders.map(|&id| context.function(id).leader().id()));
+    let execution = session.execution(&arguments.profile, context)?;
+    let execution = execution.as_ref();
+    let scope = match query {
+        Some(_) => Scope::Families(&leaders),
+        None if arguments.format == Format::Html => Scope::SplitOrRun,
+        None => Scope::Split,
     };
-    let inputs = input::files_of(&binary);
-    session.time("report", || {
-        output::write_to(arguments.output.as_deref(), &inputs, write)
-    })?;
+    let filter = query.zip(selected.as_ref().map(|it| it[0]));
+    let graph = || fragment_graph(context, scope, execution);
+    let write = |out: &mut output::Sink<'_>| match (arguments.format, arguments.blocks) {
+        (Format::Dot, true) => block_graph::write_dot(out, context, &leaders, execution),
+        (Format::Json, true) => block_graph::write_json(out, context, &leaders, execution),
+        (Format::Dot, false) => write_dot(out, context, &graph(), execution),
+        (Format::Json, false) => write_json(out, context, &graph(), execution),
+        (Format::Html, _) => html::write(out, context, &graph(), execution, filter),
+    };
+    session.time("report", || output::write_to(path, &inputs, write))?;
     Ok(Status::Done)
 }

@@ -19,6 +19,7 @@ mod select;
 mod session;
 mod show;
 mod verify;
+mod walk;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;

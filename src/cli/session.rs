@@ -11,9 +11,11 @@ use log::LevelFilter;
 
 use super::GlobalOptions;
 use super::output::StdoutFailed;
+use super::profile::ProfileOptions;
 use crate::analysis::checks::Severity;
 use crate::analysis::context::BinaryContext;
 use crate::binary::elf::Binary;
+use crate::report::execution::Execution;
 use crate::report::text::severity_style;
 use crate::symbols::names;
 
@@ -129,6 +131,16 @@ impl Session {
             .iter()
             .for_each(|&(stage, time)| self.report_time(stage, time));
         Ok(context)
+    }
+
+    /// The profile that the options name, if any, with its sums.
+    pub fn execution(
+        &self,
+        options: &ProfileOptions,
+        context: &BinaryContext<'_>,
+    ) -> anyhow::Result<Option<Execution>> {
+        let profile = options.read(context, self)?;
+        Ok(profile.map(|it| self.time("sum counts", || Execution::new(context, it))))
     }
 
     /// Runs a later stage, and prints its time if that is wanted.

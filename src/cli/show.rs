@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::input::DebugOptions;
+use super::profile::ProfileOptions;
 use super::select::select;
 use super::{Session, Status};
+use crate::arch;
 use crate::report::listing;
 use crate::support::sorted::distinct;
 
@@ -17,7 +19,7 @@ const MAX_FAMILIES: usize = 3;
 /// List a function with all of its fragments, jump tables, landing pads and findings
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  boltlite show ./app Parser::parse\n  boltlite show ./app 0x401136"
+    after_help = "Examples:\n  boltlite show ./app Parser::parse\n  boltlite show ./app 0x401136 --source --profile perf.data"
 )]
 pub(super) struct Arguments {
     /// The executable or shared object
@@ -26,8 +28,25 @@ pub(super) struct Arguments {
     /// A function or fragment: its name, mangled or not, or any address in it
     #[arg(value_name = "NAME|0xADDRESS")]
     function: String,
+    /// Put each source line before its instructions; needs DWARF
+    #[arg(long)]
+    source: bool,
+    /// Give the bytes of each instruction
+    #[arg(long)]
+    bytes: bool,
+    /// The assembly syntax for x86-64
+    #[arg(long, default_value = "att")]
+    syntax: Syntax,
+    #[command(flatten)]
+    profile: ProfileOptions,
     #[command(flatten)]
     debug: DebugOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Syntax {
+    Att,
+    Intel,
 }
 
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
@@ -35,6 +54,16 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let context = session.analyze(&binary)?;
     let selected = session.time("look up", || select(&context, &arguments.function))?;
     let leaders = distinct(selected.iter().map(|&id| context.relations().leader(id)));
+    let execution = session.execution(&arguments.profile, &context)?;
+    let options = listing::Options {
+        execution: execution.as_ref(),
+        syntax: match arguments.syntax {
+            Syntax::Att => arch::Syntax::Att,
+            Syntax::Intel => arch::Syntax::Intel,
+        },
+        has_bytes: arguments.bytes,
+        has_source: arguments.source,
+    };
     let print = || {
         session.print_styled(|out| {
             if leaders.len() > 1 {
@@ -44,7 +73,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
                 if leaders.len() > 1 {
                     writeln!(out)?;
                 }
-                listing::write(out, &context, leader)?;
+                listing::write(out, &context, leader, options)?;
             }
             Ok(())
         })

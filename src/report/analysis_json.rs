@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use super::diagnostic::diagnostics;
 use super::diagnostic_json;
+use super::execution::json::Usage;
+use super::execution::{self, Execution};
 use super::json::{self, Hex, Name, SCHEMA, Streamed};
 use super::levels::Levels;
 use crate::analysis::checks::Severity;
@@ -23,6 +25,8 @@ struct Document<'d, F, T, P, D> {
     jump_tables: T,
     landing_pads: P,
     diagnostics: D,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<execution::json::Document>,
 }
 
 #[derive(Serialize)]
@@ -35,6 +39,8 @@ pub(super) struct FunctionEntry<'c> {
     parents: Vec<Hex>,
     evidence: Vec<&'static str>,
     family: Hex,
+    #[serde(flatten)]
+    usage: Option<Usage>,
 }
 
 #[derive(Serialize)]
@@ -55,6 +61,7 @@ struct Pad {
 pub(super) fn function_entry<'c>(
     context: &BinaryContext<'_>,
     function: Function<'c>,
+    execution: Option<&Execution>,
 ) -> FunctionEntry<'c> {
     let parents = if function.kind().is_fragment() {
         function.parents()
@@ -73,6 +80,7 @@ pub(super) fn function_entry<'c>(
             .collect(),
         evidence: parents.iter().map(|link| link.evidence.as_str()).collect(),
         family: Hex(function.leader().address()),
+        usage: execution.map(|it| it.usage(function)),
     }
 }
 
@@ -80,6 +88,7 @@ pub(super) fn function_entry<'c>(
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
+    execution: Option<&Execution>,
     levels: &Levels,
     least: Severity,
 ) -> io::Result<()> {
@@ -109,11 +118,34 @@ pub(crate) fn write(
         functions: Streamed(|| {
             context
                 .functions()
-                .map(|function| function_entry(context, function))
+                .map(|function| function_entry(context, function, None))
         }),
         jump_tables: Streamed(tables),
         landing_pads: Streamed(pads),
         diagnostics: Streamed(|| diagnostics.iter().map(diagnostic_json::entry)),
+        profile: execution.map(|it| it.document(context)),
+    };
+    json::write_line(out, &document)
+}
+
+/// Only the findings that are not below `least`.
+pub(crate) fn write_findings(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    levels: &Levels,
+    least: Severity,
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Findings<'d> {
+        schema: u32,
+        file: Cow<'d, str>,
+        diagnostics: Vec<diagnostic_json::Entry<'d>>,
+    }
+    let diagnostics = diagnostics(context, levels.at_least(context, least), least);
+    let document = Findings {
+        schema: SCHEMA,
+        file: context.binary().path().to_string_lossy(),
+        diagnostics: diagnostics.iter().map(diagnostic_json::entry).collect(),
     };
     json::write_line(out, &document)
 }

@@ -1,10 +1,12 @@
 //! The summary of an analysis, followed by its findings.
 
+use std::fmt;
 use std::io::{self, Write};
 
 use super::diagnostic::diagnostics;
-use super::diagnostic_text::write_diagnostics;
-use super::levels::Levels;
+use super::diagnostic_text::{write_diagnostic, write_diagnostics};
+use super::execution::{self, Execution};
+use super::levels::{FindingCounts, Levels};
 use super::text::{self, BOLD, counted, number};
 use crate::analysis::checks::Severity;
 use crate::analysis::context::BinaryContext;
@@ -13,31 +15,71 @@ use crate::analysis::context::BinaryContext;
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
+    execution: Option<&Execution>,
     levels: &Levels,
     least: Severity,
 ) -> io::Result<()> {
     write_summary(out, context)?;
-    let count = |wanted| {
-        levels
-            .apply(context)
-            .filter(|&(_, severity)| severity == wanted)
-            .count() as u64
-    };
-    let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(count);
-    let hint = if notes > 0 && least > Severity::Note {
+    let counts = levels.count(context);
+    let hint = if counts.notes > 0 && least > Severity::Note {
         " (--notes lists them)"
     } else {
         ""
     };
-    writeln!(
-        out,
-        "  findings        {}, {}, {}{hint}",
-        counted(errors, "error"),
-        counted(warnings, "warning"),
-        counted(notes, "note")
-    )?;
+    writeln!(out, "  findings        {counts}{hint}")?;
+    if let Some(execution) = execution {
+        execution::text::write(out, context, execution)?;
+    }
     let listed = levels.at_least(context, least);
     write_diagnostics(out, context, &diagnostics(context, listed, least))
+}
+
+/// Only the findings, each followed by an empty line.
+pub(crate) fn write_findings(
+    out: &mut impl Write,
+    context: &BinaryContext<'_>,
+    levels: &Levels,
+    least: Severity,
+) -> io::Result<()> {
+    for diagnostic in diagnostics(context, levels.at_least(context, least), least) {
+        let mut text = Vec::new();
+        write_diagnostic(&mut text, context, &diagnostic)?;
+        out.write_all(text.trim_ascii_start())?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// What a run over a directory came to.
+#[derive(Default)]
+pub(crate) struct Total {
+    pub binaries: u64,
+    pub failures: u64,
+    pub passed_over: u64,
+    pub findings: FindingCounts,
+}
+
+impl fmt::Display for Total {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noun = if self.binaries == 1 {
+            "binary"
+        } else {
+            "binaries"
+        };
+        let (binaries, findings) = (number(self.binaries), self.findings);
+        write!(out, "{BOLD}total{BOLD:#}: {binaries} {noun}, {findings}")?;
+        if self.failures > 0 {
+            write!(out, "; {} not analysed", counted(self.failures, "file"))?;
+        }
+        if self.passed_over > 0 {
+            write!(
+                out,
+                "; {} passed over",
+                counted(self.passed_over, "other file")
+            )?;
+        }
+        Ok(())
+    }
 }
 
 /// `x86-64, with symbols, rewritten by BOLT`

@@ -1,6 +1,7 @@
 //! Words for an address of data: its symbol, the import in its GOT slot, or the string there.
 
 use std::cmp::Reverse;
+use std::ffi::CStr;
 
 use goblin::elf::section_header::{SHF_EXECINSTR, SHF_WRITE};
 
@@ -11,6 +12,7 @@ use crate::symbols::names;
 
 /// The most characters of a string that are shown.
 const MAX_QUOTED: usize = 48;
+const MAX_READ: u64 = 4096;
 /// Rust's strings have no terminator. Fewer letters than this may as well be part of a number.
 const MIN_UNTERMINATED: usize = 12;
 
@@ -31,9 +33,8 @@ impl<'c> DataNames<'c> {
 
     /// `table+0x8`, `free@got`, `"a string"` or `greeting "hello"`. Safe to print.
     pub fn name(&self, address: u64) -> Option<String> {
-        if self.context.program().scanner.ranges.got.contains(&address)
-            && let Some(held) = self.pointee(address)
-        {
+        let slot = self.context.program().image.got_slot(address);
+        if let Some(held) = slot.and_then(|pointer| self.pointee(pointer)) {
             return Some(format!("{held}@got"));
         }
         let object = self.object(address);
@@ -48,9 +49,43 @@ impl<'c> DataNames<'c> {
         parts.reduce(|symbol, string| format!("{symbol} {string}"))
     }
 
-    /// The name of what the pointer in `slot` leads to.
-    pub fn pointee(&self, slot: u64) -> Option<String> {
-        match self.context.program().image.pointer(slot)? {
+    /// Whether an object or a string starts at `address`.
+    pub fn is_start(&self, address: u64) -> bool {
+        let before = self
+            .context
+            .program()
+            .image
+            .bytes(address.wrapping_sub(1), 1);
+        match self.object(address) {
+            Some(object) => object.address == address,
+            None => before == [0] && self.string(address).is_some(),
+        }
+    }
+
+    /// The C++ type whose `type_info` is pointed to. That holds its name, even in a stripped file.
+    pub fn type_name(&self, pointer: Pointer<'_>) -> Option<String> {
+        let image = &self.context.program().image;
+        let symbol = match pointer {
+            Pointer::Symbol { name, .. } => Some(name),
+            _ => self.object(pointer.address()?).map(|it| it.name),
+        };
+        let mangled = symbol.and_then(|it| it.strip_prefix(b"_ZTI")).or_else(|| {
+            let name = image
+                .pointer(pointer.address()?.checked_add(8)?)?
+                .address()?;
+            let name = CStr::from_bytes_until_nul(image.bytes(name, MAX_READ))
+                .ok()?
+                .to_bytes();
+            // GCC marks a type that is local to its file.
+            Some(name.strip_prefix(b"*").unwrap_or(name))
+        })?;
+        let unversioned = mangled.split(|&it| it == b'@').next()?;
+        let name = names::demangle(&[b"_ZTI", unversioned].concat());
+        name.strip_prefix("typeinfo for ").map(abridged)
+    }
+
+    fn pointee(&self, pointer: Pointer<'_>) -> Option<String> {
+        match pointer {
             Pointer::Symbol { name, .. } => Some(abridged(&names::demangle(name))),
             Pointer::Address(to) | Pointer::Resolved(to) => {
                 match self.context.function_containing(to) {
@@ -63,7 +98,7 @@ impl<'c> DataNames<'c> {
     }
 
     /// The object that holds `address`. One of no size holds only its own address.
-    pub fn object(&self, address: u64) -> Option<&'c Symbol<'c>> {
+    fn object(&self, address: u64) -> Option<&'c Symbol<'c>> {
         let after = self.objects.partition_point(|it| it.address <= address);
         let before = self.objects[..after].last().copied();
         before.filter(|it| address - it.address < it.size.max(1))
@@ -77,7 +112,6 @@ impl<'c> DataNames<'c> {
 
     /// The text at `address` in quotes, and where it ends.
     fn string(&self, address: u64) -> Option<(String, u64)> {
-        const MAX_READ: u64 = 4096;
         let image = &self.context.program().image;
         let section = image.section_at(address)?;
         if section.has(SHF_WRITE) || section.has(SHF_EXECINSTR) {

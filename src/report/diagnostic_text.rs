@@ -25,7 +25,7 @@ pub(crate) fn write_diagnostics(
     }
 }
 
-fn write_diagnostic(
+pub(super) fn write_diagnostic(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     diagnostic: &Diagnostic,

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::analysis::cfg::{Block, BlockId, Cfg, Exit};
+use crate::analysis::cfg::BlockId;
 use crate::analysis::context::BinaryContext;
-use crate::support::bits;
+use crate::arch::Syntax;
+use crate::code::{FamilyCode, Reference, Via};
 
 const DATA_BYTES_PER_LINE: u64 = 8;
 
@@ -18,55 +19,47 @@ impl fmt::Display for Label {
 }
 
 /// One instruction, or a few bytes of data.
-pub(crate) struct Line {
+pub(crate) struct Line<'c> {
     pub address: u64,
     pub end: u64,
     pub text: String,
-    /// An address that it names, if the text gives that only as an offset.
-    pub operand: Option<u64>,
+    pub references: &'c [Reference],
 }
 
-pub(crate) fn lines(
+pub(crate) fn lines<'c>(
     context: &BinaryContext<'_>,
-    cfg: &Cfg<'_>,
+    code: &'c FamilyCode<'_>,
     id: BlockId,
-) -> impl Iterator<Item = Line> {
-    let (program, block) = (context.program(), &cfg[id]);
-    let member = cfg.member_containing(block.address);
-    let (mut next, mut described) = (block.address, Vec::new());
-    if block.exit != Exit::Data {
-        program.describe(block.address, block.size.into(), &mut described);
-    }
-    std::iter::from_fn(move || {
-        let (address, member) = (next, member.filter(|_| next < block.end())?);
-        let text = if block.exit == Exit::Data {
-            next = block.end().min(address.saturating_add(DATA_BYTES_PER_LINE));
-            let bytes = program.image.bytes(address, next - address).iter();
+    syntax: Syntax,
+) -> Vec<Line<'c>> {
+    let (program, block) = (context.program(), &code.cfg()[id]);
+    let instructions = code.block(id).iter().map(|instruction| Line {
+        address: instruction.address,
+        end: instruction.end(),
+        text: program.instruction_text_in(instruction.address, syntax),
+        references: code.references_of(instruction),
+    });
+    let start = code.block(id).last().map_or(block.address, |it| it.end());
+    let data = (start..block.end())
+        .step_by(DATA_BYTES_PER_LINE as usize)
+        .map(|address| {
+            let end = block.end().min(address.saturating_add(DATA_BYTES_PER_LINE));
+            let bytes = program.image.bytes(address, end - address).iter();
             let bytes: Vec<String> = bytes.map(|byte| format!("{byte:#04x}")).collect();
-            format!(".byte {}", bytes.join(","))
-        } else {
-            let after = (address - member.address) as usize + 1;
-            next = bits::next(&member.scan.boundaries, after)
-                .map_or(block.end(), |offset| member.address + offset as u64);
-            program.instruction_text(address)
-        };
-        let position = described.binary_search_by_key(&address, |it| it.address);
-        let operand = position
-            .ok()
-            .and_then(|position| described[position].reference);
-        Some(Line {
-            operand: operand.filter(|operand| !text.contains(&format!("{operand:#x}"))),
-            address,
-            end: next,
-            text,
-        })
-    })
+            Line {
+                address,
+                end,
+                text: format!(".byte {}", bytes.join(",")),
+                references: &[],
+            }
+        });
+    instructions.chain(data).collect()
 }
 
-/// Whether the block only aligns the next one.
-pub(crate) fn is_padding(context: &BinaryContext<'_>, block: &Block) -> bool {
-    !block.is_reachable
-        && context
-            .program()
-            .is_padding(block.address, block.size.into())
+/// The place that a reader takes a reference to name: past a thunk, but not past the PLT or GOT.
+pub(crate) fn named_place(reference: &Reference) -> u64 {
+    match reference.via {
+        Via::Thunk => reference.destination,
+        _ => reference.target,
+    }
 }

@@ -36,7 +36,16 @@ pub(crate) fn open_cluster(out: &mut impl Write, address: u64, name: &str) -> io
     writeln!(out, "    label={label}; color=gray; fontname=monospace;")
 }
 
-pub(crate) fn fill_colour(kind: FunctionKind) -> &'static str {
+/// The colours of a node. One that a profile never saw run keeps only an outline.
+pub(crate) fn paint(kind: FunctionKind, may_run: bool) -> String {
+    let colour = fill_colour(kind);
+    match may_run {
+        true => format!("fillcolor=\"{colour}\""),
+        false => format!("fillcolor=white, fontcolor=gray45, color=\"{colour}\", penwidth=3"),
+    }
+}
+
+fn fill_colour(kind: FunctionKind) -> &'static str {
     match kind {
         FunctionKind::Main => "#fbd5c5",
         FunctionKind::Warm => "#fdeeb3",

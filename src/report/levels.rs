@@ -1,5 +1,8 @@
 //! Which findings the user allows or denies.
 
+use std::fmt;
+
+use super::text::counted;
 use crate::analysis::checks::{Code, Finding, Severity};
 use crate::analysis::context::BinaryContext;
 
@@ -31,6 +34,15 @@ impl Levels {
             .filter(move |&(_, severity)| severity >= least)
     }
 
+    pub fn count(&self, context: &BinaryContext<'_>) -> FindingCounts {
+        let of = |wanted| self.apply(context).filter(|it| it.1 == wanted).count() as u64;
+        FindingCounts {
+            errors: of(Severity::Error),
+            warnings: of(Severity::Warning),
+            notes: of(Severity::Note),
+        }
+    }
+
     /// The findings to report, each with its severity.
     pub fn apply<'c>(
         &self,
@@ -40,5 +52,30 @@ impl Levels {
             .findings()
             .iter()
             .filter_map(|finding| Some((finding, self.severity(finding.code)?)))
+    }
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct FindingCounts {
+    pub errors: u64,
+    pub warnings: u64,
+    pub notes: u64,
+}
+
+impl std::ops::AddAssign for FindingCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.errors += other.errors;
+        self.warnings += other.warnings;
+        self.notes += other.notes;
+    }
+}
+
+impl fmt::Display for FindingCounts {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (errors, warnings) = (
+            counted(self.errors, "error"),
+            counted(self.warnings, "warning"),
+        );
+        write!(out, "{errors}, {warnings}, {}", counted(self.notes, "note"))
     }
 }

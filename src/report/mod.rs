@@ -11,6 +11,7 @@ pub(crate) mod diagnostic_json;
 pub(crate) mod diagnostic_text;
 mod disassembly;
 mod dot;
+pub(crate) mod execution;
 pub(crate) mod field_order;
 pub(crate) mod fragment_graph;
 pub(crate) mod hashes;

@@ -63,6 +63,18 @@ pub(crate) fn bytes(value: u64) -> String {
     indicatif::HumanBytes(value).to_string()
 }
 
+/// `8.5%` for 0.085. Only nothing is `0%`, and only all is `100%`.
+pub(crate) fn percent(share: f64) -> String {
+    match 100.0 * share {
+        ..=0.0 => "0%".to_owned(),
+        ..0.01 => "<0.01%".to_owned(),
+        small @ ..1.0 => format!("{small:.2}%"),
+        // Sums of shares are not exact.
+        99.999_999_9.. => "100%".to_owned(),
+        large => format!("{:.1}%", large.min(99.9)),
+    }
+}
+
 /// `1 error`, `2 errors`
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!(

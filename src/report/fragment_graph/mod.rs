@@ -8,9 +8,10 @@ use serde::Serialize;
 pub(crate) mod model;
 
 use super::analysis_json::function_entry;
-use super::dot::{self, fill_colour, quoted};
+use super::dot::{self, quoted};
+use super::execution::Execution;
 use super::json::{self, Hex, SCHEMA, Streamed};
-use super::text::abridged;
+use super::text::{abridged, counted, percent};
 use crate::analysis::context::BinaryContext;
 use crate::report::fragment_graph::model::{Connection, FragmentGraph};
 use crate::support::sorted::distinct;
@@ -19,6 +20,7 @@ pub(crate) fn write_dot(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     graph: &FragmentGraph,
+    execution: Option<&Execution>,
 ) -> io::Result<()> {
     writeln!(out, "digraph fragments {{\n{}", dot::DEFAULTS)?;
     let address = |node| context.function(graph[node]).address();
@@ -31,18 +33,23 @@ pub(crate) fn write_dot(
         dot::open_cluster(out, main.leader().address(), &main.display_name())?;
         for member in main.family() {
             let (address, kind) = (member.address(), member.kind());
-            let label = format!(
+            let mut label = format!(
                 "{}\n{}, {address:#x}, {} bytes",
                 abridged(&member.display_name()),
                 kind.as_str(),
                 member.size()
             );
-            writeln!(
-                out,
-                "    f{address:x} [label={}, fillcolor=\"{}\"];",
-                quoted(&label),
-                fill_colour(kind)
-            )?;
+            let usage = execution.map(|it| it.splitting.part(member.id()));
+            match usage {
+                Some(Some(part)) => {
+                    let (share, entered) = (percent(part.share), counted(part.entries, "time"));
+                    label += &format!("\n{share} of execution, entered {entered}");
+                }
+                Some(None) => label += "\nnever ran",
+                None => {}
+            }
+            let paint = dot::paint(kind, usage.is_none_or(|it| it.is_some()));
+            writeln!(out, "    f{address:x} [label={}, {paint}];", quoted(&label))?;
         }
         writeln!(out, "  }}")?;
     }
@@ -66,9 +73,13 @@ pub(crate) fn write_dot(
             address(edge.target()),
             arrow.connection.as_str(),
         );
+        let taken = arrow
+            .taken
+            .map(|it| format!("\\ntaken {}", counted(it, "time")));
+        let taken = taken.unwrap_or_default();
         writeln!(
             out,
-            "  f{from:x} -> f{to:x} [label=\"{prefix}{kind}{count}\", {style}];"
+            "  f{from:x} -> f{to:x} [label=\"{prefix}{kind}{count}{taken}\", {style}];"
         )?;
     }
     writeln!(out, "}}")
@@ -88,18 +99,21 @@ struct Edge {
     kind: &'static str,
     count: usize,
     unrelated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    taken: Option<u64>,
 }
 
 pub(crate) fn write_json(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     graph: &FragmentGraph,
+    execution: Option<&Execution>,
 ) -> io::Result<()> {
     let address = |node| Hex(context.function(graph[node]).address());
     let nodes = Streamed(|| {
         graph
             .node_weights()
-            .map(|&id| function_entry(context, context.function(id)))
+            .map(|&id| function_entry(context, context.function(id), execution))
     });
     let edges = Streamed(|| {
         graph.edge_references().map(|edge| Edge {
@@ -108,6 +122,7 @@ pub(crate) fn write_json(
             kind: edge.weight().connection.as_str(),
             count: edge.weight().count,
             unrelated: edge.weight().is_unrelated,
+            taken: edge.weight().taken,
         })
     });
     json::write_line(

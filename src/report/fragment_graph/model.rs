@@ -1,5 +1,7 @@
 //! The fragment graph: which fragments make up each family, and what connects them.
 
+use std::collections::BTreeMap;
+
 use petgraph::graph::{DiGraph, NodeIndex};
 use rayon::prelude::*;
 
@@ -8,6 +10,7 @@ use crate::analysis::checks::{Code, Finding, Severity, Site};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::fragments::Evidence;
 use crate::analysis::functions::FunctionId;
+use crate::report::execution::Execution;
 use crate::support::sorted::distinct;
 
 /// An interpreter with a section for each block can jump through one table from every fragment
@@ -33,6 +36,14 @@ impl Connection {
         }
     }
 
+    fn of(kind: EdgeKind) -> Self {
+        match kind {
+            EdgeKind::Table => Self::Table,
+            EdgeKind::Pad => Self::Pad,
+            EdgeKind::FallThrough | EdgeKind::Taken | EdgeKind::LocalCall => Self::Branch,
+        }
+    }
+
     pub fn evidence(self) -> Option<Evidence> {
         match self {
             Self::Parent(evidence) => Some(evidence),
@@ -48,6 +59,8 @@ pub(crate) struct Arrow {
     pub count: usize,
     /// Whether it joins two families, as a finding reports.
     pub is_unrelated: bool,
+    /// How often a profile saw control take it. No profile counts exceptions.
+    pub taken: Option<u64>,
 }
 
 /// Nodes are in address order.
@@ -55,28 +68,45 @@ pub(crate) type FragmentGraph = DiGraph<FunctionId, Arrow>;
 
 type Reference = (FunctionId, FunctionId, Connection);
 
-/// The graph of the families of `functions`, and of those that they have unrelated references
-/// with. Given `None`, that of all fragments, and of all functions with a warning or an error.
+/// Which families a graph has, besides those that they have unrelated references with.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope<'s> {
+    /// Those of these leaders, which are sorted.
+    Families(&'s [FunctionId]),
+    /// Those with a fragment, a warning or an error.
+    Split,
+    /// Also those that the profile saw run.
+    SplitOrRun,
+}
+
 pub(crate) fn fragment_graph(
     context: &BinaryContext<'_>,
-    functions: Option<&[FunctionId]>,
+    scope: Scope<'_>,
+    execution: Option<&Execution>,
 ) -> FragmentGraph {
     let relations = context.relations();
-    let mut leaders = match functions {
-        Some(functions) => distinct(functions.iter().map(|&id| relations.leader(id))),
-        None => {
+    let mut leaders = match scope {
+        Scope::Families(leaders) => leaders.to_vec(),
+        Scope::Split | Scope::SplitOrRun => {
             let fragments = context.functions().filter(|it| it.kind().is_fragment());
             let faults = context
                 .findings()
                 .iter()
                 .filter(|it| it.code.severity() > Severity::Note);
             let at_fault = faults.flat_map(|it| it.function.into_iter().chain(it.other));
-            let shown = fragments.map(|it| it.id()).chain(at_fault);
+            let run = execution.filter(|_| matches!(scope, Scope::SplitOrRun));
+            let run = run
+                .iter()
+                .flat_map(|it| &it.splitting.parts)
+                .map(|it| it.function);
+            let shown = fragments.map(|it| it.id()).chain(at_fault).chain(run);
             distinct(shown.map(|id| relations.leader(id)))
         }
     };
     let mut unrelated = unrelated_references(context);
-    let is_shown = |id| functions.is_none() || leaders.binary_search(&relations.leader(id)).is_ok();
+    let is_shown = |id| {
+        !matches!(scope, Scope::Families(_)) || leaders.binary_search(&relations.leader(id)).is_ok()
+    };
     unrelated.retain(|&(from, to, _)| is_shown(from) || is_shown(to));
     leaders.extend(
         unrelated
@@ -100,19 +130,37 @@ pub(crate) fn fragment_graph(
         graph.add_node(member);
     }
     let node = |id| NodeIndex::new(members.partition_point(|&member| member < id));
+    let taken = execution.map(|it| taken_counts(context, it));
     for run in references.chunk_by(|a, b| a == b) {
         let ((from, to, connection), count) = (run[0], run.len());
+        let is_unrelated = !relations.are_related(from, to);
+        let is_counted = matches!(connection, Connection::Branch | Connection::Table);
+        let taken = taken.as_ref().filter(|_| is_counted && !is_unrelated);
         graph.add_edge(
             node(from),
             node(to),
             Arrow {
                 connection,
                 count,
-                is_unrelated: !relations.are_related(from, to),
+                is_unrelated,
+                taken: taken.map(|taken| taken.get(&run[0]).copied().unwrap_or(0)),
             },
         );
     }
     graph
+}
+
+fn taken_counts(context: &BinaryContext<'_>, execution: &Execution) -> BTreeMap<Reference, u64> {
+    let mut taken = BTreeMap::<Reference, u64>::new();
+    for crossing in &execution.splitting.crossings {
+        let ends = [crossing.from, crossing.to].map(|it| context.function_containing(it));
+        if let [Some(from), Some(to)] = ends {
+            let reference = (from.id(), to.id(), Connection::of(crossing.kind));
+            let sum = taken.entry(reference).or_default();
+            *sum = sum.saturating_add(crossing.count);
+        }
+    }
+    taken
 }
 
 fn references_within<'c>(
@@ -139,11 +187,6 @@ fn references_within<'c>(
     context.rebuild_cfg(cfg, leader);
     references.extend(table_references(cfg));
     for id in cfg.block_ids() {
-        let connection = |kind| match kind {
-            EdgeKind::Table => Connection::Table,
-            EdgeKind::Pad => Connection::Pad,
-            EdgeKind::FallThrough | EdgeKind::Taken | EdgeKind::LocalCall => Connection::Branch,
-        };
         let crossing = cfg
             .own_edges(id)
             .filter(|edge| cfg[edge.to].function != cfg[id].function);
@@ -153,7 +196,7 @@ fn references_within<'c>(
             (
                 cfg[id].function,
                 cfg[edge.to].function,
-                connection(edge.kind),
+                Connection::of(edge.kind),
             )
         }));
     }
@@ -202,7 +245,7 @@ pub(crate) fn unrelated_sites<'c>(
 }
 
 fn unrelated_references(context: &BinaryContext<'_>) -> Vec<Reference> {
-    let at = |address| context.program().functions.containing(address);
+    let at = |address| context.function_containing(address).map(|it| it.id());
     let references = unrelated_sites(context).filter_map(|(finding, site, connection)| {
         // A site that names a shared table stands for a tie to the other user.
         let to = if site.to == finding.address {

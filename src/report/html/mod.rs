@@ -9,11 +9,15 @@ use serde::Serialize;
 
 use super::analysis_text::provenance;
 use super::diagnostic::{Diagnostic, diagnostics, place};
+use super::execution::Execution;
+use super::execution::json::Totals;
 use super::json::{self, Hex};
+use super::levels::Levels;
 use super::text;
 use crate::analysis::checks::Severity;
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
+use crate::analysis::lookup::symbol_path;
 use crate::analysis::summary::Summary;
 use crate::report::fragment_graph::model::FragmentGraph;
 use crate::support::sorted::distinct;
@@ -21,7 +25,13 @@ use crate::symbols::names::{self, FunctionKind};
 
 const BODY: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = concat!(include_str!("drawing.js"), include_str!("page.js"));
+const SCRIPT: &str = concat!(
+    include_str!("model.js"),
+    include_str!("search.js"),
+    include_str!("drawing.js"),
+    include_str!("detail.js"),
+    include_str!("page.js")
+);
 
 #[derive(Serialize)]
 struct Page {
@@ -29,8 +39,13 @@ struct Page {
     provenance: String,
     summary: Summary,
     /// The bytes in the main parts of split families.
-    hot_bytes: u64,
-    notes: usize,
+    split_main_bytes: u64,
+    finding_counts: String,
+    /// What `--function` gave, and the first function that it selects.
+    filter: Option<String>,
+    filtered_address: Option<Hex>,
+    profile: Option<Totals>,
+    caveat: Option<&'static str>,
     families: Vec<Family>,
     nodes: Vec<Node>,
     edges: Vec<Edge>,
@@ -39,17 +54,40 @@ struct Page {
 
 // There are tens of thousands of these three, so they go without keys.
 
-/// The name of its main part, demangled and not.
+/// The name of its main part, demangled and not, and its path unless that is the name.
 #[derive(Serialize)]
-struct Family(String, String);
+struct Family(
+    String,
+    String,
+    #[serde(skip_serializing_if = "Option::is_none")] Option<String>,
+);
 
-/// Its family, whether its name is a suffix to the family's, that name, kind, address and size.
+/// Its family, whether its name is a suffix to the family's, that name, kind, address, size,
+/// the other names that it is found by, and if it ran, its share, entries and idle bytes.
 #[derive(Serialize)]
-struct Node(usize, bool, String, &'static str, Hex, u64);
+struct Node(
+    usize,
+    bool,
+    String,
+    &'static str,
+    Hex,
+    u64,
+    Vec<String>,
+    Option<(f32, u64, u64)>,
+);
 
-/// From, to, connection, count, whether it is unrelated, and the evidence for a parent.
+/// From, to, connection, count, whether it is unrelated, the evidence for a parent, and how often
+/// it was taken.
 #[derive(Serialize)]
-struct Edge(usize, usize, &'static str, usize, bool, &'static str);
+struct Edge(
+    usize,
+    usize,
+    &'static str,
+    usize,
+    bool,
+    &'static str,
+    Option<u64>,
+);
 
 #[derive(Serialize)]
 struct Finding {
@@ -65,11 +103,14 @@ struct Finding {
     nodes: Vec<usize>,
 }
 
-/// Lists the families of `graph`, and the warnings and errors that touch them.
+/// Lists the families of `graph`, and the warnings and errors that touch them or the whole file.
+/// `filter` is the name that selected them, with its first function.
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     graph: &FragmentGraph,
+    execution: Option<&Execution>,
+    filter: Option<(&str, FunctionId)>,
 ) -> io::Result<()> {
     write!(
         out,
@@ -78,14 +119,19 @@ pub(crate) fn write(
          style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n\
          <style>\n{STYLE}</style>\n{BODY}<script type=\"application/json\" id=\"data\">"
     )?;
-    json::write_embedded(out, &page(context, graph))?;
+    json::write_embedded(out, &page(context, graph, execution, filter))?;
     writeln!(
         out,
         "</script>\n<script>\n\"use strict\";\n{SCRIPT}</script>\n</html>"
     )
 }
 
-fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
+fn page(
+    context: &BinaryContext<'_>,
+    graph: &FragmentGraph,
+    execution: Option<&Execution>,
+    filter: Option<(&str, FunctionId)>,
+) -> Page {
     let relations = context.relations();
     let members: Vec<FunctionId> = graph.node_weights().copied().collect();
     let leaders = distinct(members.iter().map(|&id| relations.leader(id)));
@@ -95,11 +141,13 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
         .collect();
     let family = |main: &Function<'_>| {
         let symbol = main.name().unwrap_or_default();
-        Family(main.display_name(), names::printable(&symbol).into_owned())
+        let name = main.display_name();
+        let path = Some(symbol_path(&symbol, &name)).filter(|it| *it != name && !it.is_empty());
+        Family(name, names::printable(&symbol).into_owned(), path)
     };
     let node = |&id: &FunctionId| {
         let family = leaders.partition_point(|&leader| leader < relations.leader(id));
-        node(context.function(id), family, mains[family])
+        node(context.function(id), family, mains[family], execution)
     };
     let edges = graph.edge_references().map(|edge| {
         let arrow = edge.weight();
@@ -110,6 +158,7 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
             arrow.count,
             arrow.is_unrelated,
             arrow.connection.evidence().map_or("", |it| it.describe()),
+            arrow.taken,
         )
     });
     let nodes_of = |involved: &[FunctionId]| -> Vec<usize> {
@@ -118,11 +167,13 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
             .filter_map(|id| members.binary_search(id).ok())
             .collect()
     };
-    let findings = context.findings().iter().map(|it| (it, it.code.severity()));
-    let (notes, faults): (Vec<_>, Vec<_>) = findings.partition(|it| it.1 == Severity::Note);
-    let faults = faults.into_iter().filter(|it| {
-        !nodes_of(&Vec::from_iter(it.0.function.into_iter().chain(it.0.other))).is_empty()
-    });
+    let levels = Levels::default();
+    let faults = levels
+        .at_least(context, Severity::Warning)
+        .filter(|(it, _)| {
+            let involved = Vec::from_iter(it.function.into_iter().chain(it.other));
+            involved.is_empty() || !nodes_of(&involved).is_empty()
+        });
     let split = context
         .split_families()
         .flatten()
@@ -131,11 +182,15 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
         file: text::path(context.binary().path()),
         provenance: provenance(context),
         summary: context.summary(),
-        hot_bytes: split
+        split_main_bytes: split
             .filter(|it| it.kind() == FunctionKind::Main)
             .map(Function::size)
             .sum(),
-        notes: notes.len(),
+        finding_counts: levels.count(context).to_string(),
+        filter: filter.map(|it| names::printable(it.0.as_bytes()).into_owned()),
+        filtered_address: filter.map(|it| Hex(context.function(it.1).address())),
+        profile: execution.map(|it| it.totals(context)),
+        caveat: execution.and_then(Execution::caveat),
         families: mains.par_iter().map(family).collect(),
         nodes: members.par_iter().map(node).collect(),
         edges: edges.collect(),
@@ -147,7 +202,12 @@ fn page(context: &BinaryContext<'_>, graph: &FragmentGraph) -> Page {
 }
 
 /// A suffix spares demangling and storing a long name once more for each fragment.
-fn node(member: Function<'_>, family: usize, main: Function<'_>) -> Node {
+fn node(
+    member: Function<'_>,
+    family: usize,
+    main: Function<'_>,
+    execution: Option<&Execution>,
+) -> Node {
     let (name, main_name) = (member.name().unwrap_or_default(), main.name());
     let is_own_suffix = |parent: &[u8]| main_name.as_deref() == Some(parent);
     let suffix = match names::split_fragment(&name) {
@@ -159,6 +219,9 @@ fn node(member: Function<'_>, family: usize, main: Function<'_>) -> Node {
         || member.display_name(),
         |it| names::printable(it).into_owned(),
     );
+    let symbols = member.aliases().chain(suffix.is_none().then_some(&*name));
+    let others = symbols.flat_map(|it| [names::printable(it).into_owned(), names::demangle(it)]);
+    let usage = execution.and_then(|it| it.splitting.part(member.id()));
     Node(
         family,
         suffix.is_some(),
@@ -166,6 +229,8 @@ fn node(member: Function<'_>, family: usize, main: Function<'_>) -> Node {
         member.kind().as_str(),
         Hex(member.address()),
         member.size(),
+        distinct(others),
+        usage.map(|it| (it.share as f32, it.entries, it.idle_bytes)),
     )
 }
 

@@ -1,62 +1,16 @@
-// Fills the page from its data. The address bar holds the choice: `#0x401000` or `#finding-2`.
+// Fills the page, and follows the user's choice. The address bar holds that: `#0x401000` or `#finding-2`.
 
 const ROWS_AT_ONCE = 100;
-const MOST_NODES = 40;
-const MOST_EDGES = 400;
-const TONES = ["hot", "warm", "cold", "part"];
 
-const byId = (id) => document.getElementById(id);
-const number = (value) => value.toLocaleString("en");
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const sum = (values) => values.reduce((total, value) => total + value, 0);
-
-// Children that are strings become text nodes, so no name is ever read as markup.
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
-
-function bytes(value) {
-  const power = Math.min(3, Math.floor(Math.log2(value || 1) / 10));
-  return power ? `${(value / 1024 ** power).toFixed(1)} ${" KMG"[power]}iB` : `${value} B`;
-}
-
-const data = JSON.parse(byId("data").textContent);
-const families = data.families.map(([name, symbol]) =>
-  ({ name, symbol, nodes: [], edges: [], size: 0, bytes: { hot: 0, warm: 0, cold: 0, part: 0 } }));
-const nodes = data.nodes.map(([position, isSuffix, text, kind, address, size]) => {
-  const family = families[position];
-  const node = { family, name: isSuffix ? family.name + text : text, kind, address, size, parents: [] };
-  if (isSuffix && text === "") family.main = node;
-  family.nodes.push(node);
-  family.size += size;
-  family.bytes[TONES.includes(kind) ? kind : "hot"] += size;
-  return node;
-});
-for (const [from, to, connection, count, isUnrelated, evidence] of data.edges) {
-  const edge = { from: nodes[from], to: nodes[to], connection, count, isUnrelated, evidence };
-  edge.from.family.edges.push(edge);
-  if (isUnrelated) edge.to.family.edges.push(edge);
-  if (connection === "parent") edge.from.parents.push(edge);
-}
-
-function nodeAt(text) {
-  if (!/^0x[0-9a-f]+$/i.test(text)) return undefined;
-  const address = BigInt(text);
-  return nodes.find((node) => address >= BigInt(node.address) && address - BigInt(node.address) < node.size);
-}
-
-function bar(parts) {
+function bar(parts, format) {
   const total = sum(Object.values(parts));
-  const pieces = Object.entries(parts).filter(([, size]) => size > 0).map(([tone, size]) => {
+  const tones = [...KINDS, "unsplit"].filter((tone) => parts[tone] > 0);
+  return element("div", "bar", ...tones.map((tone) => {
     const piece = element("span", tone);
-    piece.style.flex = `${(100 * size) / total} 0 0`;
-    piece.title = `${tone}: ${bytes(size)}, ${((100 * size) / total).toFixed(1)}%`;
+    piece.style.flex = `${(100 * parts[tone]) / total} 0 0`;
+    piece.title = `${KIND_NAMES[tone] ?? tone}: ${format(parts[tone])}`;
     return piece;
-  });
-  return element("div", "bar", ...pieces);
+  }));
 }
 
 function showOverview() {
@@ -74,152 +28,208 @@ function showOverview() {
     "landing pads": summary.landing_pads,
     "unresolved jumps": summary.unresolved_jumps,
   }).map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", number(value)))));
+  if (data.filter === null) return;
+  byId("filter").hidden = false;
+  byId("filter").append("This page is filtered: it lists only the family of ", element("code", "", shorten(data.filter, 120)),
+    " and those that it is tangled with. The totals are those of the whole file.");
+}
 
-  const split = { hot: data.hot_bytes, warm: summary.warm.bytes, cold: summary.cold.bytes, part: summary.part.bytes };
-  const all = { ...split, unsplit: summary.main.bytes - data.hot_bytes };
-  for (const [name, parts] of [["all code", all], ["split code", split]]) {
-    const total = bytes(sum(Object.values(parts)));
-    byId("chart").append(element("span", "quiet", name), bar(parts), element("span", "", total));
+function showChart() {
+  const { summary, profile } = data;
+  const split = { main: data.split_main_bytes, warm: summary.warm.bytes, cold: summary.cold.bytes, part: summary.part.bytes };
+  const all = { ...split, unsplit: summary.main.bytes - split.main, original: summary.original.bytes, plt: summary.plt.bytes };
+  const addRow = (name, parts, format, total) => byId("chart").append(element("span", "quiet", name), bar(parts, format), element("span", "", total));
+  addRow("all code", all, bytes, bytes(sum(Object.values(all))));
+  addRow("split code", split, bytes, bytes(sum(Object.values(split))));
+  if (profile) {
+    const { execution } = profile;
+    addRow("execution", { ...execution, main: execution.main - execution.unsplit }, percent, `${percent(execution.cold)} cold`);
   }
-  const names = { part: "block sections", unsplit: "not split" };
-  const keys = Object.entries(all).filter(([tone, size]) => size > 0 || tone !== "part");
+  const keys = Object.entries(all).filter(([tone, size]) => size > 0 || ["main", "warm", "cold"].includes(tone));
   byId("chart").append(element("div", "legend",
-    ...keys.map(([tone, size]) => element("span", tone, `${names[tone] ?? tone} ${bytes(size)}`))));
+    ...keys.map(([tone, size]) => element("span", tone, `${KIND_NAMES[tone] ?? tone} ${bytes(size)}`))));
 }
 
-let picked = "";
+// The family or the finding that the detail shows.
+let picked;
 
+// Each list is one stop for Tab, at its picked or first row. The arrows move within it.
 function markPicked() {
-  for (const row of document.querySelectorAll(".row")) {
-    if (row.hash === picked) row.setAttribute("aria-current", "true");
-    else row.removeAttribute("aria-current");
+  for (const list of document.querySelectorAll(".list")) {
+    const rows = [...list.children];
+    const stop = rows.find((row) => row === document.activeElement) ?? rows.find((row) => row.item === picked) ?? rows[0];
+    for (const row of rows) {
+      row.tabIndex = row === stop ? 0 : -1;
+      if (row.item === picked) row.setAttribute("aria-current", "true");
+      else row.removeAttribute("aria-current");
+    }
   }
 }
 
-function row(hash, title, ...children) {
-  return Object.assign(element("a", "row", ...children), { href: hash, title });
+function row(item, hash, title, ...children) {
+  return Object.assign(element("a", "row", ...children), { item, href: hash, title });
 }
 
 // Rows are made as they scroll into view, which keeps a list of any length quick.
 function fillList(list, items, makeRow) {
-  const addRows = () => {
-    const first = list.children.length;
-    list.append(...items.slice(first, first + ROWS_AT_ONCE).map((item, index) => makeRow(item, first + index)));
+  list.addRows = () => {
+    list.append(...items.slice(list.children.length, list.children.length + ROWS_AT_ONCE).map(makeRow));
     markPicked();
   };
   list.replaceChildren();
   list.scrollTop = 0;
-  list.onscroll = () => list.scrollTop + 2 * list.clientHeight > list.scrollHeight && addRows();
-  addRows();
+  list.onscroll = () => list.scrollTop + 2 * list.clientHeight > list.scrollHeight && list.addRows();
+  list.addRows();
 }
 
-const level = (finding) => element("code", `level ${finding.severity}`, `${finding.severity}[${finding.code}]`);
+const pathOf = (text) => element("code", "path", element("bdi", "", text));
 
 function showFindings() {
-  const count = (severity) => counted(data.findings.filter((it) => it.severity === severity).length, severity);
-  byId("finding-count").textContent = `${count("error")}, ${count("warning")}, ${counted(data.notes, "note")}`;
+  const here = data.filter === null ? "" : ` in the file; ${number(data.findings.length)} listed here`;
+  byId("finding-count").textContent = data.finding_counts + here;
   byId("finding-count").title = "`boltlite analyze --notes` lists the notes";
-  fillList(byId("findings"), data.findings, (finding, index) => {
-    const names = [...new Set(finding.nodes)].map((node) => nodes[node].name);
-    return row(`#finding-${index + 1}`, finding.message, level(finding), element("code", "", names.join(" → ")));
-  });
+  fillList(byId("findings"), data.findings, (finding) => row(finding, finding.hash, finding.message, level(finding),
+    element("code", "", finding.nodes.map((node) => shorten(node.label, 60)).join(" → ") || finding.message)));
 }
 
+// Each has its name, a family's figure, and how that is written. The largest figure comes first.
 const ORDERS = {
-  size: (a, b) => b.size - a.size,
-  cold: (a, b) => b.bytes.cold - a.bytes.cold,
-  parts: (a, b) => b.nodes.length - a.nodes.length,
-  address: () => 0,
+  ...(data.profile && {
+    execution: ["busiest", (family) => family.share, percent],
+    "cold-execution": ["busiest cold", (family) => family.shares.cold ?? 0, percent],
+    idle: ["most idle", (family) => family.idle, bytes],
+    crossings: ["most crossings", (family) => family.crossed, (count) => count.toLocaleString("en", { notation: "compact" })],
+  }),
+  size: ["largest", (family) => family.size, bytes],
+  cold: ["most cold", (family) => family.bytes.cold ?? 0, bytes],
+  parts: ["most parts", (family) => family.nodes.length, (count) => counted(count, "part")],
+  address: ["address", (family) => family.size, bytes],
 };
 
-function showFamilies() {
-  const query = byId("search").value.trim().toLowerCase();
-  const [words, holder] = [query.split(/\s+/), nodeAt(query)?.family];
-  const fits = (family) => {
-    family.searched ??= [family.symbol, ...family.nodes.map((node) => node.name)].join("\n").toLowerCase();
-    return family === holder || words.every((word) => family.searched.includes(word));
-  };
-  const found = (query ? families.filter(fits) : [...families]).sort(ORDERS[byId("order").value]);
-  byId("family-count").textContent = (query ? `${number(found.length)} of ` : "") + number(families.length);
-  fillList(byId("families"), found, (family) => row(`#${family.main.address}`, family.name,
-    element("code", "", family.name), bar(family.bytes), element("span", "quiet", bytes(family.size))));
-}
-
-// The graph of some families. If it is too large, the `wanted` nodes and the main parts come first.
-function graphOf(shown, wanted) {
-  const all = shown.flatMap((family) => family.nodes);
-  const kept = new Set([...new Set([...wanted, ...shown.map((family) => family.main), ...all])].slice(0, MOST_NODES));
-  const rank = (node) => (TONES.includes(node.kind) ? TONES.indexOf(node.kind) : 0);
-  const clusters = shown
-    .map((family) => family.nodes.filter((node) => kept.has(node)).sort((a, b) => rank(a) - rank(b)))
-    .filter((cluster) => cluster.length > 0);
-  const edges = [...new Set(shown.flatMap((family) => family.edges))]
-    .filter((edge) => kept.has(edge.from) && kept.has(edge.to))
-    .sort((a, b) => b.isUnrelated - a.isUnrelated);
-  const keys = [...new Set(edges.map((edge) => (edge.isUnrelated ? "unrelated" : edge.connection)))].sort();
-  const parts = [
-    element("div", "", drawGraph(clusters, edges.slice(0, MOST_EDGES))),
-    element("div", "legend", ...keys.map((key) => element("span", key, key))),
-  ];
-  if (kept.size < all.length || edges.length > MOST_EDGES) {
-    parts.push(element("p", "quiet", `This draws ${kept.size} of ${counted(all.length, "part")}, and at most ` +
-      `${MOST_EDGES} edges. \`boltlite graph --function\` writes the whole graph.`));
+// For each path, the start of the name that all of its families share: a template has thousands.
+const sharedStarts = new Map();
+for (const { path, name } of families) {
+  const shared = sharedStarts.get(path) ?? { name, length: name.length, count: 0 };
+  if (shared.count++ > 0) {
+    let length = 0;
+    while (length < shared.length && name[length] === shared.name[length]) length++;
+    shared.length = length;
   }
-  return { parts, drawn: clusters.flat() };
+  sharedStarts.set(path, shared);
 }
 
-function tableOf(members) {
-  const heading = ["part", "address", "size", "name", "evidence for its parent"];
-  const evidence = (node) => [...new Set(node.parents.map((edge) => edge.evidence))].join("; ") +
-    (node.parents.length > 1 ? ` (${node.parents.length} parents)` : "");
-  return element("table", "",
-    element("tr", "", ...heading.map((name) => element("th", "", name))),
-    ...members.map((node) => element("tr", "",
-      element("td", `kind ${node.kind}`, node.kind),
-      element("td", "", element("code", "", node.address)),
-      element("td", "", bytes(node.size)),
-      element("td", "", Object.assign(element("code", "", shorten(node.name, NAME_LENGTH)), { title: node.name })),
-      element("td", "evidence", evidence(node)))));
+// What tells a family from the others of its path.
+function distinction({ path, name }) {
+  const { length, count } = sharedStarts.get(path);
+  const start = count > 1 ? name.slice(0, length).search(/[^<(, ]*$/) : Math.max(0, name.indexOf(path)) + path.length * name.includes(path);
+  return start === 0 ? name : start < name.length ? `…${name.slice(start)}` : "";
 }
 
-const nextStep = (node) => element("p", "quiet", "For the code: ", element("code", "", `boltlite show BIN ${node.address}`));
-
-function familyDetail(node) {
+function familyRow({ node, address }, [, figureOf, format]) {
   const { family } = node;
-  const strangers = family.edges.filter((edge) => edge.isUnrelated).flatMap((edge) => [edge.from, edge.to]);
-  const { parts, drawn } = graphOf([...new Set([family, ...strangers.map((it) => it.family)])], [node, ...strangers]);
-  return [element("h3", "", family.name), ...parts, tableOf(drawn.filter((it) => it.family === family)), nextStep(node)];
+  const figure = element("span", data.profile ? "figure heat" : "figure quiet", format(figureOf(family)));
+  if (data.profile) figure.style.setProperty("--heat", heat(family.share));
+  const hash = address === undefined ? node.address : `0x${address.toString(16)}`;
+  return row(family, `#${hash}`, family.name, pathOf(node.label),
+    format === percent ? bar(family.shares, percent) : bar(family.bytes, bytes), figure,
+    element("code", "rest quiet", `${hash} ${distinction(family).slice(0, 200)}`));
 }
 
-function findingDetail(finding) {
-  const involved = finding.nodes.map((index) => nodes[index]);
-  const { parts } = graphOf([...new Set(involved.map((node) => node.family))], involved);
-  const width = Math.max(...finding.excerpts.map(([, instruction]) => instruction.length));
-  const lines = [
-    `--> ${finding.source ? `${finding.source}, ` : ""}${finding.place}\n`,
-    ...finding.excerpts.flatMap(([address, instruction, label]) =>
-      [`${address} | ${instruction.padEnd(width)}  `, element("span", `level ${finding.severity}`, `${label}\n`)]),
-    ...finding.notes.flatMap((note) => [element("b", "", "note"), `: ${note}\n`]),
-    element("b", "", "help"), `: ${finding.help}`,
-  ];
-  return [element("h3", "", level(finding), element("br", ""), finding.message), ...parts, element("pre", "", ...lines), nextStep(involved[0])];
+function showFamilies() {
+  const [query, key] = [byId("search").value.trim(), byId("order").value];
+  const { matches, isAddress } = query ? findParts(query) : { matches: families.map((it) => ({ node: it.main, fit: 0 })) };
+  const figureOf = key === "address" ? () => 0 : ORDERS[key][1];
+  matches.sort((a, b) => b.fit - a.fit || figureOf(b.node.family) - figureOf(a.node.family));
+  byId("family-count").textContent = (query ? `${number(matches.length)} of ` : "") + number(families.length);
+  byId("no-match").hidden = !query || matches.length > 0;
+  byId("no-match").replaceChildren(...(byId("no-match").hidden ? [] : whyNoMatch(isAddress)));
+  fillList(byId("families"), matches, (match) => familyRow(match, ORDERS[key]));
+}
+
+// With nothing picked the page always shows the same, whatever the lists hold by then.
+function startingChoice() {
+  if (data.filter !== null) return data.findings[0]?.hash ?? `#${data.filtered_address}`;
+  return data.profile ? "" : data.findings[0]?.hash ?? "";
+}
+
+function detailOf(choice) {
+  const finding = data.findings.find((it) => it.hash === choice);
+  if (finding) return [finding, findingDetail(finding)];
+  const address = /^#0x[0-9a-f]+$/i.test(choice) ? BigInt(choice.slice(1)) : undefined;
+  const node = address === undefined ? undefined : nodeAt(address);
+  if (node) return [node.family, familyDetail(node, address)];
+  if (address !== undefined) return [undefined, [element("p", "quiet", ...whyNoMatch(true))]];
+  if (data.profile) return [undefined, profileDetail(data.profile)];
+  return [undefined, hint(families.length > 0 ? "Pick a family or a finding." : "No function in this file is split.")];
+}
+
+const redraw = () => byId("detail").querySelector(".drawing")?.draw();
+
+function backToList() {
+  (document.querySelector(".row[aria-current]") ?? byId("search")).focus();
 }
 
 function showDetail() {
-  const choice = (location.hash || document.querySelector(".row")?.hash || "#").slice(1);
-  const [finding, node] = [data.findings[choice.match(/^finding-(\d+)$/)?.[1] - 1], nodeAt(choice)];
-  const nothing = families.length ? "Pick a family or a finding." : "No function in this file is split.";
-  const parts = finding ? findingDetail(finding) : node ? familyDetail(node) : [element("p", "quiet", nothing)];
-  byId("detail").replaceChildren(...parts);
+  const [item, parts] = detailOf(location.hash || startingChoice());
+  const back = Object.assign(element("button", "", "↑ Back to the list"), { id: "back", onclick: backToList });
+  byId("detail").replaceChildren(back, ...parts);
   byId("detail").scrollTop = 0;
-  picked = `#${node ? node.family.main.address : choice}`;
+  picked = item;
+  redraw();
   markPicked();
 }
 
+// In a narrow window the detail lies below the lists.
+function revealDetail() {
+  byId("detail").focus({ preventScroll: true });
+  if (byId("back").offsetParent) byId("detail").scrollIntoView();
+}
+
+function onSearchKey(event) {
+  const first = byId("families").firstElementChild;
+  if (!first || event.isComposing || !["Enter", "ArrowDown"].includes(event.key)) return;
+  event.preventDefault();
+  if (event.key === "Enter") first.click();
+  else first.focus();
+}
+
+function onListKey(event) {
+  const [list, from] = [event.currentTarget, event.target];
+  const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, Home: -Infinity }[event.key];
+  if (steps === undefined) return;
+  event.preventDefault();
+  const position = [...list.children].indexOf(from) + steps;
+  if (position >= list.children.length) list.addRows();
+  const leaves = event.key === "ArrowUp" && position < 0 && list.id === "families";
+  (leaves ? byId("search") : list.children[Math.max(0, Math.min(position, list.children.length - 1))])?.focus();
+  markPicked();
+}
+
+function onPageKey(event) {
+  if (event.target === byId("search") || event.ctrlKey || event.metaKey) return;
+  if (event.key === "Escape" && byId("detail").contains(event.target)) backToList();
+  else if (event.key === "/" || event.key === "Escape") byId("search").focus();
+  else return;
+  event.preventDefault();
+}
+
+byId("order").append(...Object.entries(ORDERS).map(([key, [name]]) => new Option(name, key)));
 showOverview();
+showChart();
 showFindings();
 showFamilies();
 showDetail();
+if (location.hash) revealDetail();
 byId("search").addEventListener("input", showFamilies);
+byId("search").addEventListener("keydown", onSearchKey);
 byId("order").addEventListener("change", showFamilies);
-addEventListener("hashchange", showDetail);
+for (const list of document.querySelectorAll(".list")) list.addEventListener("keydown", onListKey);
+addEventListener("keydown", onPageKey);
+addEventListener("resize", redraw);
+addEventListener("hashchange", () => {
+  showDetail();
+  if (location.hash) revealDetail();
+  else if (byId("back").offsetParent) byId("search").scrollIntoView({ block: "center" });
+});
+// Picking again what is picked changes no address.
+addEventListener("click", (event) => event.target.closest(".row")?.hash === location.hash && revealDetail());

@@ -1,82 +1,94 @@
 //! One family as an annotated disassembly.
 
+mod marks;
 mod namesakes;
 mod places;
+mod remarks;
+mod source;
 mod tables;
 
 pub(crate) use namesakes::write_namesakes;
 
 use std::io::{self, Write};
 
-use rustc_hash::FxHashSet;
-
+use super::data_names::DataNames;
 use super::diagnostic::{Diagnostic, diagnostics};
 use super::diagnostic_text::write_diagnostics;
 use super::disassembly::{self, Label, Line};
-use super::text::{BOLD, DIM, GUTTER, abridged, counted, severity_style};
-use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit, JumpTable};
+use super::execution::{Counts, Execution};
+use super::text::{BOLD, DIM, GUTTER, counted, percent};
+use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, JumpTable};
 use crate::analysis::checks::Severity;
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
-use crate::analysis::noreturn::Callee;
-use crate::arch::{InstructionKind, Record};
+use crate::arch::Syntax;
 use crate::binary::unwind::CallSite;
-use crate::support::sorted::{distinct, run_of};
+use crate::support::sorted::distinct;
 use crate::symbols::names::{self, FunctionKind};
-use places::{CROSSING, Places, plain};
+use marks::Marks;
+use places::{Places, heat};
+use source::Source;
 
 const COMMENT_COLUMN: usize = 36;
 const MAX_ALIASES: usize = 8;
 /// How many of the blocks that lead to one place are named.
 const MAX_SOURCES: usize = 4;
 
+/// What a listing has besides the code.
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'o> {
+    pub execution: Option<&'o Execution>,
+    pub syntax: Syntax,
+    pub has_bytes: bool,
+    pub has_source: bool,
+}
+
 /// Lists the family that `id` is in.
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     id: FunctionId,
+    options: Options<'_>,
 ) -> io::Result<()> {
     let is_member = |other: &FunctionId| context.are_related_fragments(id, *other);
     let findings = context.findings().iter();
     let findings = findings.filter(|it| it.function.iter().chain(&it.other).any(is_member));
-    let diagnostics = diagnostics(
-        context,
-        findings.map(|it| (it, it.code.severity())),
-        Severity::Note,
-    );
-    let (cfg, tables) = (context.cfg(id), context.tables_of(id));
-    let mut listing = Listing::new(context, &cfg, tables, &diagnostics);
+    let findings = findings.map(|it| (it, it.code.severity()));
+    let mut diagnostics = diagnostics(context, findings, Severity::Note);
+    for excerpt in diagnostics.iter_mut().flat_map(|it| &mut it.excerpts) {
+        excerpt.instruction = context
+            .program()
+            .instruction_text_in(excerpt.address, options.syntax);
+    }
+    let code = context.code(id);
+    let cfg = code.cfg();
+    let lines = |id| disassembly::lines(context, &code, id, options.syntax);
+    let lines: Vec<Vec<Line<'_>>> = cfg.block_ids().map(lines).collect();
+    let mut listing = Listing::new(context, cfg, &lines, &diagnostics, options);
     listing.write_heading(out, id)?;
     let blocks: Vec<BlockId> = cfg.block_ids().collect();
     for blocks in blocks.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
         listing.write_member(out, context.function(cfg[blocks[0]].function), blocks)?;
     }
-    let mut tables: Vec<&JumpTable> = tables.iter().collect();
+    let mut tables: Vec<&JumpTable> = context.tables_of(id).iter().collect();
     tables.sort_by_key(|table| table.address);
     for table in tables {
-        tables::write_jump_table(out, &mut listing.places, &cfg, table)?;
+        listing.write_jump_table(out, table)?;
     }
     write_diagnostics(out, context, &diagnostics)
-}
-
-/// One end of a finding.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Mark {
-    /// The start of the instruction.
-    address: u64,
-    /// The position in `Listing::diagnostics`.
-    diagnostic: usize,
-    is_target: bool,
 }
 
 /// The vectors are sorted.
 struct Listing<'l> {
     context: &'l BinaryContext<'l>,
     cfg: &'l Cfg<'l>,
-    diagnostics: &'l [Diagnostic],
-    marks: Vec<Mark>,
-    /// The diagnostics whose headline has been written.
-    introduced: FxHashSet<usize>,
+    /// By block.
+    lines: &'l [Vec<Line<'l>>],
+    execution: Option<&'l Execution>,
+    counts: Option<Counts<'l>>,
+    marks: Marks<'l>,
+    names: DataNames<'l>,
+    source: Option<Source>,
     /// Each jump, with a table that it uses.
     dispatches: Vec<(u64, &'l JumpTable)>,
     /// Each block, with one in another fragment that branches to it.
@@ -86,15 +98,20 @@ struct Listing<'l> {
     table_targets: Vec<u64>,
     places: Places<'l>,
     address_width: usize,
+    /// Zero if they are not shown.
+    bytes_width: usize,
 }
 
 impl<'l> Listing<'l> {
     fn new(
         context: &'l BinaryContext<'l>,
         cfg: &'l Cfg<'l>,
-        tables: &'l [JumpTable],
+        lines: &'l [Vec<Line<'l>>],
         diagnostics: &'l [Diagnostic],
+        options: Options<'l>,
     ) -> Self {
+        let id = cfg.members()[0].id;
+        let tables = context.tables_of(id);
         let mut dispatches: Vec<_> = tables
             .iter()
             .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
@@ -109,12 +126,20 @@ impl<'l> Listing<'l> {
         let members = cfg.members().iter();
         let sites = members.flat_map(|member| context.program().call_sites(member.id));
         let end = cfg.members().last().map_or(0, |member| member.end());
+        let all = || lines.iter().flatten();
+        let longest = all().map(|line| (line.end - line.address) as usize).max();
         Self {
             context,
             cfg,
-            diagnostics,
-            marks: marks(cfg, diagnostics),
-            introduced: FxHashSet::default(),
+            lines,
+            execution: options.execution,
+            counts: options.execution.map(|it| it.counts(context, id)),
+            marks: Marks::new(cfg, diagnostics),
+            names: DataNames::new(context),
+            source: (options.has_source).then(|| Source::new(context, all().map(|it| it.address))),
+            bytes_width: longest
+                .filter(|_| options.has_bytes)
+                .map_or(0, |size| 3 * size + 1),
             dispatches,
             crossings: distinct(crossings),
             pads: distinct(sites.filter_map(|site| site.pad)),
@@ -141,7 +166,17 @@ impl<'l> Listing<'l> {
         )?;
         for member in main.family().filter(|_| members.len() > 1) {
             write_row(out, member, self.address_width)?;
+            if let Some(execution) = self.execution {
+                let share = percent(execution.splitting.share_of(member.id()));
+                write!(out, "{}  ", heat(format_args!("{share:>6}")))?;
+            }
             writeln!(out, "{}", self.places.name(member.id()))?;
+        }
+        if let Some(execution) = self.execution {
+            let shares = members.iter().map(|it| execution.splitting.share_of(it.id));
+            let share = heat(format_args!("{} of execution", percent(shares.sum())));
+            let caveat = execution.caveat().map(|it| format!("; {it}"));
+            writeln!(out, "  {share}{}", caveat.unwrap_or_default())?;
         }
         Ok(())
     }
@@ -156,34 +191,28 @@ impl<'l> Listing<'l> {
         let program = self.context.program();
         let sites: Vec<CallSite> = program.call_sites(member.id()).collect();
         for &block in blocks {
-            self.write_label(out, block)?;
+            let label = format!("{}:", Label(block));
+            write!(out, "{GUTTER}{label}{GUTTER:#}")?;
+            let gap = (self.text_column() + COMMENT_COLUMN).saturating_sub(label.len());
+            write_remarks(out, gap, &self.block_remarks(block))?;
             let mut records = self.cfg.records(block).peekable();
-            for line in disassembly::lines(self.context, self.cfg, block) {
-                let mut remarks = Vec::new();
-                while let Some((_, record)) = records.next_if(|(at, _)| *at < line.end) {
-                    remarks.extend(self.remark(block, &line, record));
-                    if record.kind.is_call() {
-                        remarks.extend(self.unwinding(member.id(), &sites, &line));
-                    }
-                }
-                if remarks.is_empty() {
-                    remarks.extend(line.operand.map(|address| self.data(address)));
-                }
-                self.write_line(out, &line, &remarks)?;
+            for line in &self.lines[block.index()] {
+                let own = std::iter::from_fn(|| Some(records.next_if(|it| it.0 < line.end)?.1));
+                let remarks = self.line_remarks(block, line, own, &sites);
+                self.write_line(out, line, &remarks)?;
             }
         }
-        tables::write_call_sites(out, &mut self.places, member.id(), &sites)
+        self.write_call_sites(out, member.id(), &sites)
     }
 
     fn write_identity(&mut self, out: &mut impl Write, member: Function<'_>) -> io::Result<()> {
         let (name, start) = (member.display_name(), member.address());
-        let section = self.context.program().image.section_at(start);
         writeln!(
             out,
             "\n{BOLD}{name}{BOLD:#} ({}, {start:#x}..{:#x} in {})",
             member.kind().as_str(),
             start + member.size(),
-            names::printable(section.map_or(&[], |section| section.name)),
+            section_name(self.context, start).unwrap_or_default(),
         )?;
         let symbol = member.name().unwrap_or_default();
         let symbol = names::printable(&symbol);
@@ -202,6 +231,17 @@ impl<'l> Listing<'l> {
             let (parent, evidence) = (self.places.name(link.parent), link.evidence.describe());
             writeln!(out, "  parent: {parent} at {address:#x} ({evidence})")?;
         }
+        if let Some(part) = self.execution.and_then(|it| it.splitting.part(member.id())) {
+            let (entered, idle) = (
+                counted(part.entries, "time"),
+                counted(part.idle_bytes, "byte"),
+            );
+            writeln!(
+                out,
+                "  {}",
+                heat(format_args!("entered {entered}; {idle} never ran"))
+            )?;
+        }
         match member.kind() {
             kind if kind.is_fragment() && member.parents().is_empty() => {
                 writeln!(out, "  parent: unknown")
@@ -211,156 +251,45 @@ impl<'l> Listing<'l> {
         }
     }
 
-    fn write_label(&mut self, out: &mut impl Write, id: BlockId) -> io::Result<()> {
-        let (cfg, mut remarks) = (self.cfg, Vec::new());
-        let block = &cfg[id];
-        let state = match block.exit {
-            Exit::Data => Some("data"),
-            _ if disassembly::is_padding(self.context, block) => Some("padding"),
-            _ => (!block.is_reachable).then_some("no known path leads here"),
-        };
-        let is_in = |list: &[u64]| list.binary_search(&block.address).is_ok();
-        let roles = [
-            state,
-            is_in(&self.pads).then_some("landing pad"),
-            is_in(&self.table_targets).then_some("jump table target"),
-        ];
-        remarks.extend(roles.into_iter().flatten().map(plain));
-        let sources = run_of(&self.crossings, |crossing| crossing.0, id);
-        let hidden = sources.len().saturating_sub(MAX_SOURCES);
-        let shown: Vec<BlockId> = sources.iter().take(MAX_SOURCES).map(|it| it.1).collect();
-        for run in shown.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
-            let labels: Vec<String> = run.iter().map(|&it| Label(it).to_string()).collect();
-            let (labels, name) = (labels.join(", "), self.places.name(cfg[run[0]].function));
-            remarks.push(format!("{CROSSING}<= {labels} in {name}{CROSSING:#}"));
-        }
-        remarks.extend((hidden > 0).then(|| format!("{CROSSING}<= {hidden} more{CROSSING:#}")));
-        let label = format!("{}:", Label(id));
-        write!(out, "{GUTTER}{label}{GUTTER:#}")?;
-        let column = self.address_width + 4 + COMMENT_COLUMN;
-        write_remarks(out, column.saturating_sub(label.len()), &remarks)
+    fn text_column(&self) -> usize {
+        self.address_width + 4 + self.bytes_width
     }
 
     fn write_line(
         &mut self,
         out: &mut impl Write,
-        line: &Line,
+        line: &Line<'_>,
         remarks: &[String],
     ) -> io::Result<()> {
+        if let Some(source) = &mut self.source {
+            source.write(out, line.address)?;
+        }
         let (width, text) = (self.address_width, &line.text);
-        write!(out, "  {DIM}{:#width$x}{DIM:#}  {text}", line.address)?;
+        write!(out, "  {DIM}{:#width$x}{DIM:#}  ", line.address)?;
+        if self.bytes_width > 0 {
+            let bytes = self
+                .context
+                .program()
+                .image
+                .bytes(line.address, line.end - line.address);
+            let bytes: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+            write!(out, "{DIM}{bytes:0$}{DIM:#}", self.bytes_width)?;
+        }
+        write!(out, "{text}")?;
         write_remarks(out, COMMENT_COLUMN.saturating_sub(text.len()), remarks)?;
-        for mark in run_of(&self.marks, |mark| mark.address, line.address) {
-            let diagnostic = &self.diagnostics[mark.diagnostic];
-            let style = severity_style(diagnostic.severity);
-            let (severity, code) = (diagnostic.severity.as_str(), diagnostic.code);
-            let (underline, words) = match mark.is_target {
-                true => ("-", "this is the target"),
-                false if self.introduced.insert(mark.diagnostic) => {
-                    ("^", diagnostic.words.message.as_str())
-                }
-                false => ("^", "here too"),
-            };
-            let underline = underline.repeat(text.len());
-            writeln!(
-                out,
-                "  {:width$}  {style}{underline} {severity}[{code}]: {words}{style:#}",
-                ""
-            )?;
-        }
-        Ok(())
+        self.marks.write(out, line, self.text_column())
     }
+}
 
-    /// Where the instruction leads, or which code it names.
-    fn remark(&mut self, block: BlockId, line: &Line, record: &Record) -> Option<String> {
-        let (context, block) = (self.context, &self.cfg[block]);
-        let callee = || match context.noreturn().callee(context.program(), record) {
-            Callee::Function(id) => Some(context.function(id).display_name()),
-            Callee::Import(name) => Some(names::demangle(name)),
-            Callee::Unknown => None,
-        };
-        match record.kind {
-            InstructionKind::Branch | InstructionKind::Jump => {
-                Some(self.places.destination(Some(block.function), record.target))
-            }
-            InstructionKind::Call
-            | InstructionKind::CallSlot
-            | InstructionKind::CallIndirect
-            | InstructionKind::JumpSlot => {
-                let name = match record.kind {
-                    InstructionKind::Call => {
-                        Some(self.places.location(Some(block.function), record.target))
-                    }
-                    _ => callee().map(|name| abridged(&name)),
-                };
-                let is_final = block.exit == Exit::NoReturnCall && line.end == block.end();
-                let parts = name
-                    .into_iter()
-                    .chain(is_final.then(|| "never returns".into()));
-                parts.reduce(|a, b| format!("{a}, {b}")).map(plain)
-            }
-            InstructionKind::JumpIndirect => {
-                let tables = run_of(&self.dispatches, |dispatch| dispatch.0, line.address);
-                let tables = tables.iter().map(|(_, table)| tables::heading(table));
-                tables.reduce(|a, b| format!("{a}; {b}")).map(plain)
-            }
-            InstructionKind::Address => Some(plain(
-                self.places.location(Some(block.function), record.target),
-            )),
-            InstructionKind::Constant => {
-                let id = context.program().functions.starting_at(record.target)?;
-                Some(plain(self.places.name(id)))
-            }
-            InstructionKind::Return
-            | InstructionKind::Trap
-            | InstructionKind::Undecodable
-            | InstructionKind::Data => None,
-        }
-    }
-
-    fn data(&self, address: u64) -> String {
-        match self.table_addresses.binary_search(&address) {
-            Ok(_) => plain(format_args!("jump table at {address:#x}")),
-            Err(_) => format!("{DIM}{address:#x}{DIM:#}"),
-        }
-    }
-
-    fn unwinding(&mut self, member: FunctionId, sites: &[CallSite], call: &Line) -> Option<String> {
-        // The unwinder looks up the byte before the return address.
-        let site = sites[..sites.partition_point(|site| site.start < call.end)].last()?;
-        let pad = site.pad.filter(|_| call.end <= site.end)?;
-        Some(format!(
-            "{} {}",
-            plain("unwinds"),
-            self.places.destination(Some(member), pad)
-        ))
-    }
+fn section_name(context: &BinaryContext<'_>, address: u64) -> Option<String> {
+    let section = context.program().image.section_at(address)?;
+    Some(names::printable(section.name).into_owned())
 }
 
 fn write_row(out: &mut impl Write, function: Function<'_>, width: usize) -> io::Result<()> {
     let (address, kind) = (function.address(), function.kind().as_str());
     let size = counted(function.size(), "byte");
     write!(out, "  {address:#width$x}  {kind:<4} {size:>13}  ")
-}
-
-fn marks(cfg: &Cfg<'_>, diagnostics: &[Diagnostic]) -> Vec<Mark> {
-    let mut marks = Vec::new();
-    for (position, diagnostic) in diagnostics.iter().enumerate() {
-        let mark = |address, is_target| {
-            Some(Mark {
-                address: cfg.member_containing(address)?.instruction_at(address),
-                diagnostic: position,
-                is_target,
-            })
-        };
-        let (excerpts, sites) = (&diagnostic.excerpts, &diagnostic.sites);
-        let others = sites.iter().skip(excerpts.len()).map(|site| site.from);
-        let faults = excerpts.iter().map(|it| it.address).chain(others);
-        marks.extend(faults.filter_map(|address| mark(address, false)));
-        let targets = sites.iter().filter(|site| site.to != site.from);
-        marks.extend(targets.filter_map(|site| mark(site.to, true)));
-    }
-    distinct(marks)
 }
 
 fn write_remarks(out: &mut impl Write, gap: usize, remarks: &[String]) -> io::Result<()> {

@@ -10,6 +10,7 @@ use crate::report::disassembly::Label;
 use crate::report::text::{abridged, with_offset};
 
 const COMMENT: Style = AnsiColor::Green.on_default();
+const COUNT: Style = AnsiColor::Yellow.on_default();
 pub(super) const CROSSING: Style = AnsiColor::Magenta.on_default().bold();
 
 pub(super) struct Places<'p> {
@@ -30,7 +31,11 @@ impl<'p> Places<'p> {
     /// `->` within a fragment, and `=>` out of it. `from` is `None` if there are several.
     pub fn destination(&mut self, from: Option<FunctionId>, target: u64) -> String {
         let location = self.location(from, target);
-        if from.is_some_and(|from| self.context.program().functions[from].contains(target)) {
+        if from.is_some_and(|from| {
+            self.cfg
+                .member_containing(target)
+                .is_some_and(|it| it.id == from)
+        }) {
             plain(format_args!("-> {location}"))
         } else {
             format!("{CROSSING}=> {location}{CROSSING:#}")
@@ -61,6 +66,11 @@ impl<'p> Places<'p> {
         let shorten = || abridged(&self.context.function(id).display_name());
         self.names.entry(id).or_insert_with(shorten).clone()
     }
+}
+
+/// A remark that comes from the profile.
+pub(super) fn heat(remark: impl std::fmt::Display) -> String {
+    format!("{COUNT}{remark}{COUNT:#}")
 }
 
 pub(super) fn plain(remark: impl std::fmt::Display) -> String {

@@ -2,91 +2,130 @@
 
 use std::io::{self, Write};
 
-use super::MAX_SOURCES;
-use super::places::Places;
-use crate::analysis::cfg::{Cfg, JumpTable};
+use super::places::heat;
+use super::{Listing, MAX_SOURCES};
+use crate::analysis::cfg::JumpTable;
 use crate::analysis::functions::FunctionId;
-use crate::binary::unwind::CallSite;
+use crate::binary::elf::Pointer;
+use crate::binary::unwind::{Action, CallSite, EncodedPointer};
 use crate::report::disassembly::Label;
 use crate::report::text::{BOLD, DIM, counted};
 use crate::support::sorted::distinct;
 
-pub(super) fn write_call_sites(
-    out: &mut impl Write,
-    places: &mut Places<'_>,
-    member: FunctionId,
-    sites: &[CallSite],
-) -> io::Result<()> {
-    if !sites.is_empty() {
-        writeln!(out, "\n{BOLD}call sites{BOLD:#} of {}", places.name(member))?;
-    }
-    for site in sites {
-        let pad = match site.pad {
-            Some(pad) => {
-                let role = if site.action == 0 {
-                    "clean-up"
-                } else {
-                    "handler"
-                };
-                format!(
-                    "{role} at {pad:#x} {}",
-                    places.destination(Some(member), pad)
-                )
+impl Listing<'_> {
+    pub(super) fn write_call_sites(
+        &mut self,
+        out: &mut impl Write,
+        member: FunctionId,
+        sites: &[CallSite],
+    ) -> io::Result<()> {
+        if sites.is_empty() {
+            return Ok(());
+        }
+        writeln!(
+            out,
+            "\n{BOLD}call sites{BOLD:#} of {}",
+            self.places.name(member)
+        )?;
+        let program = self.context.program();
+        let table = program
+            .fde(member)
+            .and_then(|fde| program.lsdas.table(&program.image, fde));
+        for site in sites {
+            write!(out, "  {DIM}{:#x}..{:#x}{DIM:#}  ", site.start, site.end)?;
+            let Some(pad) = site.pad else {
+                writeln!(out, "no landing pad")?;
+                continue;
+            };
+            let role = if site.action == 0 {
+                "clean-up"
+            } else {
+                "handler"
+            };
+            write!(
+                out,
+                "{role} at {pad:#x} {}",
+                self.places.destination(Some(member), pad)
+            )?;
+            for action in table.iter().flat_map(|table| table.actions(site)) {
+                write!(out, "; {}", self.action(action))?;
             }
-            None => "no landing pad".to_owned(),
-        };
-        writeln!(
-            out,
-            "  {DIM}{:#x}..{:#x}{DIM:#}  {pad}",
-            site.start, site.end
-        )?;
+            writeln!(out)?;
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-pub(super) fn write_jump_table(
-    out: &mut impl Write,
-    places: &mut Places<'_>,
-    cfg: &Cfg<'_>,
-    table: &JumpTable,
-) -> io::Result<()> {
-    let jumps = distinct(
-        table
-            .jumps
-            .iter()
-            .filter_map(|&it| cfg.block_containing(it)),
-    );
-    let mut users: Vec<String> = jumps
-        .iter()
-        .take(MAX_SOURCES)
-        .map(|&it| Label(it).to_string())
-        .collect();
-    users
-        .extend((jumps.len() > users.len()).then(|| format!("{} more", jumps.len() - users.len())));
-    writeln!(
-        out,
-        "\n{BOLD}{}{BOLD:#}, {} each, used by {}",
-        heading(table),
-        counted(table.entry_size.into(), "byte"),
-        users.join(", ")
-    )?;
-    let homes = distinct(jumps.iter().map(|&jump| cfg[jump].function));
-    let user = homes.first().copied().filter(|_| homes.len() == 1);
-    let (width, mut first) = (2 * table.targets.len().to_string().len() + 1, 0);
-    for run in table.targets.chunk_by(|a, b| a == b) {
-        let entries = match run.len() {
-            1 => first.to_string(),
-            count => format!("{first}-{}", first + count - 1),
+    fn action(&self, action: &Action) -> String {
+        let types: Vec<String> = action.types.iter().map(|it| self.type_name(it)).collect();
+        match action.filter {
+            0 => "cleans up".to_owned(),
+            1.. => format!("catch ({})", types.join(", ")),
+            _ => format!("throw({})", types.join(", ")),
+        }
+    }
+
+    fn type_name(&self, entry: &EncodedPointer) -> String {
+        let name = match entry.resolve(&self.context.program().image) {
+            Some(Pointer::Address(0)) => Some("...".to_owned()),
+            pointer => pointer.and_then(|it| self.names.type_name(it)),
         };
-        let destination = places.destination(user, run[0]);
+        name.unwrap_or_else(|| format!("the type at {:#x}", entry.target))
+    }
+
+    pub(super) fn write_jump_table(
+        &mut self,
+        out: &mut impl Write,
+        table: &JumpTable,
+    ) -> io::Result<()> {
+        let cfg = self.cfg;
+        let jumps = distinct(
+            table
+                .jumps
+                .iter()
+                .filter_map(|&it| cfg.block_containing(it)),
+        );
+        let mut users: Vec<String> = jumps
+            .iter()
+            .take(MAX_SOURCES)
+            .map(|&it| Label(it).to_string())
+            .collect();
+        users.extend(
+            (jumps.len() > users.len()).then(|| format!("{} more", jumps.len() - users.len())),
+        );
         writeln!(
             out,
-            "  {DIM}{entries:>width$}{DIM:#}  {:#x} {destination}",
-            run[0]
+            "\n{BOLD}{}{BOLD:#}, {} each, used by {}",
+            heading(table),
+            counted(table.entry_size.into(), "byte"),
+            users.join(", ")
         )?;
-        first += run.len();
+        let homes = distinct(jumps.iter().map(|&jump| cfg[jump].function));
+        let user = homes.first().copied().filter(|_| homes.len() == 1);
+        let (width, mut first) = (2 * table.targets.len().to_string().len() + 1, 0);
+        let mut arrivals = self.counts.map(|it| it.arrivals_from(&jumps));
+        for run in table.targets.chunk_by(|a, b| a == b) {
+            let entries = match run.len() {
+                1 => first.to_string(),
+                count => format!("{first}-{}", first + count - 1),
+            };
+            let mut destination = self.places.destination(user, run[0]);
+            // A profile counts by target, so only the first entry that leads there has the count.
+            let target = cfg.block_containing(run[0]);
+            if let Some(count) = arrivals.as_mut().and_then(|it| it.remove(&target?)) {
+                destination += &format!(
+                    "; {}",
+                    heat(format_args!("reached {}", counted(count, "time")))
+                );
+            }
+            writeln!(
+                out,
+                "  {DIM}{entries:>width$}{DIM:#}  {:#x} {destination}",
+                run[0]
+            )?;
+            first += run.len();
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 pub(super) fn heading(table: &JumpTable) -> String {

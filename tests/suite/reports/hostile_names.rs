@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::STRAY_JUMP;
+use super::browser::in_browser;
 use super::graph::drawn;
-use super::page::{embedded_data, in_browser, page};
+use super::page::{embedded_data, page};
 use crate::support::{Compiled, Run, Symbols, assert_has, command, compile, items};
 
 const NAME: &[u8] = b"</script><!--<b id=x>\"'\\N&lt;\x1b[7m\xc2\x9b\xe2\x80\xae\n\xff[a](b){0}\\";

@@ -1,10 +1,13 @@
 //! What people read: the reports of `analyze`, `show` and `graph`, and the manuals.
 
 mod analyze;
+mod browser;
+mod directories;
 mod graph;
 mod hostile_names;
 mod manuals;
 mod page;
+mod profiled;
 mod sarif;
 mod show;
 mod spellings;
@@ -29,4 +32,10 @@ endfunc owner.cold"#;
 
 fn stray_jump(flags: &[&str]) -> Compiled {
     compile(&[("prog.s", STRAY_JUMP)], flags)
+}
+
+/// `text` without indentation, and with each run of spaces as one.
+fn squeezed(text: &str) -> String {
+    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    text.lines().map(|line| squeeze(line) + "\n").collect()
 }

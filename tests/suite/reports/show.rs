@@ -4,18 +4,17 @@ use std::path::Path;
 
 use boltlite::{Binary, BinaryContext};
 
-use super::spellings;
-use crate::support::{Run, Symbols, analyze, assert_has, boltlite, command, compile, input};
+use super::{spellings, squeezed};
+use crate::support::{
+    Run, Symbols, analyze, assert_has, boltlite, command, compile, compile_with, input,
+};
 
 fn show(binary: &Path, query: &str) -> Run {
     boltlite(&[&"show", &binary, &query])
 }
 
-/// The listing, with each run of spaces as one.
 fn listing(case: &str, query: &str) -> String {
-    let text = show(&input(case), query).success().stdout;
-    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-    text.lines().map(|line| squeeze(line) + "\n").collect()
+    squeezed(&show(&input(case), query).success().stdout)
 }
 
 #[test]
@@ -227,4 +226,89 @@ fn colour_is_only_added_on_request() {
         run(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")], &[]),
         plain
     );
+}
+
+const USES_DATA: &str = r#"int puts(const char *);
+int counters[4];
+int main(void) {
+	counters[2] = 7;
+    return puts("two\nlines \033[7m");
+}"#;
+
+#[test]
+fn data_and_strings_are_named() {
+    for flags in [&["-fPIE", "-pie", "-fno-plt"][..], &["-fno-pic", "-no-pie"]] {
+        let built = compile(&[("main.c", USES_DATA)], flags);
+        let text = show(&built.path(), "main").success().stdout;
+        let callee = if flags.len() == 3 {
+            "# puts@got\n"
+        } else {
+            "# puts@plt\n"
+        };
+        assert_has(
+            &text,
+            &["# counters+0x8\n", r#"# "two\nlines \u{1b}[7m""#, callee],
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the AArch64 toolchain"]
+fn both_halves_of_an_address_are_named_on_aarch64() {
+    let built = compile_with("aarch64-linux-gnu-gcc", &[("main.c", USES_DATA)], &["-O2"]);
+    let text = show(&built.path(), "main").success().stdout;
+    assert_eq!(text.matches(r#"# "two\nlines"#).count(), 2, "{text}");
+    assert_has(&text, &["# counters+0x8\n"]);
+}
+
+#[test]
+fn source_lines_bytes_and_intel_syntax_come_on_request() {
+    let built = compile(&[("main.c", USES_DATA)], &["-g"]);
+    let run = |flags: &[&str]| {
+        Run::of(
+            command()
+                .arg("show")
+                .arg(built.path())
+                .arg("main")
+                .args(flags),
+        )
+    };
+    let all = ["--source", "--bytes", "--syntax=intel"];
+    assert_has(
+        &squeezed(&run(&all).success().stdout),
+        &[
+            "/main.c:3 int main(void) {\n",
+            " 48 89 e5 mov rbp, rsp\nmain.c:4 counters[2] = 7;\n",
+        ],
+    );
+    assert!(!run(&[]).stdout.contains("main.c:"));
+    std::fs::remove_file(built.path().with_file_name("main.c")).unwrap();
+    assert_has(&run(&all).success().stdout, &["  main.c:4\n"]);
+    let bare = boltlite(&[&"show", &input("three-way-split"), &"route", &"--source"]);
+    assert_has(&bare.success().stderr, &["no source lines"]);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn handlers_name_the_types_that_they_catch_even_when_stripped() {
+    let source = "#include <stdexcept>
+        namespace app { struct Oops {}; }
+        void (*volatile hook)();
+        int main() {
+            try { hook(); }
+            catch (app::Oops &) { return 1; }
+            catch (std::logic_error &) { return 2; }
+            catch (...) { return 3; }
+        }";
+    for flags in [
+        &["-pie"][..],
+        &["-fno-pic", "-no-pie"],
+        &["-s", "-Wl,--export-dynamic-symbol=main"],
+    ] {
+        let built = compile_with("g++", &[("main.cpp", source)], flags);
+        assert_has(
+            &show(&built.path(), "main").success().stdout,
+            &["; catch (app::Oops); catch (std::logic_error); catch (...)\n"],
+        );
+    }
 }
