@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::analysis::cfg::{AnalysisInputs, Block, Cfg, Exit, JumpTable, ResolvedTargets};
+use crate::analysis::cfg::{AnalysisInputs, Cfg, JumpTable, ResolvedTargets};
 use crate::analysis::checks::{Checker, Explanation, Finding};
 use crate::analysis::families::FamilyResults;
 use crate::analysis::fragments::{Parent, Relater, Relations};
@@ -182,52 +182,31 @@ impl<'a> BinaryContext<'a> {
 
     /// Every jump table, in address order.
     pub fn jump_tables(&self) -> Vec<JumpTable> {
-        let mut tables: Vec<JumpTable> = self.flows.tables().cloned().collect();
-        tables.sort_by_key(|table| (table.address, std::cmp::Reverse(table.targets.len())));
-        tables.dedup_by(|later, first| {
-            let is_shared = later.address == first.address;
-            first.jumps.extend(later.jumps.iter().filter(|_| is_shared));
-            is_shared
-        });
+        let mut tables: Vec<JumpTable> =
+            self.flows.distinct_tables().into_iter().cloned().collect();
+        tables.iter_mut().for_each(|table| table.jumps.clear());
+        for used in self.flows.tables() {
+            let position = tables.partition_point(|table| table.address < used.address);
+            tables[position].jumps.extend(&used.jumps);
+        }
         tables
             .iter_mut()
             .for_each(|table| table.jumps.sort_unstable());
         tables
     }
 
-    /// The instructions of the families that use `table` whose operand is its
-    /// [base](JumpTable::base), in address order. Of an `adrp` pair, it is the second.
-    pub fn instructions_naming(&self, table: &JumpTable) -> Vec<u64> {
-        let users = table
-            .jumps
-            .iter()
-            .filter_map(|&jump| self.function_containing(jump));
-        let mut code = Vec::new();
-        for leader in distinct(users.map(|user| user.leader().id())) {
-            let cfg = self.cfg(leader);
-            let same_run = |a: &Block, b: &Block| {
-                a.end() == b.address && ![a.exit, b.exit].contains(&Exit::Data)
-            };
-            for run in cfg
-                .blocks()
-                .chunk_by(same_run)
-                .filter(|run| run[0].exit != Exit::Data)
-            {
-                let size = run[run.len() - 1].end() - run[0].address;
-                self.program.describe(run[0].address, size, &mut code);
-            }
-        }
-        code.retain(|it| [it.reference, it.constant_reference].contains(&Some(table.base())));
-        distinct(code.iter().map(|it| it.address))
-    }
-
-    /// Every landing pad, in address order.
+    /// Every landing pad of the functions that can run, in address order.
     pub fn landing_pads(&self) -> Vec<LandingPad> {
         distinct(self.pads_by_function())
     }
 
     pub(crate) fn pads_by_function(&self) -> impl Iterator<Item = LandingPad> {
-        self.program.functions.ids().flat_map(|function| {
+        let live = self
+            .program
+            .functions
+            .ids()
+            .filter(|&id| self.relations.is_live(id));
+        live.flat_map(|function| {
             let pads = self
                 .program
                 .call_sites(function)

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use crate::analysis::cfg::TableBound;
 use crate::analysis::context::BinaryContext;
-use crate::support::sorted::distinct;
 use crate::symbols::names::FunctionKind;
 
 /// How many there are of one kind of function, and their size.
@@ -35,6 +34,10 @@ pub struct Summary {
     pub plt: Tally,
     /// Families of more than one member.
     pub split_families: u64,
+    /// The size of the executable sections.
+    pub code_bytes: u64,
+    /// Those bytes that are in a function, or are known to be padding or constants.
+    pub analyzed_bytes: u64,
     /// Instructions in the functions that can run.
     pub instructions: u64,
     /// Basic blocks in them.
@@ -43,7 +46,7 @@ pub struct Summary {
     pub jump_tables: u64,
     /// Those of them whose size is guessed.
     pub guessed_jump_tables: u64,
-    /// Landing pads.
+    /// Landing pads of the functions that can run.
     pub landing_pads: u64,
     /// Reachable indirect jumps, other than through the GOT.
     pub indirect_jumps: u64,
@@ -59,6 +62,8 @@ impl BinaryContext<'_> {
             blocks: self.flows.block_count(),
             indirect_jumps: self.flows.indirect_jump_count(),
             landing_pads: self.pads_by_function().count() as u64,
+            code_bytes: self.program.coverage.code_bytes,
+            analyzed_bytes: self.program.coverage.code_bytes - self.program.coverage.unread_bytes(),
             ..Summary::default()
         };
         for function in self.functions() {
@@ -78,10 +83,11 @@ impl BinaryContext<'_> {
                 summary.instructions += self.program.instruction_count(function.id());
             }
         }
-        let tables = || self.flows.tables();
-        summary.jump_tables = distinct(tables().map(|table| table.address)).len() as u64;
-        summary.guessed_jump_tables = tables()
-            .filter(|table| table.bound == TableBound::Guessed)
+        let tables = self.flows.distinct_tables();
+        summary.jump_tables = tables.len() as u64;
+        summary.guessed_jump_tables = tables
+            .iter()
+            .filter(|it| it.bound == TableBound::Guessed)
             .count() as u64;
         summary.unresolved_jumps = self
             .flows

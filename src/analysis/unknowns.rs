@@ -2,7 +2,7 @@
 
 use crate::analysis::cfg::TableBound;
 use crate::analysis::context::BinaryContext;
-use crate::analysis::functions::FunctionId;
+use crate::analysis::functions::{FunctionId, Origin};
 use crate::support::sorted::distinct;
 
 /// Something that bears on a family, and that the analysis could not read or had to guess.
@@ -29,6 +29,10 @@ pub enum UnknownKind {
     UnreadUnwindData,
     /// Relocations were not read, so any pointer in the file may be other than it seems.
     UnreadRelocations,
+    /// A member only looks like code: nothing declares it, and no certain code leads to it.
+    GuessedFunction,
+    /// A branch leads to code that is in no function.
+    UnreadCode,
 }
 
 impl UnknownKind {
@@ -40,6 +44,8 @@ impl UnknownKind {
             Self::GuessedTable => "the size of a jump table is guessed",
             Self::UnreadUnwindData => "unwind data could not be read",
             Self::UnreadRelocations => "relocations could not be read",
+            Self::GuessedFunction => "the function is only a guess",
+            Self::UnreadCode => "a branch leads to code in no function",
         }
     }
 }
@@ -61,6 +67,14 @@ impl BinaryContext<'_> {
                 UnknownKind::UnresolvedJump,
                 &mut info.unresolved.iter().copied(),
             );
+            let is_unread = |target| {
+                program.image.is_code(target) && program.functions.containing(target).is_none()
+            };
+            let astray = info
+                .outward
+                .iter()
+                .filter(|it| it.kind.is_transfer() && is_unread(it.target));
+            add(UnknownKind::UnreadCode, &mut astray.map(|it| it.site));
             let tables = info.hints.tables.iter();
             let guessed = tables.filter(|table| table.bound == TableBound::Guessed);
             add(
@@ -68,14 +82,33 @@ impl BinaryContext<'_> {
                 &mut guessed.map(|table| table.address),
             );
         }
+        let unwind = &program.unwind;
         let unread = |&member: &FunctionId| match program.fde(member) {
-            Some(fde) => (fde.lsda != 0 && program.lsdas.of(fde).is_none()).then_some(fde.lsda),
+            Some(fde) if !program.lsdas.is_read(fde) => Some(fde.lsda),
+            Some(fde) => unwind
+                .unread_rules
+                .binary_search(&fde.address)
+                .ok()
+                .map(|_| fde.address),
             // An entry that cannot be read does not say whose it is.
-            None => program.unwind.damage.first().map(|damage| damage.address),
+            None => unwind
+                .has_lost_entries
+                .then_some(program.functions[member].address),
         };
         add(
             UnknownKind::UnreadUnwindData,
             &mut family.iter().filter_map(unread),
+        );
+        let relocations = program.image.unread_relocations().iter().take(1);
+        add(
+            UnknownKind::UnreadRelocations,
+            &mut relocations.map(|damage| damage.address),
+        );
+        let members = family.iter().map(|&member| &program.functions[member]);
+        let guessed = members.filter(|member| member.origin == Origin::Guessed);
+        add(
+            UnknownKind::GuessedFunction,
+            &mut guessed.map(|member| member.address),
         );
         distinct(found)
     }

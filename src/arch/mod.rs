@@ -14,6 +14,7 @@ pub(crate) use record::{Record, Sweep};
 
 use std::ops::Range;
 
+pub(crate) use crate::binary::elf::Got;
 use crate::binary::elf::{Architecture, Image};
 
 /// Where in the image a number may be an address.
@@ -30,20 +31,9 @@ impl AddressRanges {
         Self {
             image: image.span(|_| true),
             code: image.span(|section| section.is_code()),
-            got: Got([".got", ".got.plt"]
-                .map(|name| image.span(|section| section.name == name.as_bytes()))),
+            got: image.got.clone(),
             is_absolute: !image.is_position_independent,
         }
-    }
-}
-
-/// The two parts of the global offset table, between which lld puts ordinary data.
-pub(crate) struct Got([Range<u64>; 2]);
-
-impl Got {
-    #[inline]
-    pub fn contains(&self, address: &u64) -> bool {
-        self.0.iter().any(|part| part.contains(address))
     }
 }
 
@@ -92,13 +82,49 @@ pub(crate) trait Decoder: Sync {
     /// Whether a branch that skips these first bytes of an instruction only drops a prefix.
     fn is_prefix(&self, skipped: &[u8]) -> bool;
 
+    /// Whether an assembler would write the first instruction, which is no branch, in fewer bytes.
+    fn has_shorter_form(&self, _code: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether the first instruction is a branch on a counter, which has no opposite and no long form.
+    fn counts_in_register(&self, _code: &[u8]) -> bool {
+        false
+    }
+
     /// Each instruction that names an address but reaches only 1 MiB, with that address.
     fn near_references(&self, _code: &[u8], _address: u64) -> Vec<(u64, u64)> {
         Vec::new()
     }
 
+    /// Whether `code` is what a compiler might write. Data often decodes, but to odd instructions.
+    fn is_plausible(&self, code: &[u8]) -> bool;
+
+    /// Whether branches reach so little that compilers relay them, and linkers add thunks.
+    fn has_short_branches(&self) -> bool {
+        false
+    }
+
     /// Recognises a range thunk or an erratum veneer.
-    fn stub(&self, image: &Image<'_>, address: u64) -> Option<Stub>;
+    fn stub(&self, _image: &Image<'_>, _address: u64) -> Option<Stub> {
+        None
+    }
+
+    /// Whether a local symbol has a name that linkers give to such a stub.
+    fn is_stub_name(&self, _name: &[u8]) -> bool {
+        false
+    }
+
+    /// What mapping symbols mark as data among the code, in address order.
+    fn mapped_data(&self, _image: &Image<'_>) -> Vec<Range<u64>> {
+        Vec::new()
+    }
+
+    /// The indirect call, indirect jump or return that a direct call or jump stands for, if it
+    /// enters a retpoline or a return thunk, or is the start of one.
+    fn retpoline(&self, _image: &Image<'_>, _direct: Op) -> Option<Op> {
+        None
+    }
 }
 
 pub(crate) fn decoder(architecture: Architecture) -> &'static dyn Decoder {

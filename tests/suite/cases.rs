@@ -1,6 +1,7 @@
 //! Compares `analyze` with the `expect.json` of every input that has one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -26,6 +27,8 @@ struct Expected {
     #[serde(default)]
     landing_pads: Vec<Pad>,
     diagnostics: BTreeSet<String>,
+    #[serde(default)]
+    notes: BTreeSet<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -34,6 +37,7 @@ struct Table {
     #[serde(rename = "in")]
     jump_in: String,
     entries: usize,
+    bound: String,
     targets_in: Vec<String>,
 }
 
@@ -53,6 +57,7 @@ impl Table {
             .iter()
             .any(|jump| symbols.holds(&self.jump_in, address(jump)))
             && targets.len() == self.entries
+            && table["bound"] == self.bound
             && targets
                 .iter()
                 .all(|&target| homes.iter().any(|home| symbols.holds(home, target)))
@@ -84,6 +89,23 @@ fn split_families(report: &Value) -> BTreeSet<BTreeSet<u64>> {
         .collect()
 }
 
+/// What is wanted and not there, and what is there and not wanted.
+fn mismatches<T: Debug>(
+    wanted: &[T],
+    found: &[Value],
+    fits: impl Fn(&T, &Value) -> bool,
+) -> Vec<String> {
+    let missing = wanted
+        .iter()
+        .filter(|it| !found.iter().any(|item| fits(it, item)));
+    let invented = found
+        .iter()
+        .filter(|item| !wanted.iter().any(|it| fits(it, item)));
+    (missing.map(|it| format!("nothing like {it:?}")))
+        .chain(invented.map(|item| format!("unexpected {item}")))
+        .collect()
+}
+
 fn differences(binary: &Path, expected: &Expected) -> Vec<String> {
     let (report, symbols) = (analyze(binary), Symbols::of(binary));
     let mut found = Vec::new();
@@ -101,21 +123,24 @@ fn differences(binary: &Path, expected: &Expected) -> Vec<String> {
                 .map(|family| format!("unexpected family {family:x?}")),
         );
     }
-    for wanted in &expected.jump_tables {
-        if !items(&report["jump_tables"])
-            .iter()
-            .any(|table| wanted.fits(table, &symbols))
-        {
-            found.push(format!("nothing like {wanted:?}"));
-        }
-    }
-    for wanted in &expected.landing_pads {
-        if !items(&report["landing_pads"])
-            .iter()
-            .any(|pad| wanted.fits(pad, &symbols))
-        {
-            found.push(format!("nothing like {wanted:?}"));
-        }
+    let (tables, pads) = (
+        items(&report["jump_tables"]),
+        items(&report["landing_pads"]),
+    );
+    found.extend(mismatches(
+        &expected.jump_tables,
+        tables,
+        |wanted, table| wanted.fits(table, &symbols),
+    ));
+    found.extend(mismatches(&expected.landing_pads, pads, |wanted, pad| {
+        wanted.fits(pad, &symbols)
+    }));
+    let notes = items(&report["diagnostics"])
+        .iter()
+        .filter(|it| it["severity"] == "note");
+    let notes: BTreeSet<&str> = notes.map(|note| note["code"].as_str().unwrap()).collect();
+    if !notes.iter().eq(&expected.notes) {
+        found.push(format!("notes {notes:?}, expected {:?}", expected.notes));
     }
     let codes = finding_codes(&report);
     if !codes.iter().eq(&expected.diagnostics) {

@@ -68,7 +68,9 @@ fn capstone_agrees_on_boundaries_and_branches() {
                     block.exit,
                     Exit::Branch | Exit::Jump | Exit::Indirect | Exit::Return
                 );
-                assert_eq!(leaves(last), branches, "{place}");
+                // A retpoline starts with a call that never comes back.
+                let is_retpoline = branches && last.mnemonic() == Some("call");
+                assert_eq!(leaves(last) || is_retpoline, branches, "{place}");
                 for edge in cfg
                     .successors(id)
                     .filter(|edge| edge.kind == EdgeKind::Taken)

@@ -51,6 +51,11 @@ impl JumpTable {
         self.address.wrapping_sub(bias as u64)
     }
 
+    /// Of two readings of one table, a proved size beats a guessed one, and a larger a smaller.
+    pub(crate) fn merit(&self) -> impl Ord + use<> {
+        (self.bound == TableBound::Proved, self.targets.len())
+    }
+
     /// The address after the last entry.
     pub fn end(&self) -> u64 {
         self.address + self.targets.len() as u64 * u64::from(self.entry_size)

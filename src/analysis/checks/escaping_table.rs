@@ -50,7 +50,8 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
                 .map(|&(jump, table)| (table, leader, jump)),
         );
     }
-    users.retain(|user| !checker.lacks_parent(user.2));
+    // Where a function's end is inferred, what seems to be another function may be a case of it.
+    users.retain(|user| !checker.lacks_parent(user.2) && functions.is_declared_at(user.2));
     users.sort_unstable();
     escapes.sort_unstable();
     let finding = |users: &[(u64, FunctionId, u64)]| {

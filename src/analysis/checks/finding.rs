@@ -70,6 +70,10 @@ codes! {
     OrphanFragment = "orphan-fragment", Warning;
     /// A fragment has several possible parents and no evidence for any.
     AmbiguousParent = "ambiguous-parent", Warning;
+    /// Over a tenth of the executable bytes are in no function that was found.
+    UnanalyzedCode = "unanalyzed-code", Warning;
+    /// Dynamic relocations could not be read.
+    UnreadRelocations = "unread-relocations", Warning;
     /// An indirect jump is neither through a known table nor a tail call.
     UnresolvedIndirectJump = "unresolved-indirect-jump", Note;
     /// Reachable bytes are no known instruction.

@@ -6,6 +6,7 @@ mod finding;
 mod landing_pads;
 mod missing_parent;
 mod notes;
+mod unread;
 mod unrelated_reference;
 
 pub use finding::{Code, Explanation, Finding, Severity, Site};
@@ -13,7 +14,7 @@ pub use finding::{Code, Explanation, Finding, Severity, Site};
 use crate::analysis::cfg::{AnalysisInputs, Reference};
 use crate::analysis::families::{FamilyInfo, FamilyResults};
 use crate::analysis::fragments::Adoptable;
-use crate::analysis::functions::FunctionId;
+use crate::analysis::functions::{FunctionId, Origin};
 use crate::analysis::scan::Program;
 use crate::support::sorted::distinct;
 
@@ -33,6 +34,7 @@ impl<'c> Checker<'c> {
             landing_pads::find,
             branch_into_instruction::find,
             missing_parent::find,
+            unread::find,
             notes::find,
         ];
         let mut findings: Vec<Finding> = checks.into_iter().flat_map(|find| find(self)).collect();
@@ -51,6 +53,7 @@ impl<'c> Checker<'c> {
             }
             Code::BranchIntoInstruction => branch_into_instruction::explain(self, finding),
             Code::OrphanFragment | Code::AmbiguousParent => missing_parent::explain(self, finding),
+            Code::UnanalyzedCode | Code::UnreadRelocations => unread::explain(self, finding),
             Code::UnresolvedIndirectJump
             | Code::UndecodableInstruction
             | Code::DamagedUnwindData
@@ -73,6 +76,12 @@ impl<'c> Checker<'c> {
     /// One finding for each code and pair of functions.
     fn group(self, references: impl Iterator<Item = (Code, Reference)>) -> Vec<Finding> {
         let at = |address| self.program().functions.containing(address);
+        // Code that is only a guess proves no fault.
+        let is_guessed = |address| {
+            at(address).is_some_and(|id| self.program().functions[id].origin == Origin::Guessed)
+        };
+        let references =
+            references.filter(|(_, it)| !is_guessed(it.site) && !is_guessed(it.target));
         let keyed = references.map(|(code, it)| {
             (
                 (code, at(it.site), at(it.target)),

@@ -2,13 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::labels::has_unexplained_label;
 use super::references;
-use crate::analysis::cfg::{
-    AnalysisInputs, Cfg, Exit, JumpTable, Reference, ResolvedTargets, TableBound,
-};
+use crate::analysis::cfg::{AnalysisInputs, Cfg, Exit, JumpTable, Reference, ResolvedTargets};
 use crate::analysis::fragments::{Link, LinkKind};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::jump_tables::{Resolution, Solver};
+use crate::support::sorted::distinct;
 use crate::symbols::names::FunctionKind;
 
 /// A graph is rebuilt at least this often if need be, and a small one until its rounds add up
@@ -39,6 +39,14 @@ pub(crate) struct FamilyInfo {
     pub borrowed_tables: Vec<(u64, u64)>,
     /// Table entries that may decide a parent.
     pub adoptions: Vec<Link>,
+}
+
+/// The indirect jumps that need no further look.
+#[derive(Default)]
+struct Settled {
+    jumps: FxHashSet<u64>,
+    /// Those that pass for tail calls only because no frame is known.
+    bare_tail_calls: Vec<u64>,
 }
 
 /// An empty outcome unless `id` leads a family that can run.
@@ -79,7 +87,7 @@ pub(super) fn analyze<'c>(
         .iter()
         .map(|member| u64::from(member.size))
         .sum();
-    let mut settled = FxHashSet::default();
+    let mut settled = Settled::default();
     for _ in 0..MIN_ROUNDS.max(ROUND_BYTES / bytes) {
         if !(add_sync_points(cfg, &mut details.hints)
             || solve_jumps(facts, cfg, &mut details, &mut settled))
@@ -88,11 +96,17 @@ pub(super) fn analyze<'c>(
         }
         cfg.build(facts, &family, &details.hints);
     }
+    if !settled.bare_tail_calls.is_empty()
+        && has_unexplained_label(facts.program, cfg, &details.hints)
+    {
+        details.unresolved.extend(settled.bare_tail_calls);
+    }
     details.unresolved.retain(|&jump| cfg.is_reachable(jump));
     details
         .borrowed_tables
         .retain(|&(jump, _)| cfg.is_reachable(jump));
     references::collect(facts, cfg, &mut details);
+    details.unresolved = distinct(details.unresolved);
     let live = cfg.blocks().iter().filter(|block| block.is_reachable);
     Outcome {
         blocks: cfg.blocks().len() as u32,
@@ -147,14 +161,14 @@ fn solve_jumps<'c>(
     facts: AnalysisInputs<'c>,
     cfg: &Cfg<'c>,
     details: &mut FamilyInfo,
-    settled: &mut FxHashSet<u64>,
+    settled: &mut Settled,
 ) -> bool {
     details.unresolved.clear();
     details.borrowed_tables.clear();
     let indirect = cfg.block_ids().filter(|&id| cfg[id].exit == Exit::Indirect);
     let open: Vec<_> = indirect
         .map(|id| (id, cfg.last_instruction(id)))
-        .filter(|(_, jump)| !settled.contains(jump))
+        .filter(|(_, jump)| !settled.jumps.contains(jump))
         .collect();
     if open.is_empty() {
         return false;
@@ -166,10 +180,16 @@ fn solve_jumps<'c>(
             Resolution::Resolved { tables, fixed } => {
                 uses.extend(tables.into_iter().map(|table| (table, jump)));
                 fixed_jumps.extend(fixed.into_iter().map(|target| (jump, target)));
-                settled.insert(jump);
+                settled.jumps.insert(jump);
             }
             // Behind a table that is not yet solved, a jump only seems to have no table.
-            Resolution::TailCall => settled.extend(cfg[block].is_reachable.then_some(jump)),
+            Resolution::TailCall { .. } if !cfg[block].is_reachable => {}
+            Resolution::TailCall { follows_epilogue } => {
+                settled.jumps.insert(jump);
+                settled
+                    .bare_tail_calls
+                    .extend((!follows_epilogue).then_some(jump));
+            }
             Resolution::Borrowed(table) => {
                 details.borrowed_tables.push((jump, table));
                 details.unresolved.push(jump);
@@ -188,14 +208,13 @@ fn solve_jumps<'c>(
     has_grown
 }
 
-/// One table per address. A proved size beats a guessed one, and a larger a smaller.
+/// One table per address.
 fn merge_tables(known: &mut Vec<JumpTable>, found: Vec<JumpTable>) {
     let mut positions: FxHashMap<u64, usize> = known
         .iter()
         .zip(0..)
         .map(|(table, at)| (table.address, at))
         .collect();
-    let merit = |table: &JumpTable| (table.bound == TableBound::Proved, table.targets.len());
     for mut table in found.into_iter().filter(|table| !table.jumps.is_empty()) {
         let position = *positions.entry(table.address).or_insert(known.len());
         let Some(earlier) = known.get_mut(position) else {
@@ -203,9 +222,23 @@ fn merge_tables(known: &mut Vec<JumpTable>, found: Vec<JumpTable>) {
             continue;
         };
         earlier.jumps.append(&mut table.jumps);
-        if merit(&table) > merit(earlier) {
+        if table.merit() > earlier.merit() {
             table.jumps = std::mem::take(&mut earlier.jumps);
             *earlier = table;
         }
     }
+    absorb_biased_uses(known);
+}
+
+/// A jump whose guard admits only the later entries of a table has no table of its own.
+fn absorb_biased_uses(tables: &mut Vec<JumpTable>) {
+    if tables.iter().all(|table| table.first_index == 0) {
+        return;
+    }
+    tables.sort_by_key(|table| (table.base(), table.first_index));
+    tables.dedup_by(|part, whole| {
+        let is_part = part.base() == whole.base() && part.end() <= whole.end();
+        whole.jumps.extend(part.jumps.iter().filter(|_| is_part));
+        is_part
+    });
 }

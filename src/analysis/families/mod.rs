@@ -1,6 +1,7 @@
 //! Flow: every family's graph and tables, in parallel, and the second look that some need.
 
 mod family;
+mod labels;
 mod references;
 
 pub(crate) use family::FamilyInfo;
@@ -136,6 +137,14 @@ impl FamilyResults {
     pub fn tables(&self) -> impl Iterator<Item = &JumpTable> {
         self.details()
             .flat_map(|(_, details)| &details.hints.tables)
+    }
+
+    /// The best reading of each table, whichever families use it; in address order.
+    pub fn distinct_tables(&self) -> Vec<&JumpTable> {
+        let mut tables: Vec<&JumpTable> = self.tables().collect();
+        tables.sort_by_key(|table| (table.address, std::cmp::Reverse(table.merit())));
+        tables.dedup_by_key(|table| table.address);
+        tables
     }
 
     pub fn details_of(&self, leader: FunctionId) -> Option<&FamilyInfo> {

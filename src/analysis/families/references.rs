@@ -4,7 +4,6 @@ use super::family::{FamilyInfo, is_live};
 use crate::analysis::cfg::{AnalysisInputs, BlockId, Cfg, EdgeKind, Exit, Reference};
 use crate::analysis::fragments::{Link, LinkKind};
 use crate::analysis::jump_tables::{Target, Targets};
-use crate::binary::elf::Architecture;
 use crate::support::sorted::distinct;
 
 pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mut FamilyInfo) {
@@ -34,6 +33,15 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
                 }));
                 false
             }
+            // The function's end is a guess, so the entry may well be one of its labels.
+            (LinkKind::Table, Target::Invalid)
+                if !facts.program.functions.is_declared_at(reference.site) =>
+            {
+                details
+                    .unresolved
+                    .extend(is_live(&reference).then_some(reference.site));
+                false
+            }
             (LinkKind::Table, target) => target.escapes() || target == Target::MaybeEmpty,
             _ => !is_unreachable_case(targets, &reference),
         };
@@ -58,7 +66,9 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
         ) {
             // The instruction that made way for a sync point has turned out to be live after all.
             (Exit::Data, Ok(point)) => details.overlaps.push(points[point]),
-            (Exit::Undecodable, _) => details.undecodable.push(cfg.last_instruction(id)),
+            (Exit::Undecodable | Exit::Data, _) => {
+                details.undecodable.push(cfg.last_instruction(id))
+            }
             _ => {}
         }
     }
@@ -84,16 +94,17 @@ fn is_unreachable_case(targets: Targets<'_, '_>, reference: &Reference) -> bool 
                 .is_none();
         }
         LinkKind::Branch => Some(block),
-        LinkKind::Jump if facts.program.image.architecture == Architecture::AArch64 => {
+        LinkKind::Jump if facts.program.decoder().has_short_branches() => {
             guard_of_far_branch(cfg, block)
         }
         _ => None,
     };
     let dispatches = |id: BlockId| {
         cfg[id].exit == Exit::Indirect
-            || cfg
-                .successors(id)
-                .any(|edge| edge.kind <= EdgeKind::Taken && cfg[edge.to].exit == Exit::Indirect)
+            || cfg.successors(id).any(|edge| {
+                matches!(edge.kind, EdgeKind::FallThrough | EdgeKind::Taken)
+                    && cfg[edge.to].exit == Exit::Indirect
+            })
     };
     guard.is_some_and(|guard| {
         facts.relations.kind(member.id).is_fragment()
@@ -104,5 +115,6 @@ fn is_unreachable_case(targets: Targets<'_, '_>, reference: &Reference) -> bool 
 /// A conditional branch cannot reach another section, so it skips a jump that does.
 fn guard_of_far_branch(cfg: &Cfg<'_>, block: BlockId) -> Option<BlockId> {
     let before = BlockId(block.0.checked_sub(1)?);
-    (cfg[block].size == 4 && cfg[before].exit == Exit::Branch).then_some(before)
+    (cfg.last_instruction(block) == cfg[block].address && cfg[before].exit == Exit::Branch)
+        .then_some(before)
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Evidence, Parent};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
+use crate::binary::bolt;
 use crate::binary::elf::Symbol;
 use crate::support::sorted::run_of;
 use crate::symbols::names::{self, FunctionKind};
@@ -61,7 +62,7 @@ pub(super) fn resolve<'a>(program: &Program<'a>) -> ByName<'a> {
         };
         let is_from_bolt = symbol
             .file
-            .is_some_and(|file| program.image.symbols[file as usize].name == b"bolt-pseudo.o");
+            .is_some_and(|file| program.image.symbols[file as usize].name == bolt::PSEUDO_FILE);
         let (parent, evidence) = match (&candidates.all[..], in_file, global) {
             (&[only], _, _) => (only, Evidence::UniqueName),
             (_, &[(_, only)], _) => (only, Evidence::SameFile),

@@ -35,6 +35,9 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
         }
         let is_moved = is_bolt_output && functions[id].declared_kind != FunctionKind::Original;
         let suspect = Suspect::new(program, links, id, is_moved);
+        if suspect.starts_in_frame && is_signal_frame(program, id) {
+            continue;
+        }
         let is_displaced = || {
             program
                 .fde(id)
@@ -86,6 +89,12 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
         });
     }
     add_sharers(program, links, draft);
+}
+
+/// The code that a signal handler returns to starts in the frame that the kernel built.
+fn is_signal_frame(program: &Program<'_>, id: FunctionId) -> bool {
+    let entry = program.fde(id).and_then(|fde| program.unwind.describe(fde));
+    entry.is_some_and(|entry| entry.augmentation.contains(&b'S'))
 }
 
 /// An unnamed function that nothing calls.

@@ -34,7 +34,7 @@ impl LinkKind {
 
     /// Whether control passes along it with the frame unchanged.
     pub fn is_transfer(self) -> bool {
-        self <= Self::Pad
+        matches!(self, Self::Branch | Self::Jump | Self::Table | Self::Pad)
     }
 }
 

@@ -39,7 +39,7 @@ pub(super) fn live_functions(program: &Program<'_>) -> Vec<bool> {
             .filter(|&target| functions.starting_at(target).is_some());
         starts.for_each(|target| reach(target, &mut pending));
     }
-    let old_text = image.span(|section| section.name == b".bolt.org.text");
+    let old_text = image.bolt_old_text();
     while let Some(id) = pending.pop() {
         let source = &functions[id];
         for record in program.scan_of(id).records.iter() {

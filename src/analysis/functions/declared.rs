@@ -1,9 +1,11 @@
 //! The functions that the file itself declares. A symbol's claim beats an FDE's.
 
 use super::{AddressIndex, Extent, Functions, plt};
-use crate::binary::elf::{Architecture, Image, Symbol, SymbolKind};
+use crate::arch;
+use crate::binary::bolt::is_entry_patch;
+use crate::binary::elf::{Image, Section, Symbol, SymbolKind};
 use crate::binary::unwind::Fde;
-use crate::symbols::names::{self, FunctionKind};
+use crate::symbols::names::FunctionKind;
 
 impl<'a> Functions<'a> {
     pub fn declared(image: &Image<'a>, fdes: &[Fde]) -> Self {
@@ -123,13 +125,15 @@ impl<'a> Functions<'a> {
         let in_old_text = || {
             image
                 .section_at(extent.address)
-                .is_some_and(|s| s.name == b".bolt.org.text")
+                .is_some_and(Section::is_bolt_old_text)
         };
         match names.first() {
             Some(_) if names.iter().all(|s| is_entry_patch(s.name)) && image.is_bolt_output() => {
                 (extent.declared_kind, extent.is_thunk) = (FunctionKind::Original, true);
             }
-            Some(first) if image.architecture == Architecture::AArch64 && is_thunk(first) => {
+            Some(first)
+                if first.is_local && arch::decoder(image.architecture).is_stub_name(first.name) =>
+            {
                 extent.is_thunk = true
             }
             Some(first) => extent.declared_kind = first.fragment.unwrap_or(FunctionKind::Main),
@@ -182,26 +186,4 @@ fn code_fdes(image: &Image<'_>, fdes: &[Fde]) -> Vec<(u64, u32, u32)> {
     found.sort_by_key(|entry| entry.0);
     found.dedup_by_key(|entry| entry.0);
     found
-}
-
-/// BOLT's `foo.org.0`: a jump from the old address of `foo` to the new.
-fn is_entry_patch(name: &[u8]) -> bool {
-    names::strip_number(name).is_some_and(|stem| stem.ends_with(b".org"))
-}
-
-/// Range thunks and erratum veneers, as lld, GNU ld and mold name them.
-fn is_thunk(symbol: &Symbol<'_>) -> bool {
-    const PREFIXES: [&[u8]; 5] = [
-        b"__AArch64",
-        b"__CortexA53843419_",
-        b"e843419@",
-        b"e835769@",
-        b"__erratum_",
-    ];
-    symbol.is_local
-        && (PREFIXES
-            .iter()
-            .any(|prefix| symbol.name.starts_with(prefix))
-            || symbol.name.starts_with(b"__") && symbol.name.ends_with(b"_veneer")
-            || symbol.name.ends_with(b"$thunk"))
 }

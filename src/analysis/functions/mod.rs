@@ -29,6 +29,23 @@ impl FunctionId {
     }
 }
 
+/// How a function is known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// From a symbol's size, an FDE or the PLT.
+    Declared,
+    /// Code that is certain leads to its start. Its end is inferred.
+    Reached,
+    /// It only looks like code.
+    Guessed,
+}
+
+/// Code in a gap. With an origin of `Declared`, it continues the function before it.
+pub(crate) struct Found {
+    pub range: Range<u64>,
+    pub origin: Origin,
+}
+
 /// The bytes that one function owns.
 #[derive(Debug, Clone)]
 pub(crate) struct Extent {
@@ -38,6 +55,7 @@ pub(crate) struct Extent {
     pub declared_kind: FunctionKind,
     /// A linker's thunk or BOLT's entry patch, which only passes control on.
     pub is_thunk: bool,
+    pub origin: Origin,
     /// The position in `Unwind::fdes` of the FDE that starts here.
     pub fde: Option<u32>,
     symbols: Range<u32>,
@@ -51,6 +69,7 @@ impl Extent {
             size,
             declared_kind: FunctionKind::Main,
             is_thunk: false,
+            origin: Origin::Declared,
             fde: None,
             symbols: 0..0,
         }
@@ -62,6 +81,11 @@ impl Extent {
 
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.size.into()
+    }
+
+    /// Whether only an FDE says where it ends, which may be before its code does.
+    pub fn is_sized_by_fde(&self) -> bool {
+        self.fde.is_some() && !self.is_named()
     }
 
     pub fn is_named(&self) -> bool {
@@ -118,6 +142,12 @@ impl<'a> Functions<'a> {
         (start == address).then_some(FunctionId(index as u32))
     }
 
+    /// Whether `address` is in a function whose bounds the file gives.
+    pub fn is_declared_at(&self, address: u64) -> bool {
+        self.containing(address)
+            .is_some_and(|id| self[id].origin == Origin::Declared)
+    }
+
     /// Its symbol's name, as a profile or a linker would spell it.
     pub fn name(&self, id: FunctionId) -> Option<Cow<'a, [u8]>> {
         let name = self.symbols(id).first()?.name;
@@ -166,8 +196,14 @@ impl<'a> Functions<'a> {
     }
 
     /// Adds functions that were found between the known ones. This changes ids.
-    pub fn insert(&mut self, found: &[Range<u64>]) {
-        for range in found {
+    pub fn insert(&mut self, found: &[Found]) {
+        for &Found { ref range, origin } in found {
+            if origin == Origin::Declared
+                && let Some(id) = self.last_before(range.start)
+            {
+                self.extents[id.index()].size += (range.end - range.start) as u32;
+                continue;
+            }
             let first = self
                 .labels
                 .partition_point(|label| label.address < range.start);
@@ -179,6 +215,7 @@ impl<'a> Functions<'a> {
             let symbols = start..self.symbols.len() as u32;
             self.extents.push(Extent {
                 symbols,
+                origin,
                 ..Extent::unnamed(range.start, range.end - range.start)
             });
         }

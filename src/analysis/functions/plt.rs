@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::analysis::scan::retpolines;
 use crate::arch::{self, AddressRanges, InstructionKind, Sweep};
 use crate::binary::elf::{Image, Pointer, Symbol, SymbolKind};
 use crate::support::bits;
@@ -24,18 +25,23 @@ pub(super) fn stubs<'a>(image: &Image<'a>) -> Vec<(Range<u64>, Option<Symbol<'a>
             data_references: &mut Vec::new(),
         };
         decoder.sweep(section.bytes, base, &ranges, sweep);
+        retpolines::see_through(image, base, boundaries, records);
         let mut start = 0;
         for jump in records.iter().filter(|record| {
-            matches!(
-                record.kind,
-                InstructionKind::Jump | InstructionKind::JumpSlot
-            )
+            !record.kind.falls_through()
+                && !matches!(
+                    record.kind,
+                    InstructionKind::Trap | InstructionKind::Undecodable | InstructionKind::Data
+                )
         }) {
             let end = jump.end() as usize;
             let address = base + (start + decoder.padding(&section.bytes[start..end])) as u64;
             match stubs.last_mut() {
-                // The lazy-binding half of a stub.
-                Some((stub, _)) if jump.kind == InstructionKind::Jump && stub.start >= base => {
+                // The lazy-binding half of a stub, or the rest of a retpoline.
+                Some((stub, _))
+                    if matches!(jump.kind, InstructionKind::Jump | InstructionKind::Return)
+                        && stub.start >= base =>
+                {
                     stub.end = base + end as u64
                 }
                 _ => stubs.push((

@@ -1,4 +1,4 @@
-//! The greatest value that a table's index can have.
+//! The least and the greatest value that a table's index can have.
 
 use super::trace::{DEPTH, Node, Trace, Value};
 use crate::arch::Condition;
@@ -41,10 +41,24 @@ impl Bound {
     }
 }
 
-/// That the low `bits` of `value` are at most `last`.
+/// The least value of an index.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Floor {
+    pub first: i64,
+    /// Whether the last branch before the jump checks the range from there.
+    pub is_checked: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    AtLeast(u64),
+    AtMost(u64),
+}
+
+/// That the low `bits` of `value` keep to a limit.
 pub(super) struct Fact {
     value: Value,
-    last: u64,
+    limit: Limit,
     bits: u8,
     is_signed: bool,
     /// Which conditional branch of the path implies it.
@@ -59,25 +73,38 @@ impl Fact {
         condition: Condition,
     ) -> Option<Self> {
         use Condition::*;
-        let (value, limit) = match condition {
+        let (lesser, greater) = match condition {
             Below | BelowOrEqual | Less | LessOrEqual => (left, right),
             Above | AboveOrEqual | Greater | GreaterOrEqual => (right, left),
             Other => return None,
         };
-        let (None, limit) = trace.split_offset(limit) else {
-            return None;
-        };
-        let is_strict = matches!(condition, Below | Less | Above | Greater);
-        let last = (limit & low_bits(bits)).checked_sub(is_strict.into())?;
+        let gap = matches!(condition, Below | Less | Above | Greater).into();
         let is_signed = matches!(condition, Less | LessOrEqual | Greater | GreaterOrEqual);
-        (!is_signed || last <= low_bits(bits) / 2).then_some(Self {
+        let (value, limit) = match (trace.split_offset(lesser), trace.split_offset(greater)) {
+            (_, (None, limit)) => {
+                let last = (limit & low_bits(bits)).checked_sub(gap)?;
+                let is_negative = is_signed && last > low_bits(bits) / 2;
+                (lesser, Limit::AtMost((!is_negative).then_some(last)?))
+            }
+            ((None, limit), _) => (
+                greater,
+                Limit::AtLeast(limit.wrapping_add(gap) & low_bits(bits)),
+            ),
+            _ => return None,
+        };
+        Some(Self {
             value,
-            last,
+            limit,
             bits,
             is_signed,
             branch: trace.branches,
         })
     }
+}
+
+fn sign_extend(value: u64, bits: u8) -> i64 {
+    let unused = 64 - bits.clamp(8, 32);
+    (value << unused) as i64 >> unused
 }
 
 fn low_bits(bits: u8) -> u64 {
@@ -158,19 +185,58 @@ impl Trace {
         tighter(guarded, built)
     }
 
+    /// `value` less what the fact is about. A narrow index that would be all negative has wrapped.
+    fn offset_from(&self, fact: &Fact, value: Value) -> Option<i64> {
+        let offset = sign_extend(self.difference(value, fact.value, 3)?, fact.bits);
+        Some(match fact.limit {
+            Limit::AtMost(last) if fact.bits < 32 && last as i64 + offset < 0 => {
+                offset + (1 << fact.bits)
+            }
+            _ => offset,
+        })
+    }
+
     fn guard(&self, fact: &Fact, value: Value) -> Option<Bound> {
-        let unused = 64 - fact.bits.clamp(8, 32);
-        let offset = (self.difference(value, fact.value, 3)? << unused) as i64 >> unused;
-        let is_range_check = offset == 0 && !fact.is_signed && fact.branch == self.branches;
+        let offset = self.offset_from(fact, value)?;
+        let (last, is_range_check) = match fact.limit {
+            Limit::AtMost(last) => (
+                last.checked_add_signed(offset)?,
+                offset == 0 && !fact.is_signed && fact.branch == self.branches,
+            ),
+            // The top of an unsigned range, moved so that it wraps to zero.
+            Limit::AtLeast(first)
+                if !fact.is_signed && offset > 0 && sign_extend(first, fact.bits) == -offset =>
+            {
+                (offset as u64 - 1, false)
+            }
+            Limit::AtLeast(_) => return None,
+        };
         let proof = if is_range_check {
             Proof::RangeCheck
         } else {
             Proof::EarlierGuard
         };
-        Some(Bound {
-            last: fact.last.checked_add_signed(offset)?,
-            proof,
-        })
+        Some(Bound { last, proof })
+    }
+
+    /// Zero unless the guards say otherwise.
+    pub fn floor(&self, index: Value) -> Floor {
+        let floor = |fact: &Fact| {
+            let offset = self.offset_from(fact, index)?;
+            let (first, is_checked) = match (fact.limit, fact.is_signed) {
+                (Limit::AtMost(_), false) => (offset, fact.branch == self.branches),
+                (Limit::AtMost(_), true) => return None,
+                (Limit::AtLeast(first), false) => ((first as i64).checked_add(offset)?, false),
+                (Limit::AtLeast(first), true) => (sign_extend(first, fact.bits) + offset, false),
+            };
+            // Code that subtracts from an index does so to make it start at zero.
+            (first >= 0 || self.split_offset(index).1 == 0).then_some(Floor { first, is_checked })
+        };
+        self.facts
+            .iter()
+            .filter_map(floor)
+            .max()
+            .unwrap_or_default()
     }
 
     /// Whether code before a path of this many blocks could still say something of `value`.

@@ -1,34 +1,44 @@
 //! Reads a table's entries, and decides where it ends.
 
-use super::bounds::{Bound, Proof};
-use super::shape::Encoding;
+use super::bounds::{Bound, Floor, Proof};
+use super::shape::{EntryFormat, Index};
 use super::targets::{Target, Targets};
+use super::trace::Trace;
 use crate::analysis::cfg::{JumpTable, TableBound};
+use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::binary::elf::Pointer;
 
 /// A bound above this says nothing.
 const MAX_ENTRIES: u64 = 1 << 20;
 /// An array that starts with this many entries and no label among them is no jump table.
-const PATIENCE: usize = 256;
+const MAX_ENTRIES_WITHOUT_LABEL: usize = 256;
+/// Assembly that indexes by a logarithm leaves out the first few entries, which cannot occur.
+const MAX_UNGUARDED_BIAS: i64 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Layout {
+pub(super) struct TableEncoding {
+    /// Where the entry for index zero is, or would be.
     pub address: u64,
     /// What the scaled entries are added to.
     pub origin: u64,
-    pub encoding: Encoding,
+    pub format: EntryFormat,
 }
 
-impl Layout {
+impl TableEncoding {
+    fn slot(&self, index: i64) -> Option<u64> {
+        self.address
+            .checked_add_signed(index.checked_mul(self.format.size.into())?)
+    }
+
     /// Zero for a pointer into another file.
-    pub fn target(&self, program: &Program<'_>, index: u64) -> Option<u64> {
-        let Encoding {
+    pub fn target(&self, program: &Program<'_>, index: i64) -> Option<u64> {
+        let EntryFormat {
             size,
             is_signed,
             scale,
-        } = self.encoding;
-        let slot = self.address.checked_add(index * u64::from(size))?;
+        } = self.format;
+        let slot = self.slot(index)?;
         let entry = match size {
             8 => program
                 .image
@@ -49,58 +59,149 @@ impl Layout {
 
 /// What the paths to a jump say of its index.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Extent {
+pub(super) struct IndexRange {
     /// Holds on all paths.
     pub bound: Option<Bound>,
     /// The last index that a range check on any path lets through.
     pub checked: Option<u64>,
+    pub floor: Floor,
 }
 
-impl From<Option<Bound>> for Extent {
-    fn from(bound: Option<Bound>) -> Self {
+impl Trace {
+    /// What this path says of an index.
+    pub fn range_of(&self, Index { value, shift }: Index) -> IndexRange {
+        let bound = self.bound(value).map(|bound| Bound {
+            last: bound.last >> shift,
+            ..bound
+        });
         let bound = bound.filter(|bound| bound.last < MAX_ENTRIES);
-        Self {
+        let floor = self.floor(value);
+        IndexRange {
             bound,
             checked: bound
                 .filter(|bound| bound.proof == Proof::RangeCheck)
                 .map(|bound| bound.last),
+            floor: Floor {
+                first: floor.first >> shift,
+                ..floor
+            },
         }
     }
 }
 
-impl Extent {
+impl IndexRange {
     pub fn either(self, other: Self) -> Self {
         Self {
             bound: self.bound.zip(other.bound).map(|(a, b)| a.either(b)),
             checked: self.checked.max(other.checked),
+            floor: self.floor.min(other.floor),
         }
     }
 }
 
 /// Why an array is no table of this family.
 #[derive(Debug, Clone)]
-pub(super) enum Reading {
+pub(super) enum Rejection {
     /// It holds pointers to functions.
     Functions,
-    /// It leads into the middle of other functions. It has targets only if its bound is proved.
+    /// It leads into the middle of other functions. It has no targets unless its bound is proved,
+    /// or its offsets all lead into one function.
     Foreign(JumpTable),
     Nonsense,
 }
 
 impl Targets<'_, '_> {
-    pub(super) fn read(&self, layout: Layout, extent: Extent) -> Result<JumpTable, Reading> {
-        let (program, size) = (self.facts.program, u64::from(layout.encoding.size));
-        let bound = extent.bound.filter(|bound| bound.proof != Proof::Constant);
+    pub(super) fn entry(&self, encoding: TableEncoding, index: i64) -> Target {
+        let target = encoding.target(self.facts.program, index);
+        target.map_or(Target::Invalid, |target| self.classify(target))
+    }
+
+    /// The other function that holds the labels of two entries in a row, from `index`.
+    fn host(&self, encoding: TableEncoding, index: i64) -> Option<FunctionId> {
+        let holder = |index| {
+            let target = encoding.target(self.facts.program, index)?;
+            self.facts
+                .program
+                .functions
+                .containing(target)
+                .filter(|_| self.classify(target) == Target::OtherLabel)
+        };
+        holder(index).filter(|&host| holder(index + 1) == Some(host))
+    }
+
+    /// The index of the table's first entry. Code may fold the lowest case into the address that
+    /// it names, so that other data lies at index zero.
+    fn first_index(&self, encoding: TableEncoding, range: IndexRange) -> i64 {
+        let Floor { first, is_checked } = range.floor;
+        let entry = |index| self.entry(encoding, index);
+        let is_open_ended = range.bound.is_none_or(|bound| bound.proof == Proof::Width);
+        let is_in_range = first.unsigned_abs() < MAX_ENTRIES
+            && range.bound.is_none_or(|bound| first <= bound.last as i64);
+        match first {
+            ..=-1 if is_in_range && (first..0).all(|index| entry(index).is_label()) => first,
+            // The addresses before it may be another table's. Offsets would not pass for labels.
+            1.. if is_in_range && is_checked && encoding.origin != encoding.address => first,
+            1.. if is_in_range && !(0..first).all(|index| entry(index).is_own()) => first,
+            _ if is_open_ended && encoding.format.size < 8 && !entry(0).is_own() => {
+                let is_start = |&index: &i64| [index, index + 1].map(entry) == [Target::Label; 2];
+                let is_borrowed = |&index: &i64| self.host(encoding, index).is_some();
+                let mut indices = 0..=MAX_UNGUARDED_BIAS;
+                (indices.clone().find(is_start))
+                    .or_else(|| indices.find(is_borrowed))
+                    .unwrap_or(0)
+            }
+            _ => 0,
+        }
+    }
+
+    pub(super) fn read(
+        &self,
+        encoding: TableEncoding,
+        range: IndexRange,
+    ) -> Result<JumpTable, Rejection> {
+        let first = self.first_index(encoding, range);
+        let address = encoding.slot(first).ok_or(Rejection::Nonsense)?;
+        let from_first = |last: u64| last.saturating_add_signed(-first);
+        let range = IndexRange {
+            bound: (range.bound).map(|bound| Bound {
+                last: from_first(bound.last),
+                ..bound
+            }),
+            checked: range.checked.map(from_first),
+            ..range
+        };
+        self.read_from(
+            TableEncoding {
+                address,
+                ..encoding
+            },
+            range,
+            first,
+        )
+    }
+
+    fn read_from(
+        &self,
+        encoding: TableEncoding,
+        range: IndexRange,
+        first_index: i64,
+    ) -> Result<JumpTable, Rejection> {
+        let (program, size) = (self.facts.program, u64::from(encoding.format.size));
+        let bound = range.bound.filter(|bound| bound.proof != Proof::Constant);
         let limit = bound.map_or(MAX_ENTRIES, |bound| bound.last + 1);
-        let room = (program.marks.room_after(layout.address, limit * size) / size) as usize;
-        let is_inline = self.cfg.member_containing(layout.address).is_some();
+        // The base of a table that is biased like this one may point into it.
+        let room = match first_index {
+            0 => program.marks.room_after(encoding.address, limit * size) / size,
+            _ => limit,
+        } as usize;
+        let is_inline = self.cfg.member_containing(encoding.address).is_some();
         // Data among the code derails the scan, so the label after it may seem misaligned.
         let is_good =
             |target: Target| !target.escapes() && (target != Target::Misaligned || is_inline);
         let mut entries: Vec<(u64, Target)> = Vec::new();
         let mut has_label = false;
         for index in 0..limit {
-            let Some(address) = layout.target(program, index) else {
+            let Some(address) = encoding.target(program, index as i64) else {
                 break;
             };
             let target = self.classify(address);
@@ -108,7 +209,7 @@ impl Targets<'_, '_> {
             entries.push((address, target));
             let is_open_ended = bound.is_none_or(|bound| bound.proof == Proof::Width);
             if is_open_ended && (!is_good(target) || entries.len() > room)
-                || !has_label && entries.len() == PATIENCE
+                || !has_label && entries.len() == MAX_ENTRIES_WITHOUT_LABEL
             {
                 break;
             }
@@ -121,12 +222,12 @@ impl Targets<'_, '_> {
         let is_whole = entries.len() as u64 == limit
             && bound.is_some_and(|bound| is_whole(bound.proof, &entries, good, room));
         let table = |entries: &[(u64, Target)]| JumpTable {
-            address: layout.address,
-            entry_size: layout.encoding.size,
-            is_signed: layout.encoding.is_signed,
-            scale: layout.encoding.scale as i64,
-            origin: layout.origin,
-            first_index: 0,
+            address: encoding.address,
+            entry_size: encoding.format.size,
+            is_signed: encoding.format.is_signed,
+            scale: encoding.format.scale as i64,
+            origin: encoding.origin,
+            first_index,
             bound: if is_whole {
                 TableBound::Proved
             } else {
@@ -138,7 +239,7 @@ impl Targets<'_, '_> {
         let kept = if is_whole {
             entries.len()
         } else {
-            self.guess(layout, extent, &entries[..good])
+            self.guess(encoding, range, &entries[..good])
         };
         let is_label = |entry: &(u64, Target)| {
             entry.1.is_label() || entry.1 == Target::Misaligned && is_inline
@@ -153,48 +254,67 @@ impl Targets<'_, '_> {
                 Ok(table(&entries[..kept]))
             }
             _ if is_whole && entries.iter().all(|entry| entry.1 == Target::OtherLabel) => {
-                Err(Reading::Foreign(table(&entries)))
+                Err(Rejection::Foreign(table(&entries)))
             }
-            Some(Target::OtherLabel) => Err(Reading::Foreign(table(&[]))),
-            Some(Target::Invalid | Target::Misaligned) | None => Err(Reading::Nonsense),
-            Some(_) => Err(Reading::Functions),
+            Some(Target::OtherLabel) => {
+                let is_hosted = |&index: &i64| size < 8 && self.host(encoding, index).is_some();
+                let pairs = (0..limit as i64 - 1).take_while(is_hosted).count() as i64;
+                let targets = (0..pairs + i64::from(pairs > 0))
+                    .filter_map(|index| encoding.target(program, index));
+                Err(Rejection::Foreign(JumpTable {
+                    targets: targets.collect(),
+                    bound: TableBound::Guessed,
+                    ..table(&[])
+                }))
+            }
+            Some(Target::Invalid | Target::Misaligned) | None => Err(Rejection::Nonsense),
+            // What was found in a gap may as well be a case that was cut off.
+            Some(_) if size < 8 && !program.functions.is_declared_at(entries[0].0) => {
+                Err(Rejection::Nonsense)
+            }
+            Some(_) => Err(Rejection::Functions),
         }
     }
 
     /// How many of the good entries before the next data belong to the table.
-    fn guess(&self, layout: Layout, extent: Extent, entries: &[(u64, Target)]) -> usize {
+    fn guess(
+        &self,
+        encoding: TableEncoding,
+        range: IndexRange,
+        entries: &[(u64, Target)],
+    ) -> usize {
         let mut count = entries.len();
         // Almost any byte is a plausible entry, so a range check on some paths is better evidence.
-        if let Some(last) = extent.checked.filter(|_| layout.encoding.size < 4) {
+        if let Some(last) = range.checked.filter(|_| encoding.format.size < 4) {
             count = count.min(last as usize + 1);
         }
         // A table among the code ends where its first case begins.
         let after = entries
             .iter()
             .map(|entry| entry.0)
-            .filter(|&target| target > layout.address)
+            .filter(|&target| target > encoding.address)
             .min();
         count = after.map_or(count, |after| {
-            count.min(((after - layout.address) / u64::from(layout.encoding.size)) as usize)
+            count.min(((after - encoding.address) / u64::from(encoding.format.size)) as usize)
         });
         // Zeros that align the next data read as entries for the origin, a label like any other.
         let zeros = entries[..count]
             .iter()
             .rev()
-            .take_while(|entry| entry.0 == layout.origin)
+            .take_while(|entry| entry.0 == encoding.origin)
             .count();
-        let size = u64::from(layout.encoding.size);
+        let size = u64::from(encoding.format.size);
         let alignment = 1
-            << (layout.address + count as u64 * size)
+            << (encoding.address + count as u64 * size)
                 .trailing_zeros()
                 .min(6);
-        if zeros as u64 * size < alignment && extent.checked.is_none() {
+        if zeros as u64 * size < alignment && range.checked.is_none() {
             let needs_one = entries[..count - zeros]
                 .iter()
-                .all(|entry| entry.0 != layout.origin);
+                .all(|entry| entry.0 != encoding.origin);
             count -= zeros.saturating_sub(needs_one.into());
         }
-        let is_absolute = layout.origin == 0;
+        let is_absolute = encoding.origin == 0;
         let is_padding = |&(address, target): &(u64, Target)| match target {
             Target::Null | Target::MaybeEmpty => true,
             Target::Unreachable | Target::Entry => {
@@ -212,11 +332,7 @@ impl Targets<'_, '_> {
 /// Whether the table has all the entries that its bound allows, bad ones included. `good` of
 /// them come before the first bad one, and `room` before the next data that something refers to.
 fn is_whole(proof: Proof, entries: &[(u64, Target)], good: usize, room: usize) -> bool {
-    let all_good = || {
-        entries
-            .iter()
-            .all(|entry| !entry.1.escapes() && entry.1 != Target::Misaligned)
-    };
+    let all_good = || entries.iter().all(|entry| entry.1.is_own());
     let ends_in_label = entries.last().is_some_and(|entry| entry.1.is_label());
     match proof {
         Proof::RangeCheck => all_good() || good < room || room == entries.len(),

@@ -7,10 +7,28 @@ use super::trace::{DEPTH, Node, Place, Trace, Value};
 pub(super) struct Sum {
     pub constant: u64,
     pub places: Vec<Place>,
+    /// The addresses of pointers that are added too, as from a literal pool.
+    pub loads: Vec<Sum>,
+}
+
+impl Sum {
+    pub fn is_constant(&self) -> bool {
+        self.places.is_empty() && self.loads.is_empty()
+    }
+}
+
+/// A constant of this size or more may be a table's address; a smaller is a field's offset.
+const MIN_ADDRESS: u64 = 0x1000;
+
+/// The index is `value` shifted right, where the code has scaled it already.
+#[derive(Clone, Copy)]
+pub(super) struct Index {
+    pub value: Value,
+    pub shift: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Encoding {
+pub(super) struct EntryFormat {
     pub size: u8,
     pub is_signed: bool,
     pub scale: u64,
@@ -19,19 +37,21 @@ pub(super) struct Encoding {
 pub(super) struct Dispatch {
     pub origin: Sum,
     pub table: Sum,
-    pub encoding: Encoding,
+    pub format: EntryFormat,
     /// `None` if one fixed entry is read.
-    pub index: Option<Value>,
+    pub index: Option<Index>,
 }
 
 pub(super) enum Shape {
     Constant(u64),
     /// The whole target was computed before the path.
     Copied(Place),
+    /// So was all but a constant, as when the large code model adds an offset to the GOT's address.
+    Displaced(Sum),
     /// Part of it was.
     Incomplete,
     /// It is read from an address that was.
-    LoadedFromAfar,
+    LoadFromLiveIn,
     Dispatch(Dispatch),
     /// A pointer read from somewhere that is no table, or a call's result.
     Pointer,
@@ -55,14 +75,23 @@ impl Trace {
         let is_alone = constant == 0 && values.len() == 1;
         if values.is_empty() {
             return Shape::Constant(constant);
-        } else if is_alone && let Some(place) = self.origin(values[0]) {
-            return Shape::Copied(place);
+        } else if let [only] = values[..]
+            && let Some(place) = self.origin(only)
+        {
+            return match constant {
+                0 => Shape::Copied(place),
+                _ => Shape::Displaced(Sum {
+                    constant,
+                    places: vec![place],
+                    loads: Vec::new(),
+                }),
+            };
         }
         let mut entries = values
             .iter()
             .enumerate()
             .filter(|(_, value)| self.origin(**value).is_none());
-        let Some((position, (address, encoding))) =
+        let Some((position, (address, format))) =
             entries.find_map(|(at, &value)| Some((at, self.entry(value)?)))
         else {
             let is_incomplete = values
@@ -83,13 +112,22 @@ impl Trace {
             Shape::Computed
         };
         let mut table = self.terms(address);
-        let index = self.take_index(&mut table.values, encoding.size);
-        match (self.sum(Terms { constant, values }), self.sum(table)) {
+        let is_self_relative = constant == 0 && values.len() == 1 && values == table.values;
+        // An entry of a relative virtual table.
+        if is_self_relative && self.origin(values[0]).is_none() {
+            return Shape::Pointer;
+        }
+        let index = self.take_index(&mut table, format.size);
+        let origin = self.sum(Terms { constant, values });
+        let table = self
+            .sum(table)
+            .filter(|it| !is_alone || it.loads.is_empty());
+        match (origin.filter(|it| it.loads.is_empty()), table) {
             // A fixed offset from an unknown pointer is a field, not an entry.
             (_, Some(table)) if index.is_none() && is_alone && table.places.len() == 1 => otherwise,
             (_, Some(table)) if index.is_none() && table.places.len() > 1 => {
                 if is_alone {
-                    Shape::LoadedFromAfar
+                    Shape::LoadFromLiveIn
                 } else {
                     Shape::Incomplete
                 }
@@ -97,18 +135,30 @@ impl Trace {
             (Some(origin), Some(table)) => Shape::Dispatch(Dispatch {
                 origin,
                 table,
-                encoding,
+                format,
                 index,
             }),
             _ => otherwise,
         }
     }
 
+    /// The constant address that `value` was loaded from.
+    pub fn literal_address(&self, value: Value) -> Option<u64> {
+        let Node::Load {
+            address, size: 8, ..
+        } = self.node(value)
+        else {
+            return None;
+        };
+        let (variable, constant) = self.split_offset(address);
+        variable.is_none().then_some(constant)
+    }
+
     /// `value` as one place plus a constant, or a constant alone.
     pub fn offset_place(&self, value: Value) -> Option<(Option<Place>, u64)> {
         let sum = self
             .sum(self.terms(value))
-            .filter(|sum| sum.places.len() <= 1)?;
+            .filter(|sum| sum.places.len() <= 1 && sum.loads.is_empty())?;
         Some((sum.places.first().copied(), sum.constant))
     }
 
@@ -144,15 +194,32 @@ impl Trace {
                 _ => terms.values.push(value),
             }
         }
-        let places = terms
-            .values
-            .iter()
-            .map(|&value| self.origin(value))
-            .collect::<Option<_>>()?;
-        Some(Sum {
+        let mut sum = Sum {
             constant: terms.constant,
-            places,
-        })
+            ..Sum::default()
+        };
+        for value in terms.values {
+            match (self.origin(value), self.node(value)) {
+                (Some(place), _) => sum.places.push(place),
+                (
+                    None,
+                    Node::Load {
+                        address, size: 8, ..
+                    },
+                ) => {
+                    let (place, constant) = self.split_offset(address);
+                    let places =
+                        place.map_or(Some(Vec::new()), |it| Some(vec![self.origin(it)?]))?;
+                    sum.loads.push(Sum {
+                        constant,
+                        places,
+                        loads: Vec::new(),
+                    });
+                }
+                _ => return None,
+            }
+        }
+        Some(sum)
     }
 
     /// Strips scaling and widening. Gives the scale, and the narrowest width that was sign-extended.
@@ -182,7 +249,7 @@ impl Trace {
         (value, scale, signed_bits)
     }
 
-    fn entry(&self, value: Value) -> Option<(Value, Encoding)> {
+    fn entry(&self, value: Value) -> Option<(Value, EntryFormat)> {
         let (loaded, scale, signed_bits) = self.unscaled(value);
         let Node::Load {
             address,
@@ -194,7 +261,7 @@ impl Trace {
         };
         Some((
             address,
-            Encoding {
+            EntryFormat {
                 size,
                 is_signed: signed_bits == 8 * size,
                 scale,
@@ -202,26 +269,33 @@ impl Trace {
         ))
     }
 
-    /// Removes the term that steps through entries of `size` bytes, and gives what it multiplies.
-    fn take_index(&self, values: &mut Vec<Value>, size: u8) -> Option<Value> {
-        let scaled = |mut value| {
+    /// Removes the term that steps through entries of `size` bytes.
+    fn take_index(&self, table: &mut Terms, size: u8) -> Option<Index> {
+        let shift = size.ilog2();
+        let stepping = |term| {
+            let mut value = term;
             for _ in 0..DEPTH {
                 value = match self.node(value) {
-                    Node::Scale(index, by) if by == u64::from(size) => return Some(index),
+                    Node::Scale(value, by) if by == u64::from(size) => {
+                        return Some(Index { value, shift: 0 });
+                    }
+                    // `(x >> 2 & 7) * 4` is `x & 28`.
+                    Node::Mask(_, mask) if mask.trailing_zeros() >= shift && size > 1 => break,
                     Node::Scale(inner, 1) | Node::Extend { value: inner, .. } => inner,
-                    _ => break,
+                    _ => return None,
                 };
             }
-            None
+            Some(Index { value: term, shift })
         };
-        let found = values
-            .iter()
-            .enumerate()
-            .find_map(|(position, &value)| Some((position, scaled(value)?)));
-        let (position, index) = found.or_else(|| {
-            Some((values.len().checked_sub(1)?, *values.last()?)).filter(|_| size == 1)
-        })?;
-        values.remove(position);
+        let mut terms = table.values.iter().enumerate();
+        let found = terms.find_map(|(position, &term)| Some((position, stepping(term)?)));
+        // What else is added to an address has been scaled before.
+        let is_scaled = size == 1
+            || table.values.len() == 1 && (MIN_ADDRESS..1 << 63).contains(&table.constant);
+        let last = table.values.last().filter(|_| is_scaled);
+        let (position, index) =
+            found.or(last.map(|&value| (table.values.len() - 1, Index { value, shift })))?;
+        table.values.remove(position);
         Some(index)
     }
 }

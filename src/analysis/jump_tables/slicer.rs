@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 
+use goblin::elf::section_header::SHF_WRITE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::{Place, Trace};
@@ -192,7 +193,22 @@ impl<'s, 'c> Slicer<'s, 'c> {
         }
         self.run(&[id]);
         let value = self.trace.read(place);
-        self.trace.offset_place(value)
+        let literal = self
+            .trace
+            .literal_address(value)
+            .and_then(|slot| self.literal(slot));
+        literal
+            .map(|value| (None, value))
+            .or_else(|| self.trace.offset_place(value))
+    }
+
+    /// The pointer in `slot`, if the program cannot change it.
+    pub fn literal(&self, slot: u64) -> Option<u64> {
+        let image = &self.program.image;
+        image
+            .section_at(slot)
+            .filter(|section| !section.has(SHF_WRITE))?;
+        image.pointer(slot)?.address()
     }
 
     fn summary(&mut self, id: BlockId) -> Summary {
@@ -203,6 +219,15 @@ impl<'s, 'c> Slicer<'s, 'c> {
                 block.address,
                 &mut self.ops,
             );
+            if block.exit == Exit::Indirect
+                && let Some(last) = self.ops[first..].last_mut()
+            {
+                let retpoline = self
+                    .program
+                    .decoder()
+                    .retpoline(&self.program.image, last.op);
+                last.op = retpoline.unwrap_or(last.op);
+            }
             let ops = self.ops[first..].iter().map(|lowered| lowered.op);
             let written = ops.clone().filter_map(|op| {
                 if let Op::Call(_) = op {

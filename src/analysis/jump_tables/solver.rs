@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::bounds::Proof;
-use super::entries::{Extent, Layout, Reading};
+use super::entries::{IndexRange, Rejection, TableEncoding};
 use super::shape::{Dispatch, Shape, Sum};
 use super::slicer::{Definition, Slicer};
 use super::targets::Targets;
@@ -28,7 +28,11 @@ pub(crate) enum Resolution {
         tables: Vec<usize>,
         fixed: Vec<u64>,
     },
-    TailCall,
+    /// It goes to a pointer, with no frame left behind.
+    TailCall {
+        /// Whether its own block drops the frame, as no jump to a label would.
+        follows_epilogue: bool,
+    },
     /// It reads a table at this address whose entries lead into another function.
     Borrowed(u64),
     Unresolved,
@@ -37,13 +41,14 @@ pub(crate) enum Resolution {
 /// What the paths to one jump have shown.
 #[derive(Default)]
 struct Findings {
-    uses: Vec<(Layout, Extent)>,
+    uses: Vec<(TableEncoding, IndexRange)>,
     fixed: Vec<u64>,
     /// The constants that were found far from the jump, and those that gave no table.
     trusted: Vec<u64>,
     rejected: Vec<u64>,
     /// Whether the target is arithmetic on an offset, as no function pointer is.
     is_computed: bool,
+    seeks_floor: bool,
     paths_left: usize,
 }
 
@@ -52,7 +57,7 @@ pub(crate) struct Solver<'s, 'c> {
     targets: Targets<'s, 'c>,
     /// The tables read so far, without their jumps.
     pub tables: Vec<JumpTable>,
-    readings: FxHashMap<(Layout, Extent), Result<usize, Reading>>,
+    readings: FxHashMap<(TableEncoding, IndexRange), Result<usize, Rejection>>,
     frames: Frames,
     found: Findings,
 }
@@ -87,8 +92,8 @@ impl<'s, 'c> Solver<'s, 'c> {
                 return Resolution::Resolved { tables, fixed };
             }
             match failure {
-                Some(Reading::Functions) => return Resolution::TailCall,
-                Some(Reading::Foreign(table)) => fallback = fallback.or(Some(table)),
+                Some(Rejection::Functions) => return self.tail_call(block),
+                Some(Rejection::Foreign(table)) => fallback = fallback.or(Some(table)),
                 _ => {}
             }
             if self.found.uses.is_empty() || self.found.trusted.is_empty() {
@@ -106,13 +111,21 @@ impl<'s, 'c> Solver<'s, 'c> {
                     fixed: Vec::new(),
                 }
             }
-            None if !self.found.is_computed
-                && (self.slicer.pops_frame(block) || !self.is_in_frame(block)) =>
-            {
-                Resolution::TailCall
-            }
-            None => Resolution::Unresolved,
+            None if self.found.is_computed => Resolution::Unresolved,
+            None => self.tail_call(block),
         }
+    }
+
+    /// A tail call leaves no frame behind.
+    fn tail_call(&mut self, block: BlockId) -> Resolution {
+        let (program, cfg) = (self.slicer.program, self.slicer.cfg);
+        let follows_epilogue = self.slicer.pops_frame(block);
+        if !follows_epilogue
+            && (self.frames).is_in_frame(program, cfg[block].function, cfg.last_instruction(block))
+        {
+            return Resolution::Unresolved;
+        }
+        Resolution::TailCall { follows_epilogue }
     }
 
     /// Looks for the target's shape along `path`. It is in `place` after the path's last block,
@@ -139,14 +152,14 @@ impl<'s, 'c> Solver<'s, 'c> {
                 }
                 return;
             }
-            Shape::Copied(_) | Shape::LoadedFromAfar => {}
-            Shape::Incomplete => self.found.is_computed = true,
+            Shape::Copied(_) | Shape::LoadFromLiveIn => {}
+            Shape::Displaced(sum) if self.is_function(start, &sum) => return,
+            Shape::Displaced(_) | Shape::Incomplete => self.found.is_computed = true,
             Shape::Dispatch(dispatch) => {
                 let is_relative =
                     dispatch.origin.constant != 0 || !dispatch.origin.places.is_empty();
-                self.found.is_computed |= is_relative;
-                let is_known =
-                    dispatch.origin.places.is_empty() && dispatch.table.places.is_empty();
+                self.found.is_computed |= is_relative && dispatch.index.is_some();
+                let is_known = dispatch.origin.is_constant() && dispatch.table.is_constant();
                 if !is_known && !is_relative && is_first && self.slicer.pops_frame(start) {
                     return;
                 }
@@ -192,39 +205,53 @@ impl<'s, 'c> Solver<'s, 'c> {
         else {
             return;
         };
-        let layout = Layout {
+        let encoding = TableEncoding {
             address,
             origin,
-            encoding: dispatch.encoding,
+            format: dispatch.format,
         };
         if dispatch.index.is_none() {
             return self
                 .found
                 .fixed
-                .extend(layout.target(self.slicer.program, 0));
+                .extend(encoding.target(self.slicer.program, 0));
         }
-        let extent = self.extent(path, place);
+        // Guards are searched for further back only if the entries hint at a lower bound.
+        let entry = |index| self.targets.entry(encoding, index);
+        self.found.seeks_floor = !entry(0).is_own() || entry(-1).is_label();
+        let range = self.index_range(path, place);
         match self
             .found
             .uses
             .iter_mut()
-            .find(|(known, _)| *known == layout)
+            .find(|(known, _)| *known == encoding)
         {
-            Some((_, known)) => *known = known.either(extent),
-            None => self.found.uses.push((layout, extent)),
+            Some((_, known)) => *known = known.either(range),
+            None => self.found.uses.push((encoding, range)),
         }
     }
 
     fn resolve(&mut self, start: BlockId, sum: &Sum) -> Option<u64> {
-        sum.places.iter().try_fold(sum.constant, |total, &place| {
+        let mut total = sum.constant;
+        for &place in &sum.places {
             let value = self.slicer.constant(start, place, &self.found.rejected)?;
             self.found.trusted.push(value);
-            Some(total.wrapping_add(value))
-        })
+            total = total.wrapping_add(value);
+        }
+        for slot in &sum.loads {
+            let slot = self.resolve(start, slot)?;
+            total = total.wrapping_add(self.slicer.literal(slot)?);
+        }
+        Some(total)
+    }
+
+    fn is_function(&mut self, start: BlockId, sum: &Sum) -> bool {
+        let functions = &self.slicer.program.functions;
+        (self.resolve(start, sum)).is_some_and(|target| functions.starting_at(target).is_some())
     }
 
     /// Bounds the index on every way into `path`, giving up early where one has no guard.
-    fn extent(&mut self, path: &mut Vec<BlockId>, place: Option<Place>) -> Extent {
+    fn index_range(&mut self, path: &mut Vec<BlockId>, place: Option<Place>) -> IndexRange {
         let (
             Shape::Dispatch(Dispatch {
                 index: Some(index), ..
@@ -232,43 +259,47 @@ impl<'s, 'c> Solver<'s, 'c> {
             length,
         ) = self.evaluate(path, place)
         else {
-            return Extent::default();
+            return IndexRange::default();
         };
-        let own = Extent::from(self.slicer.trace.bound(index));
-        let is_guarded = |extent: Extent| {
-            extent
+        let own = self.slicer.trace.range_of(index);
+        let is_guarded = |range: IndexRange| {
+            range
                 .bound
                 .is_some_and(|bound| bound.proof >= Proof::EarlierGuard)
         };
         if is_guarded(own)
+            && !(self.found.seeks_floor && own.floor.first == 0 && path.len() < SHAPE_BLOCKS)
             || path.len() == GUARD_BLOCKS
             || length > LONG_PATH
-            || !self.slicer.trace.may_be_guarded_earlier(index, path.len())
+            || !self
+                .slicer
+                .trace
+                .may_be_guarded_earlier(index.value, path.len())
         {
             return own;
         }
-        let mut joined: Option<Extent> = None;
+        let mut joined: Option<IndexRange> = None;
         for from in self.slicer.predecessors(path[path.len() - 1]) {
             path.push(from);
-            let extent = if self.found.paths_left > 0 {
-                self.extent(path, place)
+            let range = if self.found.paths_left > 0 {
+                self.index_range(path, place)
             } else {
                 own
             };
             path.pop();
             // A mask that is already in sight holds on every path.
-            let extent = if extent.bound.is_none() {
-                Extent {
+            let range = if range.bound.is_none() {
+                IndexRange {
                     bound: own.bound,
-                    ..extent
+                    ..range
                 }
             } else {
-                extent
+                range
             };
-            joined = Some(joined.map_or(extent, |joined| joined.either(extent)));
-            let proof = extent.bound.map(|bound| bound.proof);
+            joined = Some(joined.map_or(range, |joined| joined.either(range)));
+            let proof = range.bound.map(|bound| bound.proof);
             let is_unbounded = proof.is_none_or(|proof| proof == Proof::Width) && path.len() > 1;
-            let is_only_masked = proof == Some(Proof::Mask) && extent.bound == own.bound;
+            let is_only_masked = proof == Some(Proof::Mask) && range.bound == own.bound;
             if is_unbounded || is_only_masked {
                 return joined.unwrap_or(own).either(own);
             }
@@ -277,11 +308,11 @@ impl<'s, 'c> Solver<'s, 'c> {
     }
 
     /// The tables that the jump uses, and why any other was none.
-    fn read_tables(&mut self) -> (Vec<usize>, Option<Reading>) {
+    fn read_tables(&mut self) -> (Vec<usize>, Option<Rejection>) {
         let (mut tables, mut failure) = (Vec::new(), None);
-        for &(layout, extent) in &self.found.uses {
-            let reading = self.readings.entry((layout, extent)).or_insert_with(|| {
-                self.tables.push(self.targets.read(layout, extent)?);
+        for &(encoding, range) in &self.found.uses {
+            let reading = self.readings.entry((encoding, range)).or_insert_with(|| {
+                self.tables.push(self.targets.read(encoding, range)?);
                 Ok(self.tables.len() - 1)
             });
             match reading {
@@ -290,12 +321,5 @@ impl<'s, 'c> Solver<'s, 'c> {
             }
         }
         (tables, failure)
-    }
-
-    /// A tail call leaves no frame behind.
-    fn is_in_frame(&mut self, block: BlockId) -> bool {
-        let (program, function) = (self.slicer.program, self.slicer.cfg[block].function);
-        let jump = self.slicer.cfg.last_instruction(block);
-        self.frames.is_in_frame(program, function, jump)
     }
 }

@@ -33,6 +33,11 @@ impl Target {
         matches!(self, Self::Label | Self::Adoptable(_, true))
     }
 
+    /// Whether a table of the family's own may hold it.
+    pub fn is_own(self) -> bool {
+        !self.escapes() && self != Self::Misaligned
+    }
+
     pub fn escapes(self) -> bool {
         matches!(self, Self::OtherEntry | Self::OtherLabel | Self::Invalid)
     }

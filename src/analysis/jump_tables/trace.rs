@@ -115,7 +115,10 @@ impl Trace {
                 self.push(Node::Scale(self.get(from), 1u64.wrapping_shl(by.into())))
             }
             Op::ShiftRight { from, by, .. } => self.push(Node::ShiftRight(self.get(from), by % 64)),
-            Op::Mask { from, mask, .. } => self.push(Node::Mask(self.get(from), mask)),
+            Op::Mask { from, mask, .. } => self.push(match self.split_offset(self.get(from)) {
+                (None, constant) => Node::Const(constant & mask),
+                _ => Node::Mask(self.get(from), mask),
+            }),
             Op::Extend {
                 from, bits, signed, ..
             } => self.push(Node::Extend {

@@ -1,8 +1,15 @@
 //! The functions of the C, C++ and Rust runtimes that are known never to return.
 
+use crate::binary::elf::{Symbol, SymbolVersion};
+
 /// For a function that this file defines, whose code may hide the fact behind a system call or
 /// an indirect jump. Only names that a program may not take for itself count.
-pub(super) fn definition_never_returns(name: &[u8]) -> bool {
+pub(super) fn definition_never_returns(symbol: &Symbol<'_>) -> bool {
+    // C leaves `exit` and the like free for static functions.
+    is_standard(symbol.name) && (!symbol.is_local || symbol.is_hidden || symbol.name[0] == b'_')
+}
+
+fn is_standard(name: &[u8]) -> bool {
     matches!(
         name,
         b"abort"
@@ -43,19 +50,79 @@ pub(super) fn definition_never_returns(name: &[u8]) -> bool {
     )
 }
 
-pub(super) fn import_never_returns(name: &[u8]) -> bool {
-    let has = |part: &[u8]| memchr::memmem::find(name, part).is_some();
-    let is_cxx_library = name.starts_with(b"_ZSt")
-        || name.starts_with(b"_ZNSt3__1")
-        || name.starts_with(b"_ZNKSt3__1");
-    definition_never_returns(name)
-        || matches!(
-            name,
-            b"err" | b"errx" | b"verr" | b"verrx" | b"_dl_signal_error" | b"_dl_fatal_printf"
-        )
-        || is_cxx_library
-            && (has(b"__throw_") || has(b"__glibcxx_assert_fail") || has(b"__libcpp_verbose_abort"))
-        || has(b"4core9panicking")
-        || has(b"5alloc18handle_alloc_error")
-        || has(b"13unwrap_failed")
+pub(super) fn import_never_returns<'a>(
+    name: &[u8],
+    version: impl FnOnce() -> Option<SymbolVersion<'a>>,
+) -> bool {
+    match name {
+        // Any library may use these names, so the version must be the C library's.
+        b"err" | b"errx" | b"verr" | b"verrx" | b"_dl_signal_error" | b"_dl_fatal_printf" => {
+            version()
+                .is_some_and(|it| it.name.starts_with(b"GLIBC_") || it.name.starts_with(b"LIBBSD_"))
+        }
+        _ => is_standard(name) || is_cxx_thrower(name) || is_rust_panic(name),
+    }
+}
+
+/// `std::__throw_*` and the handlers of failed assertions, in libstdc++ and libc++.
+fn is_cxx_thrower(name: &[u8]) -> bool {
+    const SCOPES: [&[u8]; 5] = [
+        b"_ZSt",
+        b"_ZNSt3__1",
+        b"_ZNSt6__ndk1",
+        b"_ZNKSt3__120__vector_base_commonILb1EE",
+        b"_ZNKSt3__121__basic_string_commonILb1EE",
+    ];
+    const NAMES: [&[u8]; 3] = [
+        b"__throw_",
+        b"__glibcxx_assert_fail",
+        b"__libcpp_verbose_abort",
+    ];
+    SCOPES
+        .iter()
+        .filter_map(|scope| name.strip_prefix(*scope))
+        .any(|rest| {
+            let length = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            NAMES.iter().any(|name| rest[length..].starts_with(name))
+        })
+}
+
+fn is_rust_panic(name: &[u8]) -> bool {
+    const PATHS: [&str; 5] = [
+        "alloc::alloc::handle_alloc_error",
+        "core::option::expect_failed",
+        "core::option::unwrap_failed",
+        "core::result::unwrap_failed",
+        "core::panicking::",
+    ];
+    let demangled = str::from_utf8(name)
+        .ok()
+        .and_then(|name| rustc_demangle::try_demangle(name).ok());
+    demangled.is_some_and(|demangled| {
+        let path = format!("{demangled:#}");
+        PATHS
+            .iter()
+            .any(|&known| path == known || known.ends_with("::") && path.starts_with(known))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_exact_path_or_version_counts() {
+        let never = |name: &str| import_never_returns(name.as_bytes(), || None);
+        assert!(never("_ZN4core6result13unwrap_failed17h0123456789abcdefE"));
+        assert!(never("_RNvNtCs1234_4core9panicking9panic_fmt"));
+        assert!(never("_ZSt20__throw_length_errorPKc"));
+        assert!(!never("_ZN5stats13unwrap_failed17h0123456789abcdefE"));
+        assert!(!never("_ZN3app4core9panicking5count17h0123456789abcdefE"));
+        assert!(
+            !never("_ZN4core9panicking5countEv"),
+            "C++ may have such a namespace"
+        );
+        assert!(!never("_ZSt4swapI10__throw_onEvRT_S2_"));
+        assert!(!never("err"));
+    }
 }

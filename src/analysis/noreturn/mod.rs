@@ -33,46 +33,33 @@ pub(crate) struct Calls<'a> {
     /// By function id.
     returns: Vec<bool>,
     /// A Bloom filter of the functions and slots that never return, small enough to stay in cache.
-    suspects: Box<[u64; FILTER_WORDS]>,
+    noreturn_filter: Box<[u64; FILTER_WORDS]>,
 }
 
 impl<'a> Calls<'a> {
     pub fn analyze(program: &Program<'a>) -> Self {
-        let tables = program.image.loaded_sections().iter();
-        let tables = tables.filter(|section| program.scanner.ranges.got.contains(&section.address));
-        let slots = tables
-            .flat_map(|table| (table.address..table.address + table.bytes.len() as u64).step_by(8));
-        let callee = |slot| {
-            let pointer = program.image.pointer(slot)?;
-            Some(
-                match (
-                    pointer
-                        .address()
-                        .and_then(|to| program.functions.starting_at(to)),
-                    pointer,
-                ) {
-                    (
-                        _,
-                        Pointer::Symbol {
-                            name,
-                            definition: None,
-                        },
-                    ) => (Callee::Import(name), known::import_never_returns(name)),
-                    // Until it is bound, a slot points back into the PLT.
-                    (Some(id), _) if program.functions[id].declared_kind != FunctionKind::Plt => {
-                        (Callee::Function(id), false)
-                    }
-                    _ => return None,
-                },
-            )
+        let callee = |slot, pointer: Pointer<'a>| {
+            if let Pointer::Symbol {
+                name,
+                definition: None,
+            } = pointer
+            {
+                let never_returns =
+                    known::import_never_returns(name, || program.image.version_in_slot(slot));
+                return Some((Callee::Import(name), never_returns));
+            }
+            let id = program.functions.starting_at(pointer.address()?)?;
+            // Until it is bound, a slot points back into the PLT.
+            (program.functions[id].declared_kind != FunctionKind::Plt)
+                .then_some((Callee::Function(id), false))
         };
-        let slots = slots
-            .filter_map(|slot| Some((slot, callee(slot)?)))
+        let slots = (program.image.got_slots())
+            .filter_map(|(slot, pointer)| Some((slot, callee(slot, pointer)?)))
             .collect();
         let mut calls = Self {
             slots,
             returns: Vec::new(),
-            suspects: Box::new([0; FILTER_WORDS]),
+            noreturn_filter: Box::new([0; FILTER_WORDS]),
         };
         calls.returns = returns::solve(program, &calls);
         let functions = program
@@ -91,7 +78,7 @@ impl<'a> Calls<'a> {
             .collect();
         dead_ends
             .into_iter()
-            .for_each(|target| bits::set(&mut calls.suspects[..], filter_bit(target)));
+            .for_each(|target| bits::set(&mut calls.noreturn_filter[..], filter_bit(target)));
         calls
     }
 
@@ -102,7 +89,7 @@ impl<'a> Calls<'a> {
     /// False if a call to this function or slot is sure to come back.
     #[inline]
     pub fn may_not_return(&self, target: u64) -> bool {
-        bits::get(&self.suspects[..], filter_bit(target))
+        bits::get(&self.noreturn_filter[..], filter_bit(target))
     }
 
     /// Whether a call through this slot of the GOT comes back.
@@ -120,16 +107,9 @@ impl<'a> Calls<'a> {
             InstructionKind::CallSlot | InstructionKind::JumpSlot => through(record.target),
             InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
                 program.functions.starting_at(record.target).map(|id| {
-                    let scan = program.scan_of(id);
-                    let is_stub = program.functions[id].declared_kind == FunctionKind::Plt;
-                    let jump = is_stub
-                        .then(|| {
-                            scan.records
-                                .iter()
-                                .find(|record| record.kind == InstructionKind::JumpSlot)
-                        })
-                        .flatten();
-                    jump.and_then(|jump| through(jump.target))
+                    program
+                        .stub_slot(id)
+                        .and_then(through)
                         .unwrap_or(Callee::Function(id))
                 })
             }

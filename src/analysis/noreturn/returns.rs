@@ -12,6 +12,7 @@ use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::InstructionKind;
 use crate::support::bits;
+use crate::symbols::names::FunctionKind;
 
 /// A function that runs through more of other functions' code than this counts as returning.
 const MAX_FOREIGN_STEPS: u16 = 1024;
@@ -49,10 +50,12 @@ pub(super) fn solve(program: &Program<'_>, calls: &Calls<'_>) -> Vec<bool> {
         stack: Vec::new(),
     };
     for id in functions.ids() {
-        if !functions
-            .symbols(id)
-            .iter()
-            .any(|symbol| known::definition_never_returns(symbol.name))
+        // A stub bears its import's name, and its slot speaks for it.
+        if functions[id].declared_kind == FunctionKind::Plt
+            || !functions
+                .symbols(id)
+                .iter()
+                .any(known::definition_never_returns)
         {
             walk.stack
                 .extend([(id, Step::Pads(id)), (id, Step::At(id, 0))]);
@@ -91,7 +94,7 @@ impl Walk<'_, '_> {
                         .call_sites(function)
                         .filter_map(|site| site.pad)
                     {
-                        if walker != function && !self.stray(walker) {
+                        if walker != function && !self.spend_step(walker) {
                             break;
                         }
                         self.stack.push((walker, Step::Branch(function, pad)));
@@ -160,10 +163,10 @@ impl Walk<'_, '_> {
             bits::set(&mut self.visited, bit);
             return is_new;
         }
-        self.stray(walker) && self.foreign.insert((walker, function, position))
+        self.spend_step(walker) && self.foreign.insert((walker, function, position))
     }
 
-    fn stray(&mut self, walker: FunctionId) -> bool {
+    fn spend_step(&mut self, walker: FunctionId) -> bool {
         let steps = &mut self.foreign_steps[walker.index()];
         if *steps == MAX_FOREIGN_STEPS {
             self.stack.push((walker, Step::Return));

@@ -3,6 +3,7 @@
 mod frames;
 mod gaps;
 mod marks;
+pub(crate) mod retpolines;
 mod scanner;
 mod store;
 
@@ -10,10 +11,12 @@ pub(crate) use frames::Frames;
 pub(crate) use store::Scan;
 
 use crate::analysis::functions::{FunctionId, Functions};
-use crate::arch::{Decoder, Instruction, Syntax};
+use crate::arch::{Decoder, Instruction, InstructionKind, Syntax};
 use crate::binary::elf::Image;
 use crate::binary::unwind::{CallSite, Fde, Lsdas, Unwind};
 use crate::support::timing::Timings;
+use crate::symbols::names::FunctionKind;
+use gaps::Coverage;
 use marks::ReferencedAddresses;
 pub(crate) use scanner::Scanner;
 use store::Scans;
@@ -27,6 +30,7 @@ pub(crate) struct Program<'a> {
     pub scanner: Scanner,
     /// Addresses that something refers to; a table of unknown size ends at the next.
     pub marks: ReferencedAddresses,
+    pub coverage: Coverage,
     scans: Scans,
 }
 
@@ -44,15 +48,16 @@ impl<'a> Program<'a> {
                 },
             )
         });
-        let scans = timings.time("scan", || {
+        let (scans, coverage) = timings.time("scan", || {
             let mut scans = Scans::default();
             let loose_ends = scans.complete(&image, &functions, &scanner, &marks);
-            let found = gaps::discover(&image, &functions, &scanner, loose_ends);
+            let (found, coverage) = gaps::discover(&image, &functions, &scanner, loose_ends);
             if !found.is_empty() {
                 functions.insert(&found);
                 scans.complete(&image, &functions, &scanner, &marks);
             }
-            scans
+            scans.see_through_retpolines(&image);
+            (scans, coverage)
         });
         Self {
             image,
@@ -61,6 +66,7 @@ impl<'a> Program<'a> {
             functions,
             scanner,
             marks,
+            coverage,
             scans,
         }
     }
@@ -77,12 +83,33 @@ impl<'a> Program<'a> {
     /// Scans a function again, making an instruction start at each of the sorted `sync_points`.
     pub fn rescan(&self, id: FunctionId, sync_points: &[u64]) -> Scan<'static> {
         let extent = &self.functions[id];
-        self.scanner.scan_alone(
+        let range = extent.address..extent.end();
+        let mut scan = (self.scanner).scan_alone(&self.image, &self.functions, range, sync_points);
+        retpolines::see_through(
             &self.image,
-            &self.functions,
-            extent.address..extent.end(),
-            sync_points,
-        )
+            extent.address,
+            &scan.boundaries,
+            scan.records.to_mut(),
+        );
+        scan
+    }
+
+    /// Whether the function holds a retpoline or a return thunk, inline or as all that it is.
+    pub fn holds_retpoline(&self, id: FunctionId) -> bool {
+        self.scans.holds_retpoline(id)
+    }
+
+    /// The slot of the GOT that a PLT stub jumps through.
+    pub fn stub_slot(&self, id: FunctionId) -> Option<u64> {
+        if self.functions[id].declared_kind != FunctionKind::Plt {
+            return None;
+        }
+        let scan = self.scan_of(id);
+        let jump = scan
+            .records
+            .iter()
+            .find(|it| it.kind == InstructionKind::JumpSlot);
+        jump.map(|jump| jump.target)
     }
 
     pub fn instruction_count(&self, id: FunctionId) -> u64 {

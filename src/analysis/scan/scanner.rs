@@ -6,27 +6,23 @@ use std::ops::Range;
 use super::Scan;
 use crate::analysis::functions::Functions;
 use crate::arch::{self, AddressRanges, Decoder, InstructionKind, Record, Stub, Sweep};
-use crate::binary::elf::{Architecture, Image};
+use crate::binary::elf::Image;
 use crate::support::bits;
 
 pub(crate) struct Scanner {
     pub decoder: &'static dyn Decoder,
     pub ranges: AddressRanges,
     /// What mapping symbols mark as data among the code, in address order.
-    data: Vec<Range<u64>>,
+    pub(super) data: Vec<Range<u64>>,
 }
 
 impl Scanner {
     pub(super) fn new(image: &Image<'_>) -> Self {
-        let data = if image.architecture == Architecture::AArch64 {
-            mapped_data(image)
-        } else {
-            Vec::new()
-        };
+        let decoder = arch::decoder(image.architecture);
         Self {
-            decoder: arch::decoder(image.architecture),
+            decoder,
             ranges: AddressRanges::of(image),
-            data,
+            data: decoder.mapped_data(image),
         }
     }
 
@@ -75,7 +71,7 @@ impl Scanner {
             );
             at = end;
         }
-        if image.architecture == Architecture::AArch64 {
+        if self.decoder.has_short_branches() {
             let is_veneer =
                 |record: &mut Record| !self.look_through(image, functions, &range, record);
             out.records
@@ -135,30 +131,4 @@ impl Scanner {
         }
         true
     }
-}
-
-/// The ranges from each `$d` to the next `$x`.
-fn mapped_data(image: &Image<'_>) -> Vec<Range<u64>> {
-    let mapping = image.symbols.iter().filter_map(|symbol| match symbol.name {
-        [b'$', kind @ (b'd' | b'x')] | [b'$', kind @ (b'd' | b'x'), b'.', ..] => {
-            Some((symbol.address, *kind))
-        }
-        _ => None,
-    });
-    let mut marks: Vec<_> = mapping
-        .filter(|&(address, _)| image.is_code(address))
-        .collect();
-    marks.sort_unstable();
-    let data = marks
-        .iter()
-        .enumerate()
-        .filter(|(_, mark)| mark.1 == b'd')
-        .map(|(position, &(start, _))| {
-            let section_end = start + image.bytes_from(start).len() as u64;
-            start
-                ..marks
-                    .get(position + 1)
-                    .map_or(section_end, |next| next.0.min(section_end))
-        });
-    data.filter(|range| !range.is_empty()).collect()
 }

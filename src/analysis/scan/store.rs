@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{ReferencedAddresses, Scanner};
+use super::gaps::LooseEnd;
+use super::{ReferencedAddresses, Scanner, retpolines};
 use crate::analysis::functions::{Extent, FunctionId, Functions};
 use crate::arch::{InstructionKind, Record, Sweep};
 use crate::binary::elf::Image;
@@ -38,6 +39,8 @@ struct Chunk {
 /// Where one function's results are.
 struct Span {
     address: u64,
+    size: u32,
+    holds_retpoline: bool,
     chunk: u32,
     records: Range<u32>,
     boundaries: Range<u32>,
@@ -59,7 +62,13 @@ impl Scans {
         functions: &Functions<'_>,
         scanner: &Scanner,
         marks: &ReferencedAddresses,
-    ) -> Vec<Record> {
+    ) -> Vec<LooseEnd> {
+        let is_current = |span: &Span| {
+            functions
+                .starting_at(span.address)
+                .is_some_and(|id| functions[id].size == span.size)
+        };
+        self.spans.retain(is_current);
         let mut done = self.spans.iter().peekable();
         let pending: Vec<&Extent> = functions
             .extents()
@@ -113,16 +122,63 @@ impl Scans {
         } = &self.spans[id.index()];
         let chunk = &self.chunks[*chunk as usize];
         Scan {
-            records: Cow::Borrowed(&chunk.records[records.start as usize..records.end as usize]),
-            boundaries: Cow::Borrowed(
-                &chunk.boundaries[boundaries.start as usize..boundaries.end as usize],
-            ),
+            records: Cow::Borrowed(&chunk.records[widen(records)]),
+            boundaries: Cow::Borrowed(&chunk.boundaries[widen(boundaries)]),
         }
+    }
+
+    /// Looking behind every call costs a cache miss each, so it waits until a retpoline is seen.
+    pub fn see_through_retpolines(&mut self, image: &Image<'_>) {
+        if !self.spans.iter().any(|span| span.holds_retpoline) {
+            return;
+        }
+        for span in &self.spans {
+            let chunk = &mut self.chunks[span.chunk as usize];
+            let boundaries = &chunk.boundaries[widen(&span.boundaries)];
+            retpolines::see_through(
+                image,
+                span.address,
+                boundaries,
+                &mut chunk.records[widen(&span.records)],
+            );
+        }
+    }
+
+    pub fn holds_retpoline(&self, id: FunctionId) -> bool {
+        self.spans[id.index()].holds_retpoline
     }
 
     pub fn instruction_count(&self, id: FunctionId) -> u64 {
         self.spans[id.index()].instructions.into()
     }
+}
+
+fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+/// Whether control can pass the function's last byte, into bytes that are no padding.
+fn runs_on(image: &Image<'_>, scanner: &Scanner, extent: &Extent, records: &[Record]) -> bool {
+    let last = records
+        .iter()
+        .rfind(|it| it.kind.ends_block() || it.kind.is_call());
+    let tail = extent.address + last.map_or(0, |last| u64::from(last.end()))..extent.end();
+    let is_entered = || match last {
+        // One byte after a call is a trap.
+        Some(last) if last.kind.is_call() => tail.end - tail.start > 1,
+        Some(last) if !last.kind.falls_through() => {
+            last.kind != InstructionKind::Data
+                && !tail.is_empty()
+                && records
+                    .iter()
+                    .any(|it| it.kind.ends_block() && tail.contains(&it.target))
+        }
+        _ => true,
+    };
+    let padding = |address, size| scanner.decoder.padding(image.bytes(address, size)) as u64;
+    is_entered()
+        && padding(tail.end, 16) == 0
+        && (tail.is_empty() || padding(tail.start, tail.end - tail.start) < tail.end - tail.start)
 }
 
 fn scan_batch(
@@ -132,7 +188,7 @@ fn scan_batch(
     marks: &ReferencedAddresses,
     batch: &[&Extent],
     chunk: u32,
-) -> (Chunk, Vec<Span>, Vec<Record>) {
+) -> (Chunk, Vec<Span>, Vec<LooseEnd>) {
     let words: usize = batch
         .iter()
         .map(|extent| bits::words_for(extent.size as usize))
@@ -163,7 +219,11 @@ fn scan_batch(
             &mut sweep,
         );
         let mut instructions = own.iter().map(|word| word.count_ones()).sum();
+        let mut holds_retpoline = false;
         for record in &mut records[first_record..] {
+            if retpolines::is_short_call(extent.address, record) {
+                holds_retpoline |= retpolines::stands_for(image, record).is_some();
+            }
             instructions -= u32::from(record.kind == InstructionKind::Data);
             if !(scanner.ranges.code.contains(&record.target) & !extent.contains(record.target)) {
                 continue;
@@ -176,11 +236,24 @@ fn scan_batch(
                         & !functions[id].declared_kind.is_fragment()
                 }
                 None if is_next_door || functions.containing(record.target).is_some() => {}
-                None => loose_ends.push(*record),
+                None => loose_ends.push(LooseEnd {
+                    site: extent.address + u64::from(record.offset),
+                    target: record.target,
+                    kind: Some(record.kind),
+                }),
             }
+        }
+        if extent.is_sized_by_fde() && runs_on(image, scanner, extent, &records[first_record..]) {
+            loose_ends.push(LooseEnd {
+                site: extent.address,
+                target: extent.end(),
+                kind: None,
+            });
         }
         spans.push(Span {
             address: extent.address,
+            size: extent.size,
+            holds_retpoline,
             chunk,
             records: first_record as u32..records.len() as u32,
             boundaries: own_words.start as u32..own_words.end as u32,

@@ -184,6 +184,15 @@ impl Lowering {
                 to,
                 from: self.source(1)?,
             },
+            "movk" => {
+                let mask = !(0xffff << (16 * self.word.field(21, 2)));
+                self.out.push(Op::Mask { to, from: to, mask });
+                Op::Add {
+                    to,
+                    left: Source::Reg(to),
+                    right: self.source(1)?,
+                }
+            }
             "add" | "adds" => Op::Add {
                 to,
                 left: self.source(1)?,

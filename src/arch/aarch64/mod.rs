@@ -1,15 +1,16 @@
 //! AArch64. Control flow and addresses are read from the word; capstone gives the rest.
 
 pub(super) mod describe;
+mod linker;
 mod lower;
 mod operands;
 pub(super) mod page_role;
 mod sweep;
 mod word;
 
-use super::{
-    Abi, AddressRanges, Decoder, Instruction, InstructionKind, Lowered, Reg, Stub, Sweep, Syntax,
-};
+use std::ops::Range;
+
+use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Reg, Stub, Sweep, Syntax};
 use crate::binary::elf::Image;
 use word::{Word, words};
 
@@ -78,31 +79,23 @@ impl Decoder for AArch64 {
         words(code, address).filter_map(reference).collect()
     }
 
+    fn is_plausible(&self, code: &[u8]) -> bool {
+        words(code, 0).all(operands::is_instruction)
+    }
+
+    fn has_short_branches(&self) -> bool {
+        true
+    }
+
     fn stub(&self, image: &Image<'_>, address: u64) -> Option<Stub> {
-        let code: Vec<Word> = words(image.bytes(address, 20), address)
-            .skip_while(|word| word.is_bti())
-            .collect();
-        let jump = |word: &Word| {
-            word.control_flow()
-                .filter(|(flow, _)| *flow == InstructionKind::Jump)
-                .map(|(_, to)| to)
-        };
-        let literal = |word: &Word| image.pointer(word.literal()?)?.address();
-        let first = code.first()?;
-        // Thunks may only use the scratch registers x16 and x17.
-        Some(
-            match code.iter().map(|word| word.bits).collect::<Vec<_>>()[1..] {
-                _ if jump(first).is_some() => Stub::Forwards(jump(first)?),
-                [word::BR_X16, ..] => Stub::Forwards(literal(first)?),
-                [_, word::BR_X16, ..] => {
-                    Stub::Forwards(first.page()?.wrapping_add(code[1].added_immediate()?))
-                }
-                [_, word::ADD_X16_X17, word::BR_X16, ..] => {
-                    Stub::Forwards(literal(first)?.wrapping_add(code[1].adr()?))
-                }
-                _ if first.control_flow().is_none() => Stub::Displaces(jump(code.get(1)?)?),
-                _ => return None,
-            },
-        )
+        linker::stub(image, address)
+    }
+
+    fn is_stub_name(&self, name: &[u8]) -> bool {
+        linker::is_stub_name(name)
+    }
+
+    fn mapped_data(&self, image: &Image<'_>) -> Vec<Range<u64>> {
+        linker::mapped_data(image)
     }
 }

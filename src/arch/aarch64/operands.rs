@@ -9,6 +9,7 @@ use capstone::{Capstone, RegId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::word::Word;
+use crate::arch::InstructionKind;
 
 pub(super) struct Decoded {
     pub mnemonic: &'static str,
@@ -81,6 +82,19 @@ fn intern(mnemonic: &str) -> &'static str {
         known.insert(leaked);
         leaked
     })
+}
+
+/// Whether a word is an instruction that a program may hold. Small numbers read as `udf`.
+pub(super) fn is_instruction(word: Word) -> bool {
+    thread_local! {
+        static KNOWN: Cache<bool> = Cache::new();
+    }
+    match word.control_flow() {
+        Some((kind, _)) => {
+            word.bits == 0 || !word.is_unallocated() && kind != InstructionKind::Undecodable
+        }
+        None => KNOWN.with(|cache| cache.with(word, |decoded| decoded.is_some(), |known| *known)),
+    }
 }
 
 pub(super) fn text(word: Word) -> String {

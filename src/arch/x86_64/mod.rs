@@ -2,11 +2,12 @@
 
 pub(super) mod describe;
 mod lower;
+mod retpoline;
 mod sweep;
 
 use iced_x86::{DecoderOptions, Formatter, GasFormatter, IntelFormatter, Mnemonic};
 
-use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Reg, Stub, Sweep, Syntax};
+use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Op, Reg, Sweep, Syntax};
 use crate::binary::elf::Image;
 
 pub(super) struct X86_64;
@@ -76,6 +77,33 @@ impl Decoder for X86_64 {
             .sum()
     }
 
+    fn counts_in_register(&self, code: &[u8]) -> bool {
+        // `loopne`, `loope`, `loop` and `jrcxz`.
+        matches!(code, [0xe0..=0xe3, ..] | [0x67, 0xe0..=0xe3, ..])
+    }
+
+    fn has_shorter_form(&self, code: &[u8]) -> bool {
+        use iced_x86::{Mnemonic, Register};
+        let mut decoder = iced(code, 0);
+        let it = decoder.decode();
+        let offsets = decoder.get_constant_offsets(&it);
+        let last = it.op_count().checked_sub(1);
+        let immediate = last.and_then(|last| lower::immediate(&it, last));
+        let has_byte_form = !matches!(it.mnemonic(), Mnemonic::Mov | Mnemonic::Test);
+        let has_wide_immediate = immediate.is_some_and(|value| match offsets.immediate_size() {
+            8 => i32::try_from(value as i64).is_ok(),
+            4 => has_byte_form && i8::try_from(value as i32).is_ok(),
+            _ => false,
+        });
+        let has_wide_displacement = offsets.displacement_size() == 4
+            && !matches!(it.memory_base(), Register::None | Register::RIP)
+            && i8::try_from(it.memory_displacement64() as i64).is_ok();
+        // `addr32 call`, which linkers make of a call through the GOT, and `rep ret`.
+        has_wide_immediate
+            || has_wide_displacement
+            || matches!(code, [0x67, 0xe8, ..] | [0xf3, 0xc3, ..])
+    }
+
     fn is_prefix(&self, skipped: &[u8]) -> bool {
         // Lock, repeat and segment prefixes: none changes the length of what follows.
         skipped.iter().all(|byte| {
@@ -86,8 +114,32 @@ impl Decoder for X86_64 {
         })
     }
 
-    fn stub(&self, _: &Image<'_>, _: u64) -> Option<Stub> {
-        // Branches reach 2 GiB, so linkers add no thunks.
-        None
+    fn is_plausible(&self, code: &[u8]) -> bool {
+        use Mnemonic as M;
+        iced(code, 0).into_iter().all(|it| {
+            let is_odd = match it.mnemonic() {
+                M::Add => code[it.ip() as usize..].starts_with(&[0, 0]),
+                M::Mov => {
+                    it.op0_register().is_segment_register()
+                        || it.op1_register().is_segment_register()
+                }
+                M::Retf
+                | M::Iret
+                | M::Iretd
+                | M::Iretq
+                | M::Int1
+                | M::Enter
+                | M::Xlatb
+                | M::Loope
+                | M::Loopne => true,
+                M::Hlt => false,
+                _ => it.is_privileged() || it.is_jmp_far_indirect() || it.is_call_far_indirect(),
+            };
+            !is_odd && !it.is_invalid()
+        })
+    }
+
+    fn retpoline(&self, image: &Image<'_>, direct: Op) -> Option<Op> {
+        retpoline::stands_for(image, direct)
     }
 }
