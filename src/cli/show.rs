@@ -53,7 +53,11 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
     let selected = session.time("look up", || select(&context, &arguments.function))?;
-    let leaders = distinct(selected.iter().map(|&id| context.relations().leader(id)));
+    let leaders = distinct(
+        selected
+            .iter()
+            .map(|&id| context.function(id).leader().id()),
+    );
     let execution = session.execution(&arguments.profile, &context)?;
     let options = listing::Options {
         execution: execution.as_ref(),

@@ -119,14 +119,11 @@ fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Resul
         (summary.warm.count, "warm"),
         (summary.part.count, "block sections"),
     ];
-    let others = [
-        (summary.plt.count, "PLT stubs"),
-        (summary.original.count, "old copies"),
-    ];
+    let stubs = summary.plt.count;
     row(
         "functions",
-        summary.main.count + summary.plt.count + summary.original.count,
-        &others,
+        summary.main.count + stubs,
+        &[(stubs, "PLT stubs")],
     )?;
     row(
         "fragments",
@@ -147,5 +144,19 @@ fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Resul
         "  indirect jumps  {} ({} unresolved)",
         number(summary.indirect_jumps),
         number(summary.unresolved_jumps)
-    )
+    )?;
+    let share = summary.analyzed_bytes as f64 / summary.code_bytes.max(1) as f64;
+    let (share, size) = (text::percent(share), text::bytes(summary.code_bytes));
+    writeln!(out, "  analysed        {share} of {size} of code")?;
+    if summary.original.count > 0 {
+        let (count, size) = (
+            number(summary.original.count),
+            text::bytes(summary.original.bytes),
+        );
+        writeln!(
+            out,
+            "  old copies      {count} ({size} that BOLT left behind; in no other total)"
+        )?;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use goblin::elf::section_header::{SHF_EXECINSTR, SHF_WRITE};
 
 use super::text::{abridged, with_offset};
 use crate::analysis::context::BinaryContext;
-use crate::binary::elf::{Pointer, Symbol};
+use crate::binary::elf::{Image, Pointer, Symbol};
 use crate::symbols::names;
 
 /// The most characters of a string that are shown.
@@ -18,6 +18,7 @@ const MIN_UNTERMINATED: usize = 12;
 
 pub(crate) struct DataNames<'c> {
     context: &'c BinaryContext<'c>,
+    image: &'c Image<'c>,
     /// One for each address, in order.
     objects: Vec<&'c Symbol<'c>>,
 }
@@ -28,12 +29,16 @@ impl<'c> DataNames<'c> {
         let mut objects: Vec<_> = context.objects().filter(is_named).collect();
         objects.sort_by_key(|it| (it.address, Reverse(it.size), it.is_local));
         objects.dedup_by_key(|it| it.address);
-        Self { context, objects }
+        Self {
+            context,
+            image: &context.program().image,
+            objects,
+        }
     }
 
     /// `table+0x8`, `free@got`, `"a string"` or `greeting "hello"`. Safe to print.
     pub fn name(&self, address: u64) -> Option<String> {
-        let slot = self.context.program().image.got_slot(address);
+        let slot = self.image.got_slot(address);
         if let Some(held) = slot.and_then(|pointer| self.pointee(pointer)) {
             return Some(format!("{held}@got"));
         }
@@ -46,16 +51,22 @@ impl<'c> DataNames<'c> {
             .symbol(address)
             .into_iter()
             .chain(string.map(|it| it.0));
-        parts.reduce(|symbol, string| format!("{symbol} {string}"))
+        let name = parts.reduce(|symbol, string| format!("{symbol} {string}"));
+        name.or_else(|| {
+            let image = self.image;
+            let (pointer, section) = (image.pointer(address)?, image.section_at(address)?);
+            let string = || Some(self.string(pointer.address()?)?.0);
+            let held = self.pointee(pointer).or_else(string);
+            // The loader relocates only what is writable.
+            let is_number = section.has(SHF_EXECINSTR)
+                || image.is_position_independent && !section.has(SHF_WRITE);
+            Some(format!("a pointer to {}", held.filter(|_| !is_number)?))
+        })
     }
 
     /// Whether an object or a string starts at `address`.
     pub fn is_start(&self, address: u64) -> bool {
-        let before = self
-            .context
-            .program()
-            .image
-            .bytes(address.wrapping_sub(1), 1);
+        let before = self.image.bytes(address.wrapping_sub(1), 1);
         match self.object(address) {
             Some(object) => object.address == address,
             None => before == [0] && self.string(address).is_some(),
@@ -64,7 +75,7 @@ impl<'c> DataNames<'c> {
 
     /// The C++ type whose `type_info` is pointed to. That holds its name, even in a stripped file.
     pub fn type_name(&self, pointer: Pointer<'_>) -> Option<String> {
-        let image = &self.context.program().image;
+        let image = self.image;
         let symbol = match pointer {
             Pointer::Symbol { name, .. } => Some(name),
             _ => self.object(pointer.address()?).map(|it| it.name),
@@ -112,7 +123,7 @@ impl<'c> DataNames<'c> {
 
     /// The text at `address` in quotes, and where it ends.
     fn string(&self, address: u64) -> Option<(String, u64)> {
-        let image = &self.context.program().image;
+        let image = self.image;
         let section = image.section_at(address)?;
         if section.has(SHF_WRITE) || section.has(SHF_EXECINSTR) {
             return None;

@@ -166,7 +166,6 @@ fn excerpt(context: &BinaryContext<'_>, finding: &Finding, site: Site) -> Excerp
         }
         Code::UnresolvedIndirectJump => "no table was found for this jump".to_owned(),
         Code::UndecodableInstruction | Code::DamagedUnwindData => "cannot be decoded".to_owned(),
-        #[allow(unreachable_patterns)]
         _ => "here".to_owned(),
     };
     let target = Some(site.to).filter(|&to| to != site.from && to != finding.address);

@@ -11,7 +11,8 @@ pub(crate) fn plain_path(name: &str) -> String {
 }
 
 fn nested_path(name: &str, nesting: usize) -> String {
-    let (mut path, mut rest) = (String::new(), name.trim_start_matches(['&', '*']));
+    let name = name.trim_start_matches(['&', '*']);
+    let (mut path, mut rest) = (String::new(), name.trim_start_matches("mut "));
     while let Some(first) = rest.chars().next() {
         let starts_component = path.is_empty() || path.ends_with("::");
         let length = match first {
@@ -37,6 +38,7 @@ fn nested_path(name: &str, nesting: usize) -> String {
                 }
             }
             '(' if starts_component => rest = rest.strip_prefix("::").unwrap_or(rest),
+            '(' if path == "decltype" => path.clear(),
             // What is local to a function has that function in its path.
             '(' => match rest.trim_start_matches(" const") {
                 local if local.starts_with("::") => rest = local,
@@ -44,6 +46,7 @@ fn nested_path(name: &str, nesting: usize) -> String {
             },
             '<' => {}
             '[' if !starts_component => {}
+            ' ' if rest == "const" || rest.starts_with("const::") => rest = &rest["const".len()..],
             // What came before was a return type.
             ' ' if !rest.starts_with(['<', '[']) => path.clear(),
             ' ' => {}
@@ -132,6 +135,9 @@ mod tests {
             "void a<int, x<y> >::b(char) const",
             "std::x<int> const* a::b[abi:cxx11]() [clone .isra.0]",
             "decltype ((x)->y) a::b<int>(int)",
+            "decltype(auto) a::b<int>(int)",
+            "a const::b const",
+            "<&mut <a as c>::b as d>",
             "<a as c<d>>::b",
             "<&mut a<<x as y>::z> as c<fn() -> d>>::b",
             "<a>::b::<u8>",

@@ -239,3 +239,27 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     let pieces = name.split(|c: char| !c.is_alphanumeric() && c != '_');
     pieces.filter(|word| !word.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Binary;
+    use crate::binary::elf::Image;
+
+    #[test]
+    fn the_symbols_of_a_real_program_are_found_by_their_names_and_paths() {
+        let binary = Binary::open(std::env::current_exe().unwrap()).unwrap();
+        let symbols = Image::load(&binary).unwrap().symbols;
+        let functions = symbols.iter().filter(|it| it.kind == SymbolKind::Function);
+        let functions: Vec<&[u8]> = functions.map(|it| names::stem(it.name)).collect();
+        assert!(functions.len() > 1000);
+        for &symbol in functions.iter().step_by(7) {
+            let name = names::demangle(symbol);
+            for query in [symbol_path(symbol, &name), name] {
+                let pattern = Pattern::new(&query);
+                let is_found = may_spell(&pattern.path)(symbol) && pattern.fit(symbol).is_some();
+                assert!(is_found, "`{query}` misses {}", symbol.escape_ascii());
+            }
+        }
+    }
+}

@@ -27,7 +27,7 @@ pub(crate) fn write_dot(
     for leader in distinct(
         graph
             .node_weights()
-            .map(|&id| context.relations().leader(id)),
+            .map(|&id| context.function(id).leader().id()),
     ) {
         let main = context.function(context.relations().main_of(leader));
         dot::open_cluster(out, main.leader().address(), &main.display_name())?;

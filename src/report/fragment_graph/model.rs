@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::analysis::cfg::{Cfg, EdgeKind};
 use crate::analysis::checks::{Code, Finding, Severity, Site};
-use crate::analysis::context::BinaryContext;
+use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::fragments::Evidence;
 use crate::analysis::functions::FunctionId;
 use crate::report::execution::Execution;
@@ -84,7 +84,7 @@ pub(crate) fn fragment_graph(
     scope: Scope<'_>,
     execution: Option<&Execution>,
 ) -> FragmentGraph {
-    let relations = context.relations();
+    let leader = |id| context.function(id).leader().id();
     let mut leaders = match scope {
         Scope::Families(leaders) => leaders.to_vec(),
         Scope::Split | Scope::SplitOrRun => {
@@ -100,18 +100,17 @@ pub(crate) fn fragment_graph(
                 .flat_map(|it| &it.splitting.parts)
                 .map(|it| it.function);
             let shown = fragments.map(|it| it.id()).chain(at_fault).chain(run);
-            distinct(shown.map(|id| relations.leader(id)))
+            distinct(shown.map(leader))
         }
     };
     let mut unrelated = unrelated_references(context);
-    let is_shown = |id| {
-        !matches!(scope, Scope::Families(_)) || leaders.binary_search(&relations.leader(id)).is_ok()
-    };
+    let is_shown =
+        |id| !matches!(scope, Scope::Families(_)) || leaders.binary_search(&leader(id)).is_ok();
     unrelated.retain(|&(from, to, _)| is_shown(from) || is_shown(to));
     leaders.extend(
         unrelated
             .iter()
-            .flat_map(|&(from, to, _)| [relations.leader(from), relations.leader(to)]),
+            .flat_map(|&(from, to, _)| [leader(from), leader(to)]),
     );
     let leaders = distinct(leaders);
 
@@ -123,7 +122,7 @@ pub(crate) fn fragment_graph(
     let members = distinct(
         leaders
             .iter()
-            .flat_map(|&leader| relations.family(leader).to_vec()),
+            .flat_map(|&leader| context.function(leader).family().map(Function::id)),
     );
     let mut graph = FragmentGraph::with_capacity(members.len(), members.len());
     for &member in &members {
@@ -133,7 +132,7 @@ pub(crate) fn fragment_graph(
     let taken = execution.map(|it| taken_counts(context, it));
     for run in references.chunk_by(|a, b| a == b) {
         let ((from, to, connection), count) = (run[0], run.len());
-        let is_unrelated = !relations.are_related(from, to);
+        let is_unrelated = !context.are_related_fragments(from, to);
         let is_counted = matches!(connection, Connection::Branch | Connection::Table);
         let taken = taken.as_ref().filter(|_| is_counted && !is_unrelated);
         graph.add_edge(
@@ -168,10 +167,8 @@ fn references_within<'c>(
     cfg: &mut Cfg<'c>,
     leader: FunctionId,
 ) -> Vec<Reference> {
-    let family = context.relations().family(leader);
-    let parents = family
-        .iter()
-        .flat_map(|&id| context.relations().parents_of(id));
+    let family = || context.function(leader).family();
+    let parents = family().flat_map(Function::parents);
     let mut references: Vec<Reference> = parents
         .map(|link| {
             (
@@ -181,7 +178,7 @@ fn references_within<'c>(
             )
         })
         .collect();
-    if family.len() == 1 {
+    if family().nth(1).is_none() {
         return references;
     }
     context.rebuild_cfg(cfg, leader);

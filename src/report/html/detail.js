@@ -36,7 +36,7 @@ function graphOf(shown, wanted, marked) {
 function table(columns, items, isMarked = () => false) {
   const cell = (item, [name, className, content]) => {
     const made = element("td", typeof className === "string" ? className : className(item), content(item));
-    made.dataset.column = name;
+    if (made.textContent !== "" && name !== "name") made.dataset.column = name;
     return made;
   };
   const row = (item) => {
@@ -83,6 +83,7 @@ function familyDetail(node, address) {
     findings.length > 0 ? element("ul", "own-findings", ...findings) : "",
     ...parts,
     partsTable(drawn.filter((it) => it.family === family), node),
+    ...(family.crossed > 0 ? crossings(family.edges) : []),
     nextStep(node),
   ];
 }
@@ -108,6 +109,9 @@ function leading(title, items, weight, columns) {
   return heaviest.length > 0 ? [heading, table(columns, heaviest.slice(0, MAX_LEADING))] : [heading];
 }
 
+const crossings = (edges) => leading("Crossings between fragments", edges, (it) => it.taken,
+  [["taken", "", (it) => number(it.taken)], ["from", "wraps", (it) => nameOf(it.from)], ["to", "wraps", (it) => nameOf(it.to)]]);
+
 function profileDetail({ hot, executed, idle_bytes: idle, hot_part_bytes: size }) {
   const pages = (it) => `${bytes(it.bytes)} on ${counted(it.pages, "page")} of 4 KiB (${number(it.packed_pages)} if packed)`;
   const name = ["name", "wraps", nameOf];
@@ -119,8 +123,7 @@ function profileDetail({ hot, executed, idle_bytes: idle, hot_part_bytes: size }
       [["execution", "", (it) => percent(it.share)], ["entered", "", (it) => number(it.entries)], name]),
     ...leading("Hot parts with bytes that never ran", nodes.filter((it) => it.kind !== "cold"), (it) => it.idle,
       [["never ran", "", (it) => bytes(it.idle)], ["size", "", (it) => bytes(it.size)], name]),
-    ...leading("Crossings between fragments", families.flatMap((it) => it.edges), (it) => it.taken,
-      [["taken", "", (it) => number(it.taken)], ["from", "wraps", (it) => nameOf(it.from)], ["to", "wraps", (it) => nameOf(it.to)]]),
+    ...crossings(families.flatMap((it) => it.edges)),
   ];
 }
 

@@ -1,7 +1,7 @@
 // Draws a fragment graph. Nodes form one column, family by family. Edges that go down run on the
 // right and those that go up on the left, each in a lane of its own, so that none hides another.
 
-const [MIN_NODE_WIDTH, MAX_NODE_WIDTH] = [200, 330];
+const [MIN_NODE_WIDTH, MAX_NODE_WIDTH] = [150, 330];
 const NODE_HEIGHT = data.profile ? 68 : 52;
 const CHARACTER_WIDTH = 7.3;
 const CLUSTER_PADDING = 12;
@@ -14,9 +14,9 @@ function spacingFor(lanes, rows, room) {
   const flat = data.profile ? 124 : 88;
   const spacing =
     lanes <= 4 && spare(flat) >= 260 ? { laneWidth: flat, nodeGap: 20, labelAngle: 0 } :
-    lanes <= 22 && rows <= 8 && spare(18) >= MIN_NODE_WIDTH ?
+    lanes <= 22 && rows <= 8 && spare(18) >= 200 ?
       { laneWidth: spare(24) >= MAX_NODE_WIDTH ? 24 : 18, nodeGap: 76, labelAngle: -90 } :
-    { laneWidth: 9, nodeGap: 20 };
+    { laneWidth: spare(9) >= MIN_NODE_WIDTH ? 9 : 6, nodeGap: 20 };
   return { ...spacing, nodeWidth: Math.max(MIN_NODE_WIDTH, Math.min(MAX_NODE_WIDTH, spare(spacing.laneWidth))) };
 }
 
@@ -74,14 +74,15 @@ function drawEdge({ edge, lane, topY, bottomY }, side, { laneWidth, labelAngle, 
 function drawNode(node, y, width, isMarked) {
   const length = Math.floor((width - 22) / CHARACTER_WIDTH);
   const size = width < MAX_NODE_WIDTH ? "" : ` · ${number(node.size)} bytes`;
-  const usage = node.share > 0 ? `${percent(node.share)} of execution` : "never ran";
+  const usage = node.share > 0 ? percent(node.share) + (width < 200 ? "" : " of execution") : "never ran";
+  const name = [node.name, node.label].find((it) => it.length <= length) ?? `…${node.label.slice(1 - length)}`;
   const attributes = { class: `node ${node.kind}`, href: `#${node.address}`, tabindex: -1 };
   if (data.profile) Object.assign(attributes, { class: `${attributes.class} counted`, style: `--heat: ${heat(node.share)}` });
   if (isMarked) attributes["aria-current"] = "true";
   return shape("a", attributes,
     shape("title", {}, node.name),
     shape("rect", { y, width, height: NODE_HEIGHT, rx: 6 }),
-    shape("text", { x: 12, y: y + 22 }, shorten(node.name.length <= length ? node.name : node.label, length)),
+    shape("text", { x: 12, y: y + 22 }, name),
     shape("text", { x: 12, y: y + 39, class: "quiet" }, `${node.kind} · ${node.address}${size}`),
     data.profile ? shape("text", { x: 12, y: y + 55 }, usage) : "");
 }

@@ -1,6 +1,6 @@
 // The embedded data as objects, and the helpers that the other scripts share.
 
-const KINDS = ["main", "warm", "cold", "part", "original", "plt"];
+const KINDS = ["main", "warm", "cold", "part", "unsplit", "original", "plt"];
 const KIND_NAMES = { part: "block sections", unsplit: "not split", original: "old copies", plt: "PLT stubs" };
 
 const byId = (id) => document.getElementById(id);

@@ -4,7 +4,7 @@ const ROWS_AT_ONCE = 100;
 
 function bar(parts, format) {
   const total = sum(Object.values(parts));
-  const tones = [...KINDS, "unsplit"].filter((tone) => parts[tone] > 0);
+  const tones = KINDS.filter((tone) => parts[tone] > 0);
   return element("div", "bar", ...tones.map((tone) => {
     const piece = element("span", tone);
     piece.style.flex = `${(100 * parts[tone]) / total} 0 0`;
@@ -17,9 +17,9 @@ function showOverview() {
   const { summary } = data;
   document.title = `${data.file} · boltlite`;
   byId("file").textContent = data.file;
-  byId("provenance").textContent = data.provenance;
+  byId("provenance").textContent = `${data.provenance}; ${percent(summary.analyzed_bytes / summary.code_bytes)} of the code analysed`;
   byId("summary").append(...Object.entries({
-    functions: summary.main.count + summary.plt.count + summary.original.count,
+    functions: summary.main.count + summary.plt.count,
     fragments: summary.cold.count + summary.warm.count + summary.part.count,
     "split families": summary.split_families,
     instructions: summary.instructions,
@@ -121,7 +121,8 @@ for (const { path, name } of families) {
 // What tells a family from the others of its path.
 function distinction({ path, name }) {
   const { length, count } = sharedStarts.get(path);
-  const start = count > 1 ? name.slice(0, length).search(/[^<(, ]*$/) : Math.max(0, name.indexOf(path)) + path.length * name.includes(path);
+  const afterPath = name.includes(path) ? name.indexOf(path) + path.length : 0;
+  const start = count > 1 ? Math.max(...[..."<( "].map((it) => name.lastIndexOf(it, length - 1))) + 1 : afterPath;
   return start === 0 ? name : start < name.length ? `…${name.slice(start)}` : "";
 }
 
@@ -131,8 +132,8 @@ function familyRow({ node, address }, [, figureOf, format]) {
   if (data.profile) figure.style.setProperty("--heat", heat(family.share));
   const hash = address === undefined ? node.address : `0x${address.toString(16)}`;
   return row(family, `#${hash}`, family.name, pathOf(node.label),
-    format === percent ? bar(family.shares, percent) : bar(family.bytes, bytes), figure,
-    element("code", "rest quiet", `${hash} ${distinction(family).slice(0, 200)}`));
+    element("code", "rest quiet", `${hash} ${distinction(family).slice(0, 200)}`),
+    format === percent ? bar(family.shares, percent) : bar(family.bytes, bytes), figure);
 }
 
 function showFamilies() {

@@ -22,6 +22,7 @@ fn a_clean_file_gets_only_the_summary() {
             ": x86-64, with symbols\n",
             "  fragments       2 (1 cold, 1 warm)\n  split families  1\n",
             "  jump tables     1\n",
+            "  analysed        100% of ",
         ],
     );
     assert!(text.ends_with("0 errors, 0 warnings, 0 notes\n"), "{text}");
@@ -311,4 +312,17 @@ fn damaged_dwarf_costs_only_the_lines_and_is_not_read_without_a_finding() {
     assert_has(&run.stderr, &["the DWARF is damaged"]);
     let quiet = boltlite(&[&"analyze", &built.path(), &"--allow", &"warnings"]);
     assert_eq!(quiet.success().stderr, "");
+}
+
+#[test]
+fn the_old_copies_of_bolt_are_counted_apart() {
+    let summary = &analyze(&input("bolt-output"))["summary"];
+    let count = |kind: &str| summary[kind]["count"].as_u64().unwrap();
+    assert_has(
+        &report("bolt-output", &[]).stdout,
+        &[
+            &format!("  functions       {} (", count("main") + count("plt")),
+            &format!("  old copies      {} (", count("original")),
+        ],
+    );
 }
