@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Instruction, Reference, ReferenceKind, Via, pages, run_within};
+use super::reads::inline_reads;
+use super::{Instruction, Reference, ReferenceKind, Via, first_overlap, pages, run_within};
 use crate::analysis::cfg::{Block, BlockId, Cfg, Exit, JumpTable};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::arch::{Decoded, InstructionKind, Stub, exact_decoder, relaxed_pair};
-use crate::support::sorted::distinct;
+use crate::analysis::scan::Program;
+use crate::arch::{Decoded, InstructionKind, Record, Stub, exact_decoder, relaxed_pair};
 use crate::symbols::names::FunctionKind;
 
 /// A family's code, decoded. [`BinaryContext::code`] makes it.
@@ -146,7 +147,7 @@ impl<'c> FamilyCode<'c> {
                 .iter()
                 .find_map(|name| Some(program.image.section(name)?.address))
         };
-        decoder.wide_references(self.instructions(), ranges, &got, &mut added);
+        decoder.wide_references(&self.decoded, ranges, &got, &mut added);
         self.veneers.clear();
         self.loose_pages.clear();
         if decoder.has_pages() {
@@ -210,45 +211,30 @@ impl<'c> FamilyCode<'c> {
         (record.offset <= offset && is_direct).then_some(record.target)
     }
 
-    /// Unreachable bytes that something names may be data, whatever they decode to.
+    /// Unreachable bytes that something names may be data, whatever they decode to. Those that
+    /// the family reads are.
     fn doubt_inline_data(&mut self, context: &BinaryContext<'_>) {
-        let (program, references) = (context.program(), &mut self.decoded.references);
-        let runs = self
-            .cfg
-            .blocks()
-            .chunk_by(|a, b| a.function == b.function && a.is_reachable == b.is_reachable);
-        let (mut reads, mut data) = (None, Vec::new());
-        for run in runs.filter(|run| !run[0].is_reachable) {
+        let (program, blocks) = (context.program(), self.cfg.blocks());
+        let runs =
+            blocks.chunk_by(|a, b| a.function == b.function && a.is_reachable == b.is_reachable);
+        let is_suspect = |run: &&[Block]| {
             let range = span(run);
-            let first = references.partition_point(|it| it.from < range.start);
-            let count = run_within(references, |it| it.from, &range).len();
-            let size = range.end - range.start;
-            let is_odd = |block: &Block| block.exit == Exit::Undecodable;
-            if count == 0
-                || program.marks.room_after(range.start - 1, size + 1) > size
-                    && !run.iter().any(is_odd)
-            {
-                continue;
-            }
-            references[first..][..count]
-                .iter_mut()
-                .for_each(|it| it.is_certain = false);
-            let reads: &mut Vec<u64> = reads.get_or_insert_with(|| {
-                let is_read = |it: &&Reference| {
-                    it.kind == ReferenceKind::Access && self.cfg.is_reachable(it.from)
-                };
-                distinct(references.iter().filter(is_read).map(|it| it.target))
-            });
-            data.extend((!run_within(reads, |&it| it, &range).is_empty()).then_some(range));
+            !run[0].is_reachable
+                && !run_within(self.references(), |it| it.from, &range).is_empty()
+                && (is_named(program, &range) || run.iter().any(|it| it.exit == Exit::Undecodable))
+        };
+        let suspects: Vec<_> = runs.filter(is_suspect).map(span).collect();
+        if suspects.is_empty() {
+            return;
         }
-        if !data.is_empty() {
-            let is_data = |from| {
-                data.get(data.partition_point(|it| it.end <= from))
-                    .is_some_and(|it| it.contains(&from))
-            };
-            references.retain(|it| !is_data(it.from));
-            self.index();
-        }
+        let reads = inline_reads(context, self);
+        self.decoded.references.retain_mut(|it| {
+            first_overlap(&suspects, it.from..it.from + 1).is_none_or(|run| {
+                it.is_certain = is_beyond_chance(program, it);
+                it.is_certain || run_within(&reads, |&it| it, run).is_empty()
+            })
+        });
+        self.index();
     }
 
     fn resolve(&mut self, context: &BinaryContext<'_>) {
@@ -288,6 +274,35 @@ impl<'c> FamilyCode<'c> {
 
 fn span(blocks: &[Block]) -> Range<u64> {
     blocks[0].address..blocks[blocks.len() - 1].end()
+}
+
+/// Whether an operand, a pointer or a symbol of data names any address in `range`.
+pub(super) fn is_named(program: &Program<'_>, range: &Range<u64>) -> bool {
+    let size = range.end - range.start;
+    program
+        .marks
+        .room_after(range.start.wrapping_sub(1), size + 1)
+        <= size
+}
+
+/// Whether bytes that may be data must be a call or a jump: a long one hits the start of a function.
+pub(super) fn is_beyond_chance(program: &Program<'_>, it: &Reference) -> bool {
+    matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump)
+        && it.field.width() >= 26
+        && program.functions.starting_at(it.target).is_some()
+}
+
+/// Whether a function may be of the large code model. Far cheaper to tell than to decode it.
+pub(crate) fn may_be_wide(program: &Program<'_>, id: FunctionId) -> bool {
+    let (extent, decoder) = (
+        &program.functions[id],
+        exact_decoder(program.image.architecture),
+    );
+    let names_own_label =
+        |it: &Record| it.kind == InstructionKind::Address && extent.contains(it.target);
+    let code = program.image.bytes(extent.address, extent.size.into());
+    program.scan_of(id).records.iter().any(names_own_label)
+        || decoder.may_be_wide(code, &program.scanner.ranges)
 }
 
 /// Moves the destination on through a PLT stub or a GOT slot.

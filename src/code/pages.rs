@@ -271,16 +271,12 @@ impl Pages<'_, '_> {
         }
         let page = setter.page..setter.page.saturating_add(PAGE_SIZE);
         let code = &program.scanner.ranges.code;
-        // Data never moves, but two functions of one page may part.
-        let owners = distinct(
-            setter
-                .targets
-                .iter()
-                .map(|&it| program.functions.containing(it)),
-        );
-        let is_certain = page.end <= code.start
-            || code.end <= page.start
-            || owners.len() == 1 && !setter.escapes;
+        // Data never moves, but two places in one page of code may part.
+        let is_data = |&it: &u64| program.functions.containing(it).is_none();
+        let is_clear = setter.targets.len() == 1
+            || !setter.targets.is_empty() && setter.targets.iter().all(is_data);
+        let is_certain =
+            page.end <= code.start || code.end <= page.start || is_clear && !setter.escapes;
         let target = setter.targets.iter().copied().find(|it| page.contains(it));
         let (target, kind) = (target.unwrap_or(setter.page), ReferenceKind::Address);
         Some(

@@ -8,7 +8,10 @@ use super::places::Positions;
 use super::shape::Shape;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
+use crate::analysis::unknowns::UnknownKind;
 use crate::arch::InstructionKind;
+use crate::code::{Reference, ReferenceKind, opaque_functions};
+use crate::support::sorted::distinct;
 
 pub(super) struct Candidates {
     /// With the main function of each family, in a fixed order.
@@ -17,8 +20,11 @@ pub(super) struct Candidates {
 }
 
 impl Candidates {
-    pub fn of(context: &BinaryContext<'_>) -> Self {
-        let leaders = context.family_leaders().into_par_iter().with_min_len(256);
+    /// `pointers` are the references that data holds.
+    pub fn of(context: &BinaryContext<'_>, pointers: &[Reference]) -> Self {
+        let (mut leaders, marked) = (context.family_leaders(), marked_inside(context, pointers));
+        leaders.retain(|leader| marked.binary_search(leader).is_err());
+        let leaders = leaders.into_par_iter().with_min_len(256);
         let mut outlines: Vec<(u64, FunctionId)> = leaders
             .map_init(Vec::new, |scratch, id| (outline(context, id, scratch), id))
             .collect();
@@ -28,10 +34,11 @@ impl Candidates {
         let mut leaders: Vec<FunctionId> = alike.map(|&(_, id)| id).collect();
         leaders.par_sort_unstable();
 
-        let (is_opaque, positions) = (opaque_functions(context), Positions::of(context));
+        let (opaque, positions) = (opaque_functions(context.program()), Positions::of(context));
         let is_clear = |leader| {
             let family = context.relations().family(leader);
-            !family.iter().any(|id| is_opaque[id.index()]) && has_clear_flow(context, leader)
+            !family.iter().any(|id| opaque.binary_search(id).is_ok())
+                && has_clear_flow(context, leader)
         };
         let shape = |writer: &mut Writer<'_>, &leader: &FunctionId| {
             let main = positions.locate(leader).0;
@@ -77,36 +84,47 @@ fn outline(context: &BinaryContext<'_>, leader: FunctionId, scratch: &mut Vec<u8
 /// Whether the family has a main function, and every path through it is known.
 fn has_clear_flow(context: &BinaryContext<'_>, leader: FunctionId) -> bool {
     let relations = context.relations();
+    let info = context.family_results().details_of(leader);
+    // Whether a guessed table may go on is judged with its entries.
     !relations.kind(relations.main_of(leader)).is_fragment()
-        && context
-            .family_results()
-            .details_of(leader)
-            .is_none_or(|details| {
-                details.unresolved.is_empty()
-                    && details.undecodable.is_empty()
-                    && details.overlaps.is_empty()
-            })
+        && info.is_none_or(|info| info.overlaps.is_empty())
+        && (context.unknowns(leader).iter()).all(|it| it.kind == UnknownKind::GuessedTable)
 }
 
-/// By function id: whether the loader patches its code, or an FDE other than its own covers it.
-fn opaque_functions(context: &BinaryContext<'_>) -> Vec<bool> {
-    let program = context.program();
-    let functions = &program.functions;
-    let mut covered_until = 0;
-    let is_covered = functions.ids().map(|id| {
-        let is_covered = functions[id].address < covered_until;
-        if let Some(fde) = program.fde(id) {
-            covered_until = covered_until.max(fde.address.saturating_add(fde.size.into()));
-        }
-        is_covered
-    });
-    let mut is_opaque: Vec<bool> = is_covered.collect();
-    let fde_starts = program.unwind.fdes.iter().map(|fde| fde.address);
-    let inner_fdes = fde_starts.filter(|&start| functions.starting_at(start).is_none());
-    let slots = program.image.relocated_pointers().map(|(slot, _)| slot);
-    let patched = slots.filter(|slot| program.scanner.ranges.code.contains(slot));
-    for id in (inner_fdes.chain(patched)).filter_map(|address| functions.containing(address)) {
-        is_opaque[id.index()] = true;
-    }
-    is_opaque
+/// The leaders of the families in which a side table or a probe names a place. What it says of
+/// one twin's place is not true of the other's.
+fn marked_inside(context: &BinaryContext<'_>, pointers: &[Reference]) -> Vec<FunctionId> {
+    /// Room for patching may lie this far before a function.
+    const MAX_PREFIX: u64 = 64;
+    let (image, functions) = (&context.program().image, &context.program().functions);
+    let is_entry = |it: &&Reference| it.kind == ReferenceKind::TableEntry;
+    let entries = distinct(pointers.iter().filter(is_entry).map(|it| it.from));
+    let named = pointers
+        .iter()
+        .filter(|it| entries.binary_search(&it.from).is_err());
+    let named = named
+        .map(|it| it.target)
+        .filter(|&it| functions.starting_at(it).is_none());
+    // A note's fields are aligned to four bytes, and the first is the probe's address.
+    let notes = image
+        .section(".note.stapsdt")
+        .map_or(&[][..], |it| it.bytes);
+    let probes = notes
+        .windows(16)
+        .step_by(4)
+        .filter_map(|it| it.strip_prefix(b"stapsdt\0")?.try_into().ok());
+    let owner = |address: u64| {
+        let next = || {
+            functions
+                .next_start(address)
+                .filter(|next| next - address <= MAX_PREFIX)
+        };
+        functions
+            .containing(address)
+            .or_else(|| functions.starting_at(next()?))
+    };
+    let owners = named
+        .chain(probes.map(u64::from_le_bytes))
+        .filter_map(owner);
+    distinct(owners.map(|id| context.relations().leader(id)))
 }

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashSet;
 
 use super::places::{self, Places, Positions};
-use super::run_on::Ends;
 use super::shape::{Draft, Referent, Shape, Use};
 use super::{anchors, exceptions};
 use crate::analysis::cfg::{BlockId, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
+use crate::code::run_on::Ends;
 use crate::code::{Encoding, FamilyCode, Instruction, Reference, ReferenceKind, Via};
 
 /// The buffers that one thread reuses from family to family.
@@ -74,6 +74,12 @@ impl<'c> Family<'_, 'c> {
         self.draft
             .number(context.relations().kind(id).is_fragment());
         self.draft.number(context.program().functions[id].size);
+        let section = context
+            .program()
+            .image
+            .section_at(context.function(id).address())?;
+        // A program may unmap, protect or measure a section of its own.
+        self.draft.number(section.address);
         let mut last = None;
         for block in self.blocks(id) {
             last = Some(block);

@@ -19,7 +19,6 @@ mod code;
 mod exceptions;
 mod places;
 mod refine;
-mod run_on;
 mod shape;
 mod shared;
 mod taken;
@@ -33,6 +32,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
+use crate::code::outside;
 use candidates::Candidates;
 use refine::Partition;
 use shape::{Shape, Use};
@@ -112,17 +112,19 @@ impl Folding {
     /// # Ok::<(), boltlite::LoadError>(())
     /// ```
     pub fn find(context: &BinaryContext<'_>) -> Self {
+        let pointers = outside::of_data(context, false);
         let Candidates {
             shapes,
             not_understood,
-        } = Candidates::of(context);
+        } = Candidates::of(context, &pointers);
         let (merged, strict) = classify(context, &shapes);
         let mut grouped: Vec<(u32, FunctionId)> = (shapes.iter())
             .filter(|(main, _)| !merged.is_alone(node(*main)))
             .map(|&(main, _)| (merged.class_of(node(main)), main))
             .collect();
         grouped.par_sort_unstable();
-        let exposure = taken::Exposure::of(context, grouped.iter().map(|&(_, main)| main));
+        let exposure =
+            taken::Exposure::of(context, &pointers, grouped.iter().map(|&(_, main)| main));
         let mut groups: Vec<TwinGroup> = grouped
             .chunk_by(|a, b| a.0 == b.0)
             .map(|class| {

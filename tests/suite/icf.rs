@@ -305,3 +305,139 @@ fn a_file_that_is_no_binary_is_refused_by_name() {
     assert_eq!((run.status, &*run.stdout), (2, ""));
     assert!(run.stderr.contains("recipe"), "{}", run.stderr);
 }
+
+/// The verdict on `left` and `right`, and on the same pair in the stripped file.
+fn verdicts(sources: &[(&str, &str)], flags: &[&str]) -> [&'static str; 2] {
+    let program = compile(sources, flags);
+    let (binary, stripped) = (program.path(), program.path().with_extension("stripped"));
+    Run::of(Command::new("strip").arg(&binary).arg("-o").arg(&stripped)).success();
+    let pair = ["left", "right"].map(|name| Symbols::of(&binary).start(name));
+    [binary, stripped].map(|file| verdict(&members(&icf(&file)), pair))
+}
+
+/// Two twins that `main` calls, each with a label in its middle; then `rest`.
+fn twins_with(rest: &str, flags: &[&str]) -> [&'static str; 2] {
+    let code = format!(
+        r#"
+        .include "macros.s"
+        .irp name, left, right
+        func \name
+        lea 17(,%rdi,4), %eax
+    .Lin_\name: ret
+        endfunc \name
+        .endr
+        .globl main
+        func main
+        lea table(%rip), %rdi
+        call left
+        jmp right
+        endfunc main
+        {rest}"#
+    );
+    verdicts(
+        &[("prog.s", &code)],
+        &[flags, &["-z", "noexecstack"]].concat(),
+    )
+}
+
+#[test]
+fn a_distance_in_any_data_takes_an_address() {
+    for section in [".rodata", ".data"] {
+        let with = |entries: &str| {
+            twins_with(
+                &format!(".section {section}\n.p2align 3\ntable: {entries}"),
+                &["-pie"],
+            )
+        };
+        assert_eq!(with(".long 1, 2"), ["same"; 2]);
+        assert_eq!(with(".long left - ., right - ."), ["taken"; 2], "{section}");
+        assert_eq!(
+            with(".long left - table, right - table"),
+            ["taken"; 2],
+            "{section}"
+        );
+        assert_eq!(
+            with(".long 1, left - table, 2, right - table"),
+            ["taken"; 2],
+            "{section}"
+        );
+        assert_eq!(
+            with(".quad left - table, right - table"),
+            ["taken"; 2],
+            "{section}"
+        );
+    }
+}
+
+#[test]
+fn twins_stay_apart_if_a_side_table_or_a_probe_names_a_place_inside() {
+    let probe = ".section .note.stapsdt, \"\", @note\n.long 8, 24, 3\n.asciz \"stapsdt\"\n.quad .Lin_left, 0, 0";
+    for (table, flag) in [
+        (
+            ".section fixups, \"a\"\n.p2align 2\n.long .Lin_right - ., 5",
+            "-pie",
+        ),
+        (
+            ".section .rodata\n.p2align 2\n.long .Lin_left - ., 5, .Lin_right - ., 6",
+            "-pie",
+        ),
+        (
+            ".section fixups, \"aw\"\n.p2align 3\n.quad .Lin_left",
+            "-pie",
+        ),
+        (
+            ".section fixups, \"a\"\n.p2align 3\n.quad .Lin_left",
+            "-no-pie",
+        ),
+        (
+            ".section fixups, \"a\"\n.p2align 2\n.long 5, .Lin_left, 6",
+            "-no-pie",
+        ),
+        (probe, "-pie"),
+    ] {
+        assert_eq!(
+            twins_with(&format!("{table}\n.data\ntable: .long 0"), &[flag]),
+            ["near"; 2],
+            "{table}"
+        );
+    }
+}
+
+#[test]
+fn twins_in_different_sections_stay_apart() {
+    let source = r#"
+        __attribute__((noinline, section("early"))) int left(int x) { return x * 111; }
+        __attribute__((noinline)) int right(int x) { return x * 111; }
+        int main(int argc, char **argv) { return left(argc) + right(argc); }"#;
+    assert_eq!(verdicts(&[("prog.c", source)], &[]), ["near"; 2]);
+}
+
+#[test]
+fn a_virtual_table_alone_takes_no_address() {
+    let table = |name: &str| {
+        format!(
+            ".section .data.rel.ro, \"aw\"\n.p2align 3\n.type {name}, @object\n{name}: table: .quad 0, 0, left, right\n.size {name}, 32"
+        )
+    };
+    for flag in ["-pie", "-no-pie"] {
+        // Without its symbol, nothing says what the table is.
+        assert_eq!(twins_with(&table("_ZTV5Shape"), &[flag]), ["same", "taken"]);
+        assert_eq!(twins_with(&table("handlers"), &[flag]), ["taken"; 2]);
+    }
+}
+
+#[test]
+fn the_large_code_model_takes_addresses() {
+    let source = r#"
+        static int left(int x) { return x * 111; }
+        static int right(int x) { return x * 111; }
+        void *volatile seen;
+        int main(void) { seen = left; seen = right; }"#;
+    for level in ["-O0", "-O2"] {
+        let flags = [level, "-fPIE", "-pie", "-mcmodel=large", "-fno-ipa-icf"];
+        assert!(
+            !verdicts(&[("prog.c", source)], &flags).contains(&"same"),
+            "{level}"
+        );
+    }
+}

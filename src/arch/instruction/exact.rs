@@ -68,7 +68,7 @@ pub(crate) trait ExactDecoder: Sync {
     /// function hold together. `got` gives the address that offsets count from.
     fn wide_references(
         &self,
-        instructions: &[ExactInstruction<'_>],
+        decoded: &Decoded<'_>,
         ranges: &AddressRanges,
         got: &dyn Fn() -> Option<u64>,
         out: &mut Vec<Reference>,
@@ -79,8 +79,10 @@ pub(crate) trait ExactDecoder: Sync {
         false
     }
 
-    /// False if `wide_references` would find nothing. Far cheaper than decoding.
-    fn may_be_wide(&self, code: &[u8], ranges: &AddressRanges) -> bool;
+    /// False if `wide_references` would find nothing, in code that names no label of its own.
+    fn may_be_wide(&self, _code: &[u8], _: &AddressRanges) -> bool {
+        false
+    }
 
     /// False if no other reference names an address in `range`. Far cheaper than decoding.
     fn may_name(

@@ -1,7 +1,8 @@
 //! Which twins have an address that the program can see. In doubt, it can.
 
 mod entries;
-mod stored;
+mod unaligned;
+mod virtual_tables;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -11,11 +12,11 @@ use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::{InstructionKind, PageRole, exact_decoder, page_role};
-use crate::binary::elf::Pointer;
-use crate::code::ReferenceKind;
+use crate::code::{Reference, ReferenceKind, may_be_wide};
 use crate::support::bits;
 use crate::support::sorted::{distinct, run_of};
 use entries::Entries;
+use virtual_tables::VirtualTables;
 
 /// The addresses of entries.
 pub(super) struct Exposure {
@@ -25,7 +26,11 @@ pub(super) struct Exposure {
 
 impl Exposure {
     /// Answers only for the families of `mains`.
-    pub fn of(context: &BinaryContext<'_>, mains: impl Iterator<Item = FunctionId>) -> Self {
+    pub fn of(
+        context: &BinaryContext<'_>,
+        pointers: &[Reference],
+        mains: impl Iterator<Item = FunctionId>,
+    ) -> Self {
         let (program, image) = (context.program(), &context.program().image);
         let wanted = Entries::new(distinct(mains.flat_map(|main| entries_of(context, main))));
         let exports = image.exports.iter().map(|symbol| symbol.address);
@@ -33,14 +38,19 @@ impl Exposure {
         let mut taken = exported.clone();
         if !wanted.sorted.is_empty() {
             taken.extend(image.start_points());
-            taken.extend(operands_and_pointers(program, &wanted));
+            let vtables = VirtualTables::of(image);
+            taken.extend(operands_and_pointers(program, pointers, &vtables, &wanted));
             let leaders = context.family_leaders().into_par_iter();
             let built = (leaders.with_min_len(256))
                 .flat_map_iter(|id| built_in_steps(context, id, &wanted, &taken));
             taken.extend(built.collect::<Vec<u64>>());
-            taken.extend(stored::relative(context, &wanted));
             if !image.is_position_independent {
-                taken.extend(stored::absolute(program, &wanted));
+                taken.extend(
+                    unaligned::pointers(program, &wanted)
+                        .into_iter()
+                        .filter(|it| !vtables.contains(it.0))
+                        .map(|it| it.1),
+                );
             }
         }
         Self { taken, exported }
@@ -63,8 +73,13 @@ fn entries_of(context: &BinaryContext<'_>, main: FunctionId) -> impl Iterator<It
     (family.filter(|member| !member.kind().is_fragment())).map(|member| member.address())
 }
 
-/// The entries that the scan saw in operands, and those that the loader stores.
-fn operands_and_pointers(program: &Program<'_>, wanted: &Entries) -> Vec<u64> {
+/// The entries that the scan saw in operands, and those that data holds.
+fn operands_and_pointers(
+    program: &Program<'_>,
+    pointers: &[Reference],
+    vtables: &VirtualTables,
+    wanted: &Entries,
+) -> Vec<u64> {
     let ids = (0..program.functions.len())
         .into_par_iter()
         .with_min_len(256);
@@ -89,17 +104,13 @@ fn operands_and_pointers(program: &Program<'_>, wanted: &Entries) -> Vec<u64> {
     let is_only_called = |slot: u64| {
         called_slots.contains(&slot) && program.marks.room_after(slot.wrapping_sub(1), 2) == 2
     };
+    // An entry of a jump table leads next door if its case cannot happen.
+    let held = pointers
+        .iter()
+        .filter(|it| it.kind == ReferenceKind::Pointer && wanted.contains(it.target));
     found.extend(
-        program
-            .image
-            .relocated_pointers()
-            .filter_map(|(slot, pointer)| {
-                let address = match pointer {
-                    Pointer::Resolved(resolver) => resolver,
-                    _ => pointer.address()?,
-                };
-                (wanted.contains(address) && !is_only_called(slot)).then_some(address)
-            }),
+        held.filter(|it| !is_only_called(it.from) && !vtables.contains(it.from))
+            .map(|it| it.target),
     );
     found
 }
@@ -111,14 +122,11 @@ fn built_in_steps(
     wanted: &Entries,
     known: &FxHashSet<u64>,
 ) -> Vec<u64> {
-    let (decoder, ranges) = (
-        exact_decoder(context.architecture()),
-        &context.program().scanner.ranges,
-    );
+    let decoder = exact_decoder(context.architecture());
     let (mut pages, mut offsets, mut is_wide) = (Vec::new(), [0; 64], false);
     for member in context.function(leader).family() {
         let code = context.bytes(member.address(), member.size());
-        is_wide |= decoder.may_be_wide(code, ranges);
+        is_wide |= may_be_wide(context.program(), member.id());
         for at in (0..code.len())
             .step_by(4)
             .take_while(|_| decoder.has_pages())

@@ -27,7 +27,7 @@ impl ExactDecoder for Exact {
     /// `movz` and `movk` put an address into a register, 16 bits at a time.
     fn wide_references(
         &self,
-        instructions: &[Instruction<'_>],
+        decoded: &Decoded<'_>,
         ranges: &AddressRanges,
         _: &dyn Fn() -> Option<u64>,
         out: &mut Vec<Reference>,
@@ -50,7 +50,8 @@ impl ExactDecoder for Exact {
             }
         };
         let mut held: [Vec<Word>; 32] = Default::default();
-        let all = instructions
+        let all = decoded
+            .instructions
             .iter()
             .flat_map(|it| words(it.bytes, it.address));
         for word in all.filter(|&word| piece(word).is_some()) {

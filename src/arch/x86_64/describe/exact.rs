@@ -1,10 +1,8 @@
 //! Where the addresses are in x86-64 instructions.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use iced_x86::{ConditionCode, Instruction, Mnemonic, Register};
-use memchr::memmem::Finder;
 
 use crate::arch::instruction::ExactDecoder;
 use crate::arch::public::{self, Encoding, Field, Reference, ReferenceKind};
@@ -12,6 +10,7 @@ use crate::arch::x86_64::iced;
 use crate::arch::x86_64::lower::immediate;
 use crate::arch::x86_64::sweep::{control_flow, memory_reference};
 use crate::arch::{AddressRanges, Decoded, InstructionKind, Predicate, Relation};
+use crate::support::sorted::distinct;
 
 pub(in crate::arch) struct Exact;
 
@@ -49,19 +48,26 @@ impl ExactDecoder for Exact {
     /// The code adds the GOT's distance to a label of its own, then each symbol's offset to that.
     fn wide_references(
         &self,
-        instructions: &[public::Instruction<'_>],
+        decoded: &Decoded<'_>,
         ranges: &AddressRanges,
         got: &dyn Fn() -> Option<u64>,
         out: &mut Vec<Reference>,
     ) {
-        let names_itself = |it: &&public::Instruction<'_>| {
-            matches!(it.bytes, [0x48 | 0x4c, 0x8d, _, 0xf9, 0xff, 0xff, 0xff])
-        };
-        let labels: Vec<u64> = instructions
+        let instructions = &decoded.instructions;
+        let addresses = decoded
+            .references
             .iter()
-            .filter(names_itself)
-            .map(|it| it.address)
-            .collect();
+            .filter(|it| it.kind == ReferenceKind::Address);
+        let is_own = |target: &u64| {
+            instructions
+                .binary_search_by_key(target, |it| it.address)
+                .is_ok()
+        };
+        let labels = distinct(
+            addresses
+                .map(|it| it.target)
+                .filter(|it| ranges.code.contains(it) && is_own(it)),
+        );
         let Some(got) = labels.first().and_then(|_| got()) else {
             return;
         };
@@ -98,14 +104,6 @@ impl ExactDecoder for Exact {
                 ));
             }
         }
-    }
-
-    fn may_be_wide(&self, code: &[u8], _: &AddressRanges) -> bool {
-        static LEA_OF_ITSELF: LazyLock<Finder<'_>> =
-            LazyLock::new(|| Finder::new(&[0xf9, 0xff, 0xff, 0xff]));
-        LEA_OF_ITSELF
-            .find_iter(code)
-            .any(|at| at >= 2 && code[at - 2] == 0x8d)
     }
 
     fn may_name(

@@ -12,7 +12,7 @@ use crate::arch::{Instruction, InstructionKind};
 const MAX_PADDING: u64 = 64;
 
 /// Each method gives the code that is reached, or `None` for a dead end.
-pub(super) struct Ends<'c> {
+pub(crate) struct Ends<'c> {
     facts: AnalysisInputs<'c>,
     frames: Frames,
     scratch: Vec<Instruction>,
