@@ -13,9 +13,11 @@ mod loading;
 mod preflight;
 mod process;
 mod reading;
+mod refs;
 mod reports;
 #[path = "../../src/support/seeded.rs"]
 mod seeded;
+mod shuffle;
 mod stale;
 mod stripped;
 mod support;
