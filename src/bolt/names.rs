@@ -17,7 +17,25 @@ const UNNAMED: &str = "__BOLT_FDE_FUNCat";
 
 /// Whether BOLT made the name up for a linker's stub, or for a section of them.
 pub(crate) fn is_stub(name: &[u8]) -> bool {
-    name.ends_with(b"@PLT") || name.starts_with(b"__BOLT_PSEUDO_")
+    let by_mold = name.starts_with(b"_PROCEDURE_LINKAGE_TABLE_")
+        || memchr::memmem::find(name, b"$plt").is_some();
+    name.ends_with(b"@PLT") || name.starts_with(b"__BOLT_PSEUDO_") || by_mold
+}
+
+/// In YAML, `foo/1(*2)` says that `foo/1` has two names.
+pub(crate) fn without_name_count(name: &[u8]) -> &[u8] {
+    let stem = || {
+        let rest = name.strip_suffix(b")")?;
+        let digits = rest
+            .iter()
+            .rev()
+            .take_while(|it| it.is_ascii_digit())
+            .count();
+        rest[..rest.len() - digits]
+            .strip_suffix(b"(*")
+            .filter(|_| digits > 0)
+    };
+    stem().unwrap_or(name)
 }
 
 pub(crate) struct BoltNames<'c> {
@@ -25,6 +43,8 @@ pub(crate) struct BoltNames<'c> {
     naming: Naming<'c>,
     /// The address of each local symbol, after the [`key`] of its name alone and of its name and file; sorted.
     locals: Vec<(u64, u64)>,
+    /// The symbols that mold gives PLT stubs, in address order.
+    stubs: Vec<&'c Symbol<'c>>,
 }
 
 fn key(name: &[u8], file: &[u8]) -> u64 {
@@ -37,9 +57,26 @@ impl<'c> BoltNames<'c> {
             context,
             naming: Naming::of(context.program()),
             locals: Vec::new(),
+            stubs: Vec::new(),
         };
-        let symbols = context.program().image.symbols.iter();
-        for symbol in symbols.filter(|symbol| symbol.is_local && symbol.kind != SymbolKind::File) {
+        let image = &context.program().image;
+        let plt = image.span(|section| section.is_plt());
+        let is_in_plt = |it: &&Symbol<'_>| {
+            plt.contains(&it.address) && image.section_at(it.address).is_some_and(|it| it.is_plt())
+        };
+        names.stubs.extend(
+            image
+                .symbols
+                .iter()
+                .filter(|it| it.kind == SymbolKind::Function && image.has_own_symbols)
+                .filter(is_in_plt),
+        );
+        names.stubs.sort_by_key(|symbol| symbol.address);
+        let symbols = image.symbols.iter();
+        // BOLT passes over what is at address 0, as the first thread-local is.
+        for symbol in
+            symbols.filter(|it| it.is_local && it.kind != SymbolKind::File && it.address != 0)
+        {
             for file in [Some(&b""[..]), names.file_of(symbol)]
                 .into_iter()
                 .flatten()
@@ -53,17 +90,28 @@ impl<'c> BoltNames<'c> {
 
     /// The name to write in a profile.
     pub fn name(&self, id: FunctionId) -> Vec<u8> {
-        let name = if self.is_stub(id) {
-            self.spellings(id).next()
-        } else {
-            self.naming.symbol(id).map(|symbol| self.of_symbol(symbol))
-        };
-        name.unwrap_or_else(|| self.by_address(id))
+        let name = self.symbol(id).map(|symbol| self.of_symbol(symbol));
+        let stub = || self.spellings(id).next().filter(|_| self.is_stub(id));
+        name.or_else(stub).unwrap_or_else(|| self.by_address(id))
     }
 
     /// The name of a function that has no symbol in `.symtab`.
     pub fn by_address(&self, id: FunctionId) -> Vec<u8> {
         format!("{UNNAMED}{:x}", self.context.function(id).address()).into()
+    }
+
+    fn symbol(&self, id: FunctionId) -> Option<&'c Symbol<'c>> {
+        if self.is_stub(id) {
+            run_of(
+                &self.stubs,
+                |it| it.address,
+                self.context.function(id).address(),
+            )
+            .first()
+            .copied()
+        } else {
+            self.naming.symbol(id)
+        }
     }
 
     fn is_stub(&self, id: FunctionId) -> bool {
@@ -74,14 +122,20 @@ impl<'c> BoltNames<'c> {
     fn symbols(&self, id: FunctionId) -> impl Iterator<Item = &'c Symbol<'c>> {
         let own = self.context.program().functions.symbols(id);
         let is_other = |label: &&Symbol<'_>| own.iter().all(|it| it.name != label.name);
-        own.iter().chain(self.naming.symbol(id).filter(is_other))
+        own.iter().chain(self.symbol(id).filter(is_other))
     }
 
     /// Every name that a profile may know the function by: `foo/1` before `foo/file.c/1`, aliases last.
-    fn spellings(&self, id: FunctionId) -> impl Iterator<Item = Vec<u8>> {
-        let is_stub = self.is_stub(id);
+    pub fn spellings(&self, id: FunctionId) -> impl Iterator<Item = Vec<u8>> {
+        let import = self
+            .context
+            .program()
+            .functions
+            .symbols(id)
+            .first()
+            .filter(|_| self.is_stub(id));
         self.symbols(id).flat_map(move |symbol| {
-            let first = if is_stub {
+            let first = if import.is_some_and(|import| std::ptr::eq(import, symbol)) {
                 [symbol.name, b"@PLT"].concat()
             } else {
                 self.of_symbol(symbol)

@@ -1,11 +1,14 @@
-//! Which symbol llvm-bolt knows a function by. It takes none from `.dynsym`.
+//! Which symbol llvm-bolt knows a function by. It takes none from `.dynsym` or a debug file.
 //!
 //! Of untyped symbols, as clang's fragments have, it keeps only the first at an address, even if
 //! that one has no size. After a function of no size it takes them all for labels, so the fragments
 //! that follow `frame_dummy` are known only by their FDEs.
 
+use std::mem::offset_of;
 use std::ops::Range;
 
+use byteorder::{ByteOrder, LittleEndian};
+use goblin::elf::sym::sym64;
 use rustc_hash::FxHashSet;
 
 use crate::analysis::functions::FunctionId;
@@ -15,8 +18,8 @@ use crate::support::sorted::run_of;
 
 pub(crate) struct Naming<'c> {
     program: &'c Program<'c>,
-    /// The addresses that only `.dynsym` names.
-    only_exported: FxHashSet<u64>,
+    /// The addresses that only `.dynsym` or a debug file names.
+    unnamed: FxHashSet<u64>,
     /// The addresses whose symbols all pass for labels, in order.
     labels: Vec<u64>,
     /// The symbol that wins where several untyped ones compete, in address order.
@@ -28,7 +31,7 @@ impl<'c> Naming<'c> {
         let image = &program.image;
         let mut naming = Self {
             program,
-            only_exported: image.exports.iter().map(|it| it.address).collect(),
+            unnamed: image.exports.iter().map(|it| it.address).collect(),
             labels: Vec::new(),
             winners: Vec::new(),
         };
@@ -37,7 +40,23 @@ impl<'c> Naming<'c> {
             .iter()
             .filter(|it| !it.name.is_empty() && !is_mapping(it))
         {
-            naming.only_exported.remove(&symbol.address);
+            naming.unnamed.remove(&symbol.address);
+        }
+        if !image.has_own_symbols {
+            naming
+                .unnamed
+                .extend(image.symbols.iter().map(|it| it.address));
+            let entries = image
+                .section(".symtab")
+                .map_or(&[][..], |table| table.bytes);
+            for entry in entries
+                .chunks_exact(sym64::SIZEOF_SYM)
+                .filter(|entry| entry[..4] != [0; 4])
+            {
+                naming.unnamed.remove(&LittleEndian::read_u64(
+                    &entry[offset_of!(sym64::Sym, st_value)..],
+                ));
+            }
         }
         let may_be_label = |it: &Symbol<'_>| it.is_local && it.kind == SymbolKind::Untyped;
         if !image
@@ -84,7 +103,7 @@ impl<'c> Naming<'c> {
     /// The symbol that names the function, unless it is known only by its address.
     pub fn symbol(&self, id: FunctionId) -> Option<&'c Symbol<'c>> {
         let (functions, address) = (&self.program.functions, self.program.functions[id].address);
-        if self.only_exported.contains(&address) || self.is_label(address) {
+        if self.unnamed.contains(&address) || self.is_label(address) {
             return None;
         }
         let symbols = functions.symbols(id);

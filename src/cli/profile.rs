@@ -1,17 +1,23 @@
 //! The `--profile` options that several commands share, and reading the files that they name.
 
-use std::io::Read;
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use indicatif::ProgressStyle;
 
 use super::Session;
 use crate::analysis::context::BinaryContext;
-use crate::profile::Profile;
+use crate::binary::elf::Binary;
+use crate::profile::{Profile, ProfileReader};
+use crate::symbols::names::printable;
 
-#[allow(dead_code)]
+/// A weight stays between this and its inverse, so that counts keep their precision.
+const MAX_WEIGHT: f64 = 1e9;
+
 #[derive(Args)]
 pub(super) struct ProfileOptions {
     /// A profile of the binary: perf.data, fdata, YAML or pre-aggregated text; `-` is standard input.
@@ -35,22 +41,64 @@ impl WeightedFile {
         OsStringValueParser::new().try_map(|argument| Self::parse(argument.into()))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn is_stdin(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    /// Standard input can seek if it is a file.
+    fn open(&self) -> std::io::Result<File> {
+        if self.is_stdin() {
+            std::io::stdin()
+                .as_fd()
+                .try_clone_to_owned()
+                .map(File::from)
+        } else {
+            File::open(&self.path)
+        }
+    }
+
+    fn add_to(&self, reader: &mut ProfileReader<'_>, session: &Session) -> anyhow::Result<()> {
+        let name = if self.is_stdin() {
+            "standard input".into()
+        } else {
+            self.path.display().to_string()
+        };
+        let file = self.open().with_context(|| format!("cannot read {name}"))?;
+        let metadata = file
+            .metadata()
+            .with_context(|| format!("cannot read {name}"))?;
+        ensure!(!metadata.is_dir(), "cannot read {name}: it is a folder");
+        let style = if metadata.is_file() {
+            "{bar:30} {bytes}/{total_bytes} {wide_msg}"
+        } else {
+            "{bytes} {wide_msg}"
+        };
+        let bar = session
+            .progress(metadata.len() as usize)
+            .with_style(ProgressStyle::with_template(style)?);
+        let bar = bar.with_message(printable(name.as_bytes()).into_owned());
+        reader.add(bar.wrap_read(file), self.weight).context(name)
+    }
+
     /// A file whose own name ends like a weight is that file.
     fn parse(path: PathBuf) -> Result<Self, &'static str> {
         let split = path.to_str().and_then(|text| text.rsplit_once(':'));
         let split = split.and_then(|(file, weight)| Some((file, weight.parse::<f64>().ok()?)));
         match split.filter(|_| !path.exists()) {
             None => Ok(Self { path, weight: None }),
-            Some((file, weight)) if weight > 0.0 && weight.is_finite() => Ok(Self {
+            Some((file, weight)) if (1.0 / MAX_WEIGHT..=MAX_WEIGHT).contains(&weight) => Ok(Self {
                 path: file.into(),
                 weight: Some(weight),
             }),
-            Some(_) => Err("a weight is a number above 0"),
+            Some(_) => Err("a weight is a number from 1e-9 to 1e9"),
         }
     }
 }
 
-#[allow(dead_code)]
 impl ProfileOptions {
     pub fn is_given(&self) -> bool {
         !self.profiles.is_empty()
@@ -58,8 +106,16 @@ impl ProfileOptions {
 
     /// The files that are read, which no output may replace.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let profiles = self.profiles.iter().map(|file| file.path.as_path());
-        (profiles.filter(|path| *path != "-")).chain(self.optimised.as_deref())
+        let profiles = self.profiles.iter().map(|file| {
+            if file.is_stdin() {
+                Path::new("/dev/stdin")
+            } else {
+                file.path()
+            }
+        });
+        profiles
+            .filter(|path| path.is_file())
+            .chain(self.optimised.as_deref())
     }
 
     /// The merged profile of `context`'s binary, if any was given.
@@ -68,14 +124,47 @@ impl ProfileOptions {
         context: &BinaryContext<'_>,
         session: &Session,
     ) -> anyhow::Result<Option<Profile>> {
-        let Some(file) = self.profiles.first() else {
-            return Ok(None);
-        };
+        self.is_given()
+            .then(|| self.read_all(context, session))
+            .transpose()
+    }
+
+    pub fn read_all(
+        &self,
+        context: &BinaryContext<'_>,
+        session: &Session,
+    ) -> anyhow::Result<Profile> {
+        let from_stdin = self.profiles.iter().filter(|file| file.is_stdin());
         ensure!(
-            self.profiles.len() == 1 && file.weight.is_none() && self.optimised.is_none(),
-            "merging, weights and --optimised are not built yet"
+            from_stdin.count() <= 1,
+            "only one profile can come from standard input"
         );
-        read(&file.path, context, session).map(Some)
+        let binary = self.optimised.as_ref().map(Binary::open).transpose()?;
+        let optimised = binary
+            .as_ref()
+            .map(|binary| session.analyze(binary))
+            .transpose()?;
+        let mut reader = ProfileReader::new(context);
+        if let Some(optimised) = &optimised {
+            reader = reader.with_optimised(optimised)?;
+        }
+        session.time("profile", || {
+            self.profiles
+                .iter()
+                .try_for_each(|file| file.add_to(&mut reader, session))
+        })?;
+        let profile = session.time("infer, merge", || reader.finish())?;
+        if optimised.is_some()
+            && !profile
+                .sources()
+                .iter()
+                .any(|source| source.is_of_optimised)
+        {
+            log::warn!(
+                "no profile is a recording of the optimised binary, so --optimised has no use"
+            );
+        }
+        Ok(profile)
     }
 }
 
@@ -84,14 +173,13 @@ pub(super) fn read(
     context: &BinaryContext<'_>,
     session: &Session,
 ) -> anyhow::Result<Profile> {
-    let mut text = Vec::new();
-    if path == "-" {
-        std::io::stdin().read_to_end(&mut text)
-    } else {
-        std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut text))
+    let profiles = vec![WeightedFile {
+        path: path.into(),
+        weight: None,
+    }];
+    ProfileOptions {
+        profiles,
+        optimised: None,
     }
-    .with_context(|| format!("cannot read {}", path.display()))?;
-    session
-        .time("profile", || Profile::read(&text, context))
-        .with_context(|| path.display().to_string())
+    .read_all(context, session)
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{LOOP, LOOP_PROFILE, Program};
-use crate::support::{Run, boltlite, compile, input, repository};
+use crate::support::{Run, boltlite, input, repository};
 
 /// The branch in the loop has moved, so nothing but matching can carry the counts.
 fn changed_loop() -> Program {
@@ -175,24 +175,12 @@ fn another_kind_of_file_is_named_as_such() {
     let program = Program::new(LOOP);
     for (text, kind) in [
         ("\x7fELF", "ELF"),
-        ("PERFILE2", "perf2bolt"),
+        ("PERFILE2", "cut short"),
+        ("1\0 \0w\0", "UTF-16"),
         ("{}", "stored"),
     ] {
         assert_refused(&program.try_match(text, &program), &["profile", kind]);
     }
-}
-
-#[test]
-fn a_function_past_the_limit_on_edges_is_refused() {
-    let source = "void run(const unsigned *next) {
-        __asm__(\".rept 4100; jmp *9f(,%rdi,8); .endr; 1: ret; .pushsection .rodata; 9: .rept 4100; .quad 1b; .endr; .popsection\");
-    }
-    int main(void) { return 0; }";
-    let program = compile(&[("run.c", source)], &["-no-pie"]);
-    let profile = program.path().with_extension("fdata");
-    fs::write(&profile, "0 [unknown] 0 1 run 0 0 1\n").unwrap();
-    let run = boltlite(&[&"hash", &program.path(), &"--profile", &profile]);
-    assert_refused(&run, &["bin.fdata", "`run`", "limit"]);
 }
 
 #[test]

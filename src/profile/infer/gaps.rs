@@ -1,8 +1,8 @@
 //! Infers the edges that a profile leaves out.
 
-use super::fdata::Event;
-use super::{FamilyCounts, counted_edges};
 use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::bolt::text::Event;
+use crate::profile::{FamilyCounts, counted_edges};
 use crate::support::graph::min_cost_flow::{Estimate, Problem};
 
 /// The cost of departing from a recorded count, where flow on an unrecorded edge costs 1.
@@ -15,7 +15,7 @@ pub(super) const SAMPLE_SCALE: f64 = 1000.0;
 /// To BOLT, a jump right after a branch is part of its block, so no edge leads to it. And its
 /// instrumentation loses the edges into a block that a fragment jumps back to, and those out of a
 /// branch to another function, with all that it derives from them.
-pub(super) fn fill_gaps(cfg: &Cfg<'_>, is_entry: &[bool], counts: &mut FamilyCounts) {
+pub(in crate::profile) fn fill_gaps(cfg: &Cfg<'_>, is_entry: &[bool], counts: &mut FamilyCounts) {
     let mut surplus: Vec<i128> = counts.entered.iter().map(|&count| count.into()).collect();
     for &(from, to, count) in &counts.edges {
         surplus[from.index()] -= i128::from(count);
@@ -113,7 +113,8 @@ pub(super) fn from_samples(
     };
     for block in cfg.block_ids() {
         let chances = match (event, cfg.member_containing(cfg[block].address)) {
-            (Event::Instructions, Some(member)) => (cfg[block].address..cfg[block].end())
+            (Event::Instructions | Event::Time, Some(member)) => (cfg[block].address
+                ..cfg[block].end())
                 .filter(|at| member.scan.is_boundary(at - member.address))
                 .count(),
             _ => calls(block).count() + 1,

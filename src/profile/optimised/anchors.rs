@@ -1,0 +1,149 @@
+//! Finds, for each family that ran, addresses that correspond in the output and the input.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
+use crate::binary::elf::{Symbol, SymbolKind};
+use crate::bolt::bat;
+use crate::profile::ProfileError;
+use crate::profile::counts::Families;
+use crate::support::sorted::{distinct, run_of};
+
+/// One family of the output, and one of the input that it stands for; by their leaders.
+pub(super) struct Pair {
+    pub original: FunctionId,
+    pub optimised: FunctionId,
+    /// An instruction of the output and its address in the input; sorted.
+    pub anchors: Vec<(u64, u64)>,
+    /// How many families were folded into the output's, this one included.
+    pub twins: usize,
+}
+
+/// The anchors of one family of the output, by the leader of each family that it stands for.
+type Anchors = BTreeMap<FunctionId, Vec<(u64, u64)>>;
+
+pub(super) fn pair(
+    original: &BinaryContext<'_>,
+    optimised: &BinaryContext<'_>,
+    ran: &Families,
+) -> Result<Vec<Pair>, ProfileError> {
+    let namesakes = Namesakes::new(original, optimised);
+    let note = optimised
+        .program()
+        .image
+        .bolt_address_translation()
+        .map(|note| {
+            let path = optimised.binary().path().display();
+            bat::parse(note).ok_or_else(|| {
+                ProfileError::Unrelated(format!(
+                    "the address translation note of {path} is damaged"
+                ))
+            })
+        });
+    let note = note.transpose()?.unwrap_or_default();
+    let mut pairs = Vec::new();
+    for leader in distinct(ran.keys().copied()) {
+        let family = namesakes.anchors(leader, &note);
+        let twins = family.len();
+        pairs.extend(family.into_iter().map(|(original, anchors)| Pair {
+            original,
+            optimised: leader,
+            anchors: distinct(anchors),
+            twins,
+        }));
+    }
+    Ok(pairs)
+}
+
+/// BOLT keeps each symbol's name and its place in the table, and changes its address.
+struct Namesakes<'c> {
+    original: &'c BinaryContext<'c>,
+    optimised: &'c BinaryContext<'c>,
+    /// Each symbol's address in the output, then in the input; sorted.
+    moves: Vec<(u64, u64)>,
+}
+
+impl<'c> Namesakes<'c> {
+    fn new(original: &'c BinaryContext<'c>, optimised: &'c BinaryContext<'c>) -> Self {
+        let symbols = |context: &'c BinaryContext<'c>| {
+            let is_code = |it: &&Symbol<'_>| {
+                matches!(it.kind, SymbolKind::Function | SymbolKind::Resolver)
+                    || it.fragment.is_some()
+            };
+            let mut seen = FxHashMap::<&[u8], u32>::default();
+            context
+                .program()
+                .image
+                .symbols
+                .iter()
+                .filter(is_code)
+                .map(move |symbol| {
+                    let earlier = seen
+                        .entry(symbol.name)
+                        .and_modify(|count| *count += 1)
+                        .or_default();
+                    ((symbol.name, *earlier), symbol.address)
+                })
+        };
+        let old: FxHashMap<_, _> = symbols(original).collect();
+        let moves =
+            distinct(symbols(optimised).filter_map(|(name, new)| Some((new, *old.get(&name)?))));
+        Self {
+            original,
+            optimised,
+            moves,
+        }
+    }
+
+    /// The functions of the input that became the one at `address`.
+    fn origins(&self, address: u64) -> impl Iterator<Item = crate::Function<'c>> {
+        let moves = run_of(&self.moves, |it| it.0, address);
+        let starts = moves
+            .iter()
+            .map(|it| it.1)
+            .chain(moves.is_empty().then_some(address));
+        starts.filter_map(|start| {
+            self.original
+                .function_containing(start)
+                .filter(|it| it.address() == start)
+        })
+    }
+
+    /// From the note. A function that is not in it may be as it was; if not, only its start is known.
+    fn anchors(&self, leader: FunctionId, note: &[bat::Fragment]) -> Anchors {
+        let mut anchors = Anchors::new();
+        for member in self.optimised.function(leader).family() {
+            let (start, size) = (member.address(), member.size());
+            let noted = run_of(note, |fragment| fragment.address, start).first();
+            for origin in self.origins(noted.map_or(start, |fragment| fragment.hot)) {
+                let anchors = anchors.entry(origin.leader().id()).or_default();
+                let scans = [
+                    self.original.program().scan_of(origin.id()),
+                    self.optimised.program().scan_of(member.id()),
+                ];
+                if let Some(fragment) = noted {
+                    let rows = fragment.rows.iter().filter(|row| {
+                        row.address.wrapping_sub(start) < size && row.input_offset < origin.size()
+                    });
+                    anchors
+                        .extend(rows.map(|row| (row.address, origin.address() + row.input_offset)));
+                } else if origin.address() == start
+                    && origin.size() == size
+                    && scans[0].boundaries == scans[1].boundaries
+                {
+                    anchors.extend(
+                        (0..size)
+                            .filter(|&offset| scans[0].is_boundary(offset))
+                            .map(|offset| (start + offset, start + offset)),
+                    );
+                } else if !member.kind().is_fragment() {
+                    anchors.push((start, origin.address()));
+                }
+            }
+        }
+        anchors
+    }
+}
