@@ -1,6 +1,7 @@
 //! An instruction with the addresses taken out, so that code can be compared wherever it lies.
 
 mod class;
+pub(crate) mod equivalence;
 mod exact;
 mod predicate;
 mod reference;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use goblin::elf::dynamic::DT_NEEDED;
+use goblin::elf::dynamic::{DT_FINI, DT_INIT, DT_NEEDED};
 use goblin::elf::section_header as sh;
 
 use super::headers::Headers;
@@ -33,6 +33,8 @@ pub(crate) struct Image<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// Whether `symbols` is the binary's own `.symtab`, the only one that BOLT reads.
     pub has_own_symbols: bool,
+    /// The binary's own table, where `symbols` is another.
+    poorer_symbols: Vec<Symbol<'a>>,
     /// What `.dynsym` defines.
     pub exports: Vec<Symbol<'a>>,
     /// The sections that take up addresses, in address order and disjoint.
@@ -72,6 +74,8 @@ impl<'a> Image<'a> {
             build_id: headers.build_id(),
             versions: Versions::read(&headers),
             has_own_symbols: other.is_none() && !symbols.is_empty(),
+            poorer_symbols: other
+                .map_or_else(Vec::new, |_| table(&headers, sh::SHT_SYMTAB).defined()),
             segments: headers.segments,
             dynamic: headers.dynamic,
             got: Got::default(),
@@ -85,6 +89,15 @@ impl<'a> Image<'a> {
         };
         image.got = Got::of(&image);
         Ok(image)
+    }
+
+    /// The binary's own `.symtab`, which may be empty.
+    pub fn own_symbols(&self) -> &[Symbol<'a>] {
+        if self.has_own_symbols {
+            &self.symbols
+        } else {
+            &self.poorer_symbols
+        }
     }
 
     /// The value of a `DT_` tag.
@@ -169,6 +182,11 @@ impl<'a> Image<'a> {
     /// The addresses at which the loader starts code: the entry point, initialisers, finalisers.
     pub fn start_points(&self) -> Vec<u64> {
         let mut points = vec![self.entry];
+        points.extend(
+            [DT_INIT, DT_FINI]
+                .into_iter()
+                .filter_map(|tag| self.dynamic_value(tag)),
+        );
         for section in &self.sections {
             if matches!(section.name, b".init" | b".fini") {
                 points.push(section.address);

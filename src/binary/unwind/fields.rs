@@ -4,7 +4,7 @@ use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader, constants as dw};
 
 use crate::binary::elf::{Image, Pointer};
 
-pub(crate) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A pointer in an unwind entry or an exception table, as the file stores it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub(super) fn width(encoding: DwEhPe) -> Option<u64> {
 }
 
 /// Reads fields, knowing the address of each.
-pub(crate) struct FieldReader<'a> {
+pub(super) struct FieldReader<'a> {
     pub(super) rest: Bytes<'a>,
     end: u64,
 }

@@ -43,7 +43,6 @@ pub(crate) struct Unwind<'a> {
     /// Whether some record could not be read at all, so that code without an FDE may have had one.
     pub has_lost_entries: bool,
     tables: [Table<'a>; 2],
-    pub section: EhFrame<Bytes<'a>>,
 }
 
 /// One of the two sections.
@@ -118,13 +117,7 @@ impl<'a> Unwind<'a> {
             unread_rules: found.unread_rules,
             has_lost_entries: found.has_lost_entries,
             tables: [loaded, debug],
-            section: EhFrame::new(bytes, LittleEndian),
         }
-    }
-
-    pub fn entry(&self, fde: &Fde) -> Option<FrameDescriptionEntry<Bytes<'_>>> {
-        let (table, offset) = self.locate(fde);
-        table.parse(offset).ok().filter(|_| fde.is_loaded())
     }
 
     pub(super) fn locate(&self, fde: &Fde) -> (&Table<'a>, usize) {

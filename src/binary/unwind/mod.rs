@@ -11,7 +11,7 @@ mod rows;
 pub use actions::{Action, ExceptionTable};
 pub use entry::UnwindEntry;
 pub use fields::EncodedPointer;
-pub(crate) use fields::FieldReader;
+use fields::FieldReader;
 pub(crate) use frames::{Fde, Unwind};
 pub use lsda::CallSite;
 pub(crate) use lsda::{Lsda, Lsdas};

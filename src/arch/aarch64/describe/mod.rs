@@ -1,5 +1,6 @@
 //! AArch64 instructions with their addresses taken out.
 
+pub(in crate::arch) mod equivalence;
 pub(in crate::arch) mod exact;
 
 use capstone::arch::arm64::Arm64OperandType;

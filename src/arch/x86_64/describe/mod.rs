@@ -1,5 +1,6 @@
 //! x86-64 instructions with their addresses taken out.
 
+pub(in crate::arch) mod equivalence;
 pub(in crate::arch) mod exact;
 
 use std::sync::LazyLock;

@@ -1,0 +1,209 @@
+//! AArch64 instructions that do the same. Each has one encoding, but an address can be built in
+//! several ways.
+
+use super::exact::predicate;
+use crate::arch::aarch64::word::{Word, words};
+use crate::arch::equivalence::{
+    Agreement, Comparer, Operand, Side, SlotTransfer, Step, Successor, Text,
+};
+use crate::arch::{InstructionKind, Reg};
+
+const NOP: u32 = 0xd503_201f;
+const BR: u32 = 0xd61f_0000;
+const BLR: u32 = 0xd63f_0000;
+const ADD_X16_X16_X17: u32 = 0x8b11_0210;
+const LOW_BITS_FIELD: u32 = 0x003f_fc00;
+/// The registers that the procedure call standard leaves to linkers.
+const IP0: usize = 16;
+const IP1: usize = 17;
+
+#[derive(Default)]
+pub(in crate::arch) struct Words<'a> {
+    last: [(Text<'a>, u64); 2],
+}
+
+/// The word `index` places after `address`.
+fn word(text: Text<'_>, address: u64, index: u64) -> Option<Word> {
+    let address = address.wrapping_add(4 * index);
+    words(text.from(address), address).next()
+}
+
+impl<'a> Comparer<'a> for Words<'a> {
+    fn step(&mut self, side: Side, text: Text<'a>, address: u64) -> Step {
+        self.last[side as usize] = (text, address);
+        let (size, successor) = match word(text, address, 0).filter(|_| address.is_multiple_of(4)) {
+            None => (4, Successor::Undecodable),
+            Some(first) => match (first.rd() == IP0).then(|| thunk(text, first)).flatten() {
+                Some((size, target)) => (size, Successor::Thunk(target)),
+                None => (4, successor(first)),
+            },
+        };
+        Step {
+            address,
+            size,
+            successor,
+        }
+    }
+
+    fn compare(&mut self, agreement: &mut Agreement) -> bool {
+        let [Some(a), Some(b)] = self.last.map(|(text, address)| word(text, address, 0)) else {
+            return false;
+        };
+        let [text_a, text_b] = self.last.map(|last| last.0);
+        let agree_but_in = |field: u32| (a.bits ^ b.bits) & !field == 0;
+        if let (Some(x), Some(y)) = (a.page(), b.page()) {
+            agreement
+                .operands
+                .push((Operand::Page(Reg(a.rd() as u8)), x, y));
+            return a.rd() == b.rd();
+        }
+        if let Some(x) = built(text_a, a)
+            && let Some(y) = built(text_b, b)
+        {
+            agreement.operands.push((x.operand, x.value, y.value));
+            agreement.extra = [x.extra, y.extra];
+            return (x.operand, x.form) == (y.operand, y.form);
+        }
+        let low_bits = |word: Word| word.added_immediate().or(word.access_offset());
+        match (low_bits(a), low_bits(b)) {
+            (Some(x), Some(y)) if x != y => {
+                agreement.operands.push((Operand::PageOffset, x, y));
+                agree_but_in(LOW_BITS_FIELD)
+            }
+            _ => a.bits == b.bits && a.relative_field() == 0,
+        }
+    }
+
+    fn slot_transfer(&self, text: Text<'_>, address: u64) -> Option<SlotTransfer> {
+        let start = u64::from(word(text, address, 0)?.is_bti());
+        let at = |index| word(text, address, start + index);
+        let (page, load) = (at(0)?, at(1)?);
+        let is_load = load.is(0xffc0_0000, 0xf940_0000)
+            && (page.rd(), load.rn(), load.rd()) == (IP0, IP0, IP1);
+        let slot = page.page()?.wrapping_add(load.access_offset()?);
+        // A stub also leaves the slot's address in x16, for lazy binding.
+        let last = at(2 + u64::from(at(2)?.added_immediate().is_some() && at(2)?.rd() == IP0))?;
+        let is_transfer = [BR, BLR].contains(&(last.bits ^ (IP1 as u32) << 5));
+        let step = Step {
+            address: last.address,
+            size: 4,
+            successor: successor(last),
+        };
+        (is_load && is_transfer).then_some(SlotTransfer { slot, step })
+    }
+
+    fn thunk_registers(&self) -> &'static [Reg] {
+        &[Reg(IP0 as u8), Reg(IP1 as u8)]
+    }
+}
+
+#[inline]
+fn successor(word: Word) -> Successor {
+    match word.control_flow() {
+        None if word.bits == NOP => Successor::Nop,
+        // `svc`, `brk` and their kin.
+        None if word.is(0xff00_0000, 0xd400_0000) => Successor::NextOrNothing,
+        None => Successor::Next,
+        Some((InstructionKind::Jump, target)) => Successor::Jump(target),
+        Some((InstructionKind::Call, target)) => Successor::Call(Some(target)),
+        Some((InstructionKind::CallIndirect, _)) => Successor::Call(None),
+        Some((InstructionKind::JumpIndirect | InstructionKind::Return, _)) => Successor::Elsewhere,
+        Some((InstructionKind::Trap, _)) => Successor::Trap,
+        Some((kind, target)) => predicate(word, Some(kind))
+            .map_or(Successor::Undecodable, |predicate| {
+                Successor::Branch(predicate, target)
+            }),
+    }
+}
+
+/// An address that one instruction, or a few in a row, put into a register or load from.
+struct Built {
+    operand: Operand,
+    value: u64,
+    /// The instruction that would do it alone, without the address.
+    form: u32,
+    /// The bytes after the first instruction.
+    extra: u8,
+}
+
+#[inline]
+fn built(text: Text<'_>, first: Word) -> Option<Built> {
+    const ADR: u32 = 0x1000_0000;
+    const LDR_LITERAL: u32 = 0x1800_0000;
+    let (register, alone) = (first.rd(), first.bits & !first.relative_field());
+    let built = |operand, value, form, extra| {
+        Some(Built {
+            operand,
+            value,
+            form,
+            extra,
+        })
+    };
+    if let Some(address) = first.adr() {
+        built(Operand::Address, address, alone, 0)
+    } else if let Some(address) = first.literal() {
+        let size = match first.field(26, 1) {
+            0 => 4 << first.field(30, 1),
+            _ => 4 << first.field(30, 2),
+        };
+        built(Operand::Access(size), address, alone, 0)
+    } else if let Some(page) = first.page() {
+        let second =
+            word(text, first.address, 1).filter(|it| (it.rn(), it.rd()) == (register, register))?;
+        if let Some(low_bits) = second.added_immediate() {
+            return built(
+                Operand::Address,
+                page.wrapping_add(low_bits),
+                ADR | register as u32,
+                4,
+            );
+        }
+        // `ldr` of a word or a doubleword.
+        let is_wide = second
+            .is(0xbfc0_0000, 0xb940_0000)
+            .then(|| second.field(30, 1))?;
+        let (address, form) = (
+            page.wrapping_add(second.access_offset()?),
+            LDR_LITERAL | is_wide << 30,
+        );
+        built(
+            Operand::Access(4 << is_wide),
+            address,
+            form | register as u32,
+            4,
+        )
+    } else if first.is(0xff80_0000, 0xd280_0000) {
+        // `movz`, and a `movk` for each other quarter.
+        let (mut value, mut quarters) = (0, 0);
+        for index in 0..4 {
+            let is_piece =
+                |it: &Word| index == 0 || it.is(0xff80_001f, 0xf280_0000 | register as u32);
+            let piece = word(text, first.address, index).filter(is_piece)?;
+            value |= u64::from(piece.field(5, 16)) << (16 * piece.field(21, 2));
+            quarters |= 1 << piece.field(21, 2);
+        }
+        built(Operand::Constant, value, register as u32, 12).filter(|_| quarters == 0xf)
+    } else {
+        None
+    }
+}
+
+/// The size and the target of a jump that a linker or BOLT made through x16.
+fn thunk(text: Text<'_>, first: Word) -> Option<(u8, u64)> {
+    let at = |index| word(text, first.address, index);
+    let jumps_at = |index| at(index).is_some_and(|it| it.bits == BR | (IP0 as u32) << 5);
+    let made = built(text, first)?;
+    let next = 1 + u64::from(made.extra / 4);
+    if !matches!(made.operand, Operand::Access(_)) {
+        return jumps_at(next).then_some((4 * next as u8 + 4, made.value));
+    }
+    // The literal follows the thunk. GNU ld's counts from the `adr`.
+    let is_literal =
+        first.is(0xff00_0000, 0x5800_0000) && made.value.wrapping_sub(first.address) <= 16;
+    let literal = u64::from_le_bytes(*text.from(made.value).first_chunk().filter(|_| is_literal)?);
+    if jumps_at(1) {
+        return Some((8, literal));
+    }
+    let base = at(1).filter(|it| it.rd() == IP1)?.adr()?;
+    (at(2)?.bits == ADD_X16_X16_X17 && jumps_at(3)).then_some((16, base.wrapping_add(literal)))
+}

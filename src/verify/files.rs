@@ -1,0 +1,281 @@
+//! The two files, as the loader and the unwinder see them.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use goblin::elf::dynamic as dt;
+use goblin::elf::section_header as sh;
+
+use super::finding::{Code, Finding, Pair};
+use crate::analysis::cfg::JumpTable;
+use crate::analysis::context::BinaryContext;
+use crate::analysis::scan::Program;
+use crate::arch::equivalence::{Side, Text};
+use crate::arch::{self, Syntax};
+use crate::binary::bolt;
+use crate::binary::elf::{Binary, DynamicRelocation, Image, LoadError, RelocationKind, Section};
+use crate::binary::unwind::{Fde, Lsdas, Unwind};
+use crate::support::sorted::run_of;
+
+/// Why two files cannot be compared.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum VerifyError {
+    /// The optimised file cannot be read.
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    /// The second file was not made from the first.
+    #[error("{} was not made from {}: {cause}", optimised.display(), original.display())]
+    Unrelated {
+        /// The path of the original.
+        original: PathBuf,
+        /// The path of the optimised file.
+        optimised: PathBuf,
+        /// What shows it.
+        cause: &'static str,
+    },
+}
+
+/// What is read of the optimised file, which is not analysed.
+pub(super) struct Loaded<'a> {
+    image: Image<'a>,
+    unwind: Unwind<'a>,
+    lsdas: Lsdas,
+}
+
+impl<'a> Loaded<'a> {
+    pub fn read(binary: &'a Binary) -> Result<Self, LoadError> {
+        let image = Image::load(binary)?;
+        let unwind = Unwind::read(&image);
+        let lsdas = Lsdas::read(&image, &unwind.fdes);
+        Ok(Self {
+            image,
+            unwind,
+            lsdas,
+        })
+    }
+}
+
+/// One of the two files.
+pub(super) struct File<'a> {
+    pub image: &'a Image<'a>,
+    pub unwind: &'a Unwind<'a>,
+    pub lsdas: &'a Lsdas,
+    /// What the unwinder searches, in its order. A start need not be that of its FDE.
+    pub search_table: Vec<(u64, Option<Fde>)>,
+    pub has_search_table: bool,
+    /// Those that the loader applies, in the order of their slots.
+    pub relocations: Vec<DynamicRelocation<'a>>,
+}
+
+impl<'a> File<'a> {
+    fn new(image: &'a Image<'a>, unwind: &'a Unwind<'a>, lsdas: &'a Lsdas) -> Self {
+        let listed = unwind.search_table(image);
+        let has_search_table = listed.is_some();
+        let mut search_table = listed.unwrap_or_else(|| {
+            let fdes = unwind.fdes.iter().filter(|fde| fde.is_loaded());
+            let mut all: Vec<_> = fdes.map(|&fde| (fde.address, Some(fde))).collect();
+            all.sort_by_key(|entry| entry.0);
+            all
+        });
+        // An empty fragment has the address of its neighbour.
+        search_table.retain(|entry| entry.1.is_none_or(|fde| fde.size > 0));
+        let mut relocations = image.dynamic_relocations();
+        relocations.retain(|it| {
+            it.kind != RelocationKind::None && (it.table.tag.is_some() || image.dynamic.is_empty())
+        });
+        relocations.sort_by_key(|it| it.slot);
+        Self {
+            image,
+            unwind,
+            lsdas,
+            search_table,
+            has_search_table,
+            relocations,
+        }
+    }
+
+    /// The executable segment that holds `address`; empty if there is none.
+    pub fn text(&self, address: u64) -> Text<'a> {
+        let mut segments = self.image.segments.iter();
+        let segment = segments.rfind(|it| it.is_loaded() && it.contains(address));
+        let text = segment.filter(|it| it.is_code()).map(|it| Text {
+            bytes: it.bytes,
+            address: it.address,
+        });
+        text.unwrap_or_default()
+    }
+
+    /// Up to `size` bytes as they are loaded, before relocation.
+    pub fn bytes(&self, address: u64, size: u64) -> &'a [u8] {
+        let rest = self.image.mapped_from(address);
+        &rest[..rest.len().min(size as usize)]
+    }
+
+    pub fn relocations_at(&self, slot: u64) -> &[DynamicRelocation<'a>] {
+        run_of(&self.relocations, |it| it.slot, slot)
+    }
+
+    /// The FDE that the unwinder finds for `address`.
+    pub fn fde_at(&self, address: u64) -> Option<Fde> {
+        let after = self
+            .search_table
+            .partition_point(|entry| entry.0 <= address);
+        let &(start, fde) = self.search_table[..after].last()?;
+        fde.filter(|fde| fde.address == start && address - start < fde.size.into())
+    }
+
+    /// Whether the loader fills every slot of the PLT before the program starts.
+    pub fn binds_now(&self) -> bool {
+        let has = |tag, flag| {
+            self.image
+                .dynamic_value(tag)
+                .is_some_and(|bits| bits & flag != 0)
+        };
+        self.image.dynamic.is_empty()
+            || self.image.dynamic_value(dt::DT_BIND_NOW).is_some()
+            || has(dt::DT_FLAGS, dt::DF_BIND_NOW)
+            || has(dt::DT_FLAGS_1, dt::DF_1_NOW)
+    }
+
+    /// Whether `address` is in unwind entries or exception tables, old or new.
+    pub fn is_unwind_data(&self, address: u64) -> bool {
+        self.image
+            .section_at(address)
+            .is_some_and(is_unwind_section)
+    }
+
+    fn instruction_text(&self, address: u64) -> String {
+        match self.text(address).from(address) {
+            [] => "(not executable)".to_owned(),
+            code => {
+                let decoder = arch::decoder(self.image.architecture);
+                decoder.text(&code[..code.len().min(16)], address, Syntax::Att)
+            }
+        }
+    }
+}
+
+pub(super) fn is_unwind_section(section: &Section<'_>) -> bool {
+    let name = section
+        .name
+        .strip_prefix(bolt::OLD_SECTION_PREFIX)
+        .unwrap_or(section.name);
+    matches!(name, b".eh_frame" | b".eh_frame_hdr" | b".gcc_except_table")
+}
+
+pub(super) struct Files<'a> {
+    pub context: &'a BinaryContext<'a>,
+    pub program: &'a Program<'a>,
+    pub original: File<'a>,
+    pub optimised: File<'a>,
+    /// The original's, in the order of their bases.
+    pub tables: Vec<&'a JumpTable>,
+    /// The places of the relocations that `--emit-relocs` kept in the original, in order.
+    kept_relocations: OnceLock<Vec<u64>>,
+    pub layout_symbols: OnceLock<[Vec<(u64, usize)>; 2]>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(
+        context: &'a BinaryContext<'a>,
+        binary: &Binary,
+        optimised: &'a Loaded<'a>,
+    ) -> Result<Self, VerifyError> {
+        let program = context.program();
+        if let Some(cause) = unrelated(&program.image, &optimised.image) {
+            let (original, optimised) = (context.binary().path().into(), binary.path().into());
+            return Err(VerifyError::Unrelated {
+                original,
+                optimised,
+                cause,
+            });
+        }
+        let (original, optimised) = rayon::join(
+            || File::new(&program.image, &program.unwind, &program.lsdas),
+            || File::new(&optimised.image, &optimised.unwind, &optimised.lsdas),
+        );
+        let mut tables: Vec<_> = context.family_results().tables().collect();
+        tables.sort_by_key(|table| table.base());
+        let (kept_relocations, layout_symbols) = Default::default();
+        Ok(Self {
+            context,
+            program,
+            original,
+            optimised,
+            tables,
+            kept_relocations,
+            layout_symbols,
+        })
+    }
+
+    pub fn side(&self, side: Side) -> &File<'a> {
+        match side {
+            Side::Original => &self.original,
+            Side::Optimised => &self.optimised,
+        }
+    }
+
+    /// Whether the linker put an address into these bytes of the original; `None` if the file
+    /// does not say.
+    pub fn was_relocated(&self, address: u64, size: u64) -> Option<bool> {
+        let places = self.kept_relocations.get_or_init(|| {
+            let sections = self.original.image.sections.iter();
+            let is_kept = |it: &&Section<'_>| {
+                it.kind == sh::SHT_RELA && !it.is_loaded() && !it.name.starts_with(b".rela.debug")
+            };
+            let entries = sections
+                .filter(is_kept)
+                .flat_map(|it| it.bytes.as_chunks::<24>().0);
+            let mut places: Vec<u64> = entries
+                .map(|entry| u64::from_le_bytes(entry.as_chunks().0[0]))
+                .collect();
+            places.sort();
+            places
+        });
+        let next = places.get(places.partition_point(|&place| place < address));
+        (!places.is_empty()).then(|| next.is_some_and(|&place| place - address < size))
+    }
+
+    /// A finding that shows the instruction on each side.
+    pub fn at_instructions(&self, code: Code, at: Pair, cause: impl Into<String>) -> Finding {
+        let texts = [
+            self.original.instruction_text(at.original),
+            self.optimised.instruction_text(at.optimised),
+        ];
+        Finding::new(code, at, cause, texts)
+    }
+}
+
+/// A rewriter keeps the build id, or marks it, and leaves data where it is.
+fn unrelated(original: &Image<'_>, optimised: &Image<'_>) -> Option<&'static str> {
+    let sections = original.loaded_sections();
+    let is_in_place = |it: &&Section<'_>| {
+        let is_same = |other: &Section<'_>| (other.address, other.size) == (it.address, it.size);
+        optimised.section_at(it.address).is_some_and(is_same)
+    };
+    let has_names = |image: &Image<'_>| {
+        image
+            .sections
+            .iter()
+            .any(|it| !it.name.is_empty() && it.is_loaded())
+    };
+    Some(match (original.build_id, optimised.build_id) {
+        _ if original.architecture != optimised.architecture => "they are for different processors",
+        (Some(a), Some(b)) if a != b && !bolt::is_rewritten_build_id(a, b) => {
+            "their build ids differ"
+        }
+        _ if original.is_bolt_output() && !optimised.is_bolt_output() && has_names(optimised) => {
+            "it is the other way round; name the original first"
+        }
+        _ if original.is_position_independent != optimised.is_position_independent => {
+            "only one is position-independent"
+        }
+        _ if has_names(optimised)
+            && 2 * sections.iter().filter(is_in_place).count() < sections.len() =>
+        {
+            "most of their sections differ in place or size"
+        }
+        _ => return None,
+    })
+}

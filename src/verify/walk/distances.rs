@@ -1,0 +1,81 @@
+//! Constants that are distances between addresses, as in x86-64's large code model. A function
+//! there adds a constant to a label of its own to find the GOT, and others to that.
+
+use super::super::finding::Pair;
+use super::super::roots::Usage;
+use super::Walk;
+
+/// What waits until the whole family has been seen.
+#[derive(Default)]
+pub(super) struct Distances {
+    /// Each instruction with a constant of 64 bits, and its values.
+    pub constants: Vec<(Pair, Pair)>,
+    /// Each instruction that takes an address inside its own family, and that address.
+    pub labels: Vec<(Pair, Pair)>,
+}
+
+impl Walk<'_> {
+    pub(super) fn settle_distances(&mut self) {
+        let image = self.files.original.image;
+        let Distances {
+            mut constants,
+            labels,
+        } = std::mem::take(&mut self.distances);
+        let sum = |a: Pair, b: Pair| {
+            Pair::new(
+                a.original.wrapping_add(b.original),
+                a.optimised.wrapping_add(b.optimised),
+            )
+        };
+        let is_got = |address: u64| {
+            image
+                .got
+                .parts()
+                .iter()
+                .any(|part| !part.is_empty() && part.start == address)
+        };
+        // Compilers give a function one such label; a family with very many has a table of them.
+        let is_few = labels.len() <= MAX_LABELS;
+        let (mut got, mut explained) = (None, Vec::new());
+        for &(at, label) in &labels {
+            let candidates = constants
+                .iter()
+                .filter(|it| is_few && is_got(sum(label, it.1).original));
+            match candidates.min_by_key(|it| !sum(label, it.1).is_same()) {
+                Some(&(place, distance)) => {
+                    if !sum(label, distance).is_same() {
+                        self.mismatch(place);
+                    }
+                    got = Some(Pair::same(sum(label, distance).original));
+                    explained.push(place);
+                }
+                None if self
+                    .files
+                    .program
+                    .functions
+                    .starting_at(label.original)
+                    .is_some() =>
+                {
+                    self.claim(Usage::Pointer, label, at);
+                }
+                None => self.label(at, label),
+            }
+        }
+        constants.retain(|it| !explained.contains(&it.0));
+        for (at, value) in constants {
+            match got
+                .map(|got| sum(got, value))
+                .filter(|it| image.is_code(it.original))
+            {
+                Some(target) if value.is_same() => self.claim(Usage::Lookalike, target, at),
+                Some(target) => self.claim(Usage::Transfer, target, at),
+                None => self.constant(at, WIDE_BYTES, value),
+            }
+        }
+    }
+}
+
+const MAX_LABELS: usize = 16;
+
+/// The size of `movabs`.
+const WIDE_BYTES: u64 = 10;

@@ -1,0 +1,406 @@
+//! Unwind rows must agree at each pair of instructions, whichever way they are spelt.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::super::files::{File, Files};
+use super::super::finding::{Code, Finding, Pair};
+use super::{Outcome, Walk};
+use crate::arch::equivalence::{Side, Successor};
+use crate::binary::unwind::{Fde, UnwindEntry, UnwindRule};
+
+/// What the unwinder finds for an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found {
+    Nothing,
+    /// By its position in `Rows::rows`.
+    Row(u32),
+    /// An entry whose instructions cannot be followed.
+    Unreadable(u64),
+}
+
+struct Row<'a> {
+    code: Range<u64>,
+    cfa: UnwindRule<'a>,
+    registers: Range<usize>,
+    arguments_size: u64,
+    traits: Traits,
+}
+
+/// What a CIE says of all its rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Traits {
+    return_address: u16,
+    /// Whether it has each of `LETTERS`.
+    letters: [bool; 3],
+    signs_with_pc: bool,
+}
+
+/// A signal frame, the B key for return addresses, and a tagged stack.
+const LETTERS: [u8; 3] = *b"SBG";
+
+/// The rows of the entries that one side of a walk has met.
+#[derive(Default)]
+struct Rows<'a> {
+    rows: Vec<Row<'a>>,
+    registers: Vec<(u16, UnwindRule<'a>)>,
+    /// By the start of the entry: its part of `rows`, or `None` if it is unreadable.
+    entries: FxHashMap<u64, Option<Range<usize>>>,
+    /// The entry and the row that were found last.
+    last_entry: Range<usize>,
+    last: (Range<u64>, u32),
+}
+
+#[derive(Default)]
+pub(super) struct Frames<'a> {
+    sides: [Rows<'a>; 2],
+    /// On each side, the no-ops and jumps that were just stepped over.
+    pub skipped: [Vec<u64>; 2],
+    last_equal: Option<(Found, Found)>,
+}
+
+impl Frames<'_> {
+    pub fn clear(&mut self) {
+        self.last_equal = None;
+        for side in &mut self.sides {
+            side.rows.clear();
+            side.registers.clear();
+            side.entries.clear();
+            (side.last_entry, side.last) = Default::default();
+        }
+    }
+}
+
+impl<'a> Rows<'a> {
+    #[inline]
+    fn at(&mut self, file: &File<'a>, address: u64) -> Found {
+        match self.last.0.contains(&address) {
+            true => Found::Row(self.last.1),
+            false => self.search(file, address),
+        }
+    }
+
+    fn search(&mut self, file: &File<'a>, address: u64) -> Found {
+        let rows = &self.rows[self.last_entry.clone()];
+        let covered = rows
+            .first()
+            .zip(rows.last())
+            .map(|(first, last)| first.code.start..last.code.end);
+        if !covered.is_some_and(|code| code.contains(&address)) {
+            let Some(fde) = file.fde_at(address) else {
+                return Found::Nothing;
+            };
+            match self.read(file, &fde) {
+                Some(rows) => self.last_entry = rows,
+                None => return Found::Unreadable(fde.address),
+            }
+        }
+        let rows = &self.rows[self.last_entry.clone()];
+        let position = rows.partition_point(|row| row.code.end <= address);
+        let Some(row) = rows.get(position) else {
+            return Found::Nothing;
+        };
+        self.last = (row.code.clone(), (self.last_entry.start + position) as u32);
+        Found::Row(self.last.1)
+    }
+
+    fn read(&mut self, file: &File<'a>, fde: &Fde) -> Option<Range<usize>> {
+        if let Some(known) = self.entries.get(&fde.address) {
+            return known.clone();
+        }
+        // An entry that starts inside this one takes over from there.
+        let next = file
+            .search_table
+            .partition_point(|entry| entry.0 <= fde.address);
+        let limit = file
+            .search_table
+            .get(next)
+            .map_or(u64::MAX, |entry| entry.0);
+        let first = self.rows.len();
+        let is_read = file.unwind.describe(fde).is_some_and(|entry| {
+            let traits = Traits {
+                return_address: entry.return_address,
+                letters: LETTERS.map(|letter| entry.augmentation.contains(&letter)),
+                signs_with_pc: entry.signs_with_pc,
+            };
+            let visited = file.unwind.visit_rows(fde, |row| {
+                let start = self.registers.len();
+                // Having no rule, a register keeps its value too.
+                let changes = |&&(register, rule): &&(u16, UnwindRule<'_>)| {
+                    rule != UnwindRule::SameValue && rule != UnwindRule::Register(register, 0)
+                };
+                self.registers.extend(row.registers.iter().filter(changes));
+                self.rows.push(Row {
+                    code: row.code.start.min(limit)..row.code.end.min(limit),
+                    cfa: row.cfa,
+                    registers: start..self.registers.len(),
+                    arguments_size: row.arguments_size,
+                    traits,
+                });
+            });
+            visited.is_ok()
+        });
+        let rows = is_read.then_some(first..self.rows.len());
+        self.entries.insert(fde.address, rows.clone());
+        rows
+    }
+
+    fn rules(&self, row: u32) -> (UnwindRule<'a>, &[(u16, UnwindRule<'a>)], Traits) {
+        let row = &self.rows[row as usize];
+        (row.cfa, &self.registers[row.registers.clone()], row.traits)
+    }
+
+    fn describe(&self, found: Found) -> String {
+        let row = match found {
+            Found::Nothing => return "no unwind entry".to_owned(),
+            Found::Unreadable(_) => return "an unwind entry that cannot be followed".to_owned(),
+            Found::Row(row) => row,
+        };
+        let rule = |rule| match rule {
+            UnwindRule::Register(register, offset) => format!("r{register}{offset:+}"),
+            UnwindRule::AtOffset(offset) => format!("[cfa{offset:+}]"),
+            UnwindRule::IsOffset(offset) => format!("cfa{offset:+}"),
+            other => format!("{other:x?}").to_lowercase(),
+        };
+        let (cfa, registers, traits) = self.rules(row);
+        let mut parts = vec![format!("cfa={}", rule(cfa))];
+        parts.extend(
+            registers
+                .iter()
+                .map(|&(register, it)| format!("r{register}={}", rule(it))),
+        );
+        parts.push(format!("return=r{}", traits.return_address));
+        let letters = LETTERS.iter().zip(traits.letters).filter(|it| it.1);
+        parts.extend(letters.map(|(&letter, _)| format!("augmentation={}", char::from(letter))));
+        parts.extend(traits.signs_with_pc.then(|| "signed-with-pc".to_owned()));
+        parts.join(" ")
+    }
+}
+
+impl Walk<'_> {
+    #[inline]
+    fn rows_at(&mut self, at: Pair) -> (Found, Found) {
+        let [a, b] = &mut self.frames.sides;
+        (
+            a.at(&self.files.original, at.original),
+            b.at(&self.files.optimised, at.optimised),
+        )
+    }
+
+    #[inline]
+    fn rows_agree(&mut self, at: Pair) -> bool {
+        let found = self.rows_at(at);
+        if self.frames.last_equal == Some(found) {
+            return true;
+        }
+        let [a, b] = &self.frames.sides;
+        let agree = match found {
+            (Found::Row(x), Found::Row(y)) => a.rules(x) == b.rules(y),
+            (Found::Unreadable(x), Found::Unreadable(y)) => {
+                return is_copy(self.files, at, Pair::new(x, y));
+            }
+            // The linker's search table may hide an entry behind an empty one.
+            (Found::Nothing, Found::Row(_)) => {
+                let program = self.files.program;
+                let fde = program
+                    .functions
+                    .containing(at.original)
+                    .and_then(|id| program.fde(id));
+                return fde.is_some_and(|fde| at.original - fde.address < fde.size.into());
+            }
+            (x, y) => x == y,
+        };
+        if agree {
+            self.frames.last_equal = Some(found);
+        }
+        agree
+    }
+
+    #[inline]
+    pub(super) fn compare_rows(&mut self, at: Pair, successor: Successor) {
+        if self.is_proof && !self.rows_agree(at) {
+            self.rows_differ(at, successor);
+        }
+    }
+
+    /// A signal can arrive at a jump or a no-op too. Its row must be one that the original has
+    /// between `before`, if that leaves the frame alone, and `next`.
+    pub(super) fn compare_skipped_rows(&mut self, next: Pair, before: Option<Pair>) {
+        if !self.is_proof {
+            return;
+        }
+        for index in 0..self.frames.skipped[1].len().min(MAX_SKIPPED) {
+            let optimised = self.frames.skipped[1][index];
+            let skipped = self.frames.skipped[0].len().min(MAX_SKIPPED);
+            let agrees = (0..skipped)
+                .any(|other| self.rows_agree(Pair::new(self.frames.skipped[0][other], optimised)))
+                || (before
+                    .map(|it| it.original)
+                    .into_iter()
+                    .chain([next.original]))
+                .any(|original| self.rows_agree(Pair::new(original, optimised)));
+            if !agrees {
+                let original = self.frames.skipped[0]
+                    .first()
+                    .copied()
+                    .unwrap_or(next.original);
+                return self.rows_differ(Pair::new(original, optimised), Successor::Nop);
+            }
+        }
+    }
+
+    /// The bytes of arguments that the unwinder drops before a landing pad of this call.
+    pub(super) fn arguments_size(&mut self, side: Side, address: u64) -> u64 {
+        let rows = &mut self.frames.sides[side as usize];
+        match rows.at(self.files.side(side), address) {
+            Found::Row(row) => rows.rows[row as usize].arguments_size,
+            _ => 0,
+        }
+    }
+
+    /// Whether this is one of the two ways in which BOLT gets a row wrong between calls.
+    fn is_known_imprecision(&mut self, a: Found, b: Found, successor: Successor) -> bool {
+        let (Found::Row(a), Found::Row(b)) = (a, b) else {
+            return false;
+        };
+        self.read_family_rows();
+        let [original, optimised] = &self.frames.sides;
+        let (right, wrong) = (original.rules(a), optimised.rules(b));
+        // A jump that it adds has the row of the block that happens to follow.
+        let is_borrowed =
+            || (0..original.rows.len() as u32).any(|row| original.rules(row) == wrong);
+        // Where a `restore_state` led back to no frame, it writes a `def_cfa` with a frame's size.
+        let is_stale = || {
+            let mut entries = original.entries.values().flatten();
+            let Some(rows) = entries.find(|rows| rows.contains(&(a as usize))) else {
+                return false;
+            };
+            original.rules(rows.start as u32) == right
+                && (wrong.1, wrong.2) == (right.1, right.2)
+                && rows.clone().any(|row| original.rows[row].cfa == wrong.0)
+                && defines_outright(
+                    &self.files.optimised,
+                    optimised.rows[b as usize].code.start,
+                    wrong.0,
+                )
+        };
+        match successor {
+            Successor::Call(_) => false,
+            Successor::Nop => is_borrowed() || is_stale(),
+            _ => is_stale(),
+        }
+    }
+
+    /// Notes the optimised entries whose rows were all found right.
+    pub(super) fn finish_rows(&mut self) {
+        let Outcome {
+            doubts,
+            findings,
+            agreed_entries,
+            ..
+        } = &mut self.outcome;
+        if doubts.is_empty() && findings.iter().all(|it| it.code != Code::UnwindDiffers) {
+            agreed_entries.extend(self.frames.sides[1].entries.keys());
+        }
+    }
+
+    fn read_family_rows(&mut self) {
+        for member in &self.members {
+            self.frames.sides[0].search(&self.files.original, member.range.start);
+        }
+    }
+
+    #[cold]
+    fn rows_differ(&mut self, at: Pair, successor: Successor) {
+        let (a, b) = self.rows_at(at);
+        let (code, cause) = match a {
+            Found::Unreadable(_) => (
+                Code::UnprovedMetadata,
+                "its unwind entry cannot be followed",
+            ),
+            _ if self.is_known_imprecision(a, b, successor) => (
+                Code::ImpreciseUnwind,
+                "the unwind rules are wrong between calls",
+            ),
+            _ => (Code::UnwindDiffers, "the unwind rules differ"),
+        };
+        // BOLT folds twins whose rows differ. Whether this is one shows when all walks are done.
+        let is_doubt = code == Code::UnwindDiffers
+            && self.entry.is_none()
+            && !matches!(successor, Successor::Call(_));
+        let entry = self
+            .files
+            .optimised
+            .fde_at(at.optimised)
+            .filter(|_| is_doubt)
+            .map(|fde| fde.address);
+        let is_known = match entry {
+            Some(entry) => self.outcome.doubts.iter().any(|it| it.0 == entry),
+            None => self.is_reported(code),
+        };
+        if is_known {
+            return;
+        }
+        let texts = [
+            self.frames.sides[0].describe(a),
+            self.frames.sides[1].describe(b),
+        ];
+        let finding = Finding::new(code, at, cause, texts);
+        match entry {
+            Some(entry) => self.outcome.doubts.push((
+                entry,
+                Finding {
+                    function: self.culprit(at),
+                    ..finding
+                },
+            )),
+            None => self.report(code, at, |_| finding),
+        }
+    }
+}
+
+/// How many skipped instructions in a row have their rows compared, each with each.
+const MAX_SKIPPED: usize = 32;
+
+/// Whether two entries that start at `starts` say the same of `at`, whatever that is.
+fn is_copy(files: &Files<'_>, at: Pair, starts: Pair) -> bool {
+    fn text<'a>(file: &File<'a>, start: u64) -> Option<impl PartialEq + use<'a>> {
+        let UnwindEntry {
+            augmentation,
+            code_alignment,
+            data_alignment,
+            return_address,
+            initial_instructions,
+            instructions,
+            ..
+        } = file.unwind.describe(&file.fde_at(start)?)?;
+        Some((
+            augmentation,
+            code_alignment,
+            data_alignment,
+            return_address,
+            initial_instructions,
+            instructions,
+        ))
+    }
+    at.original - starts.original == at.optimised - starts.optimised
+        && text(&files.original, starts.original)
+            .is_some_and(|a| Some(a) == text(&files.optimised, starts.optimised))
+}
+
+/// Whether the entry that covers `address` may have a `DW_CFA_def_cfa` with this rule.
+fn defines_outright(file: &File<'_>, address: u64, cfa: UnwindRule<'_>) -> bool {
+    let entry = file
+        .fde_at(address)
+        .and_then(|fde| file.unwind.describe(&fde));
+    let (Some(entry), UnwindRule::Register(register, offset)) = (entry, cfa) else {
+        return false;
+    };
+    let low_bits = offset as u8 & 0x7f | u8::from(offset > 0x7f) << 7;
+    memchr::memmem::find(
+        entry.instructions,
+        &[gimli::DW_CFA_def_cfa.0, register as u8, low_bits],
+    )
+    .is_some()
+}

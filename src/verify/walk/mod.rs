@@ -1,0 +1,459 @@
+//! Runs one family in both files together, from each of its entries.
+//!
+//! No-ops and direct jumps are stepped over on each side by itself. What is left must agree
+//! instruction by instruction, and each gives the pairs that can run next. A pair that was seen
+//! before is taken as proved, which is sound since every cycle holds an instruction that was compared.
+
+mod distances;
+mod frames;
+mod handlers;
+mod operands;
+mod pages;
+mod rigid;
+mod skip;
+mod tables;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::files::Files;
+use super::finding::{Code, Finding, Pair, Verdict};
+use super::roots::{Claim, Usage};
+use super::search::Goal;
+use crate::analysis::cfg::Cfg;
+use crate::analysis::functions::FunctionId;
+use crate::arch::equivalence::{self, Agreement, Comparer, Side, Step, Successor, Text};
+use crate::symbols::names::FunctionKind;
+use skip::Arrival;
+
+/// What the walk of one family found.
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// The first of each code.
+    pub findings: Vec<Finding>,
+    /// The entries that something else claimed, and that do not hold, each with the reason.
+    pub refuted: Vec<(Claim, Finding)>,
+    /// Its pointers, and its transfers to where no seed leads.
+    pub claims: Vec<Claim>,
+    /// Rows that differ between calls, each with the start of the optimised unwind entry.
+    pub doubts: Vec<(u64, Finding)>,
+    /// The starts of the optimised unwind entries that agree with this family.
+    pub agreed_entries: Vec<u64>,
+    /// For `Goal::Pairs`.
+    pub instructions: Vec<(u64, u64)>,
+}
+
+/// Stubs and thunks belong to no family: they are walked with the code that leads to them.
+pub(super) fn is_own_code(files: &Files<'_>, id: FunctionId) -> bool {
+    let function = &files.program.functions[id];
+    !function.is_thunk && function.declared_kind != FunctionKind::Plt
+}
+
+/// A pair of instructions that was compared, by its position in `Walk::nodes`.
+type Node = u32;
+
+/// A pair that can run.
+#[derive(Clone, Copy)]
+struct Pending {
+    at: Pair,
+    /// What runs before it, if that is an instruction of this walk.
+    after: Option<Node>,
+    arrival: Arrival,
+}
+
+struct Member {
+    id: FunctionId,
+    range: Range<u64>,
+    /// Where its bytes are in `Walk::first_nodes`.
+    first_byte: usize,
+}
+
+/// The state of a walk. Its buffers serve one family after another.
+pub(super) struct Walk<'a> {
+    files: &'a Files<'a>,
+    seeds: &'a [Option<u64>],
+    is_proof: bool,
+    comparer: Box<dyn Comparer<'a> + 'a>,
+    texts: [Text<'a>; 2],
+    members: Vec<Member>,
+    /// The position in `members` of the last one that was asked for.
+    member: usize,
+    cfg: Option<Cfg<'a>>,
+    nodes: Vec<Pair>,
+    /// For each byte of the family, one more than the first node that is there in the original.
+    first_nodes: Vec<Node>,
+    other_nodes: FxHashMap<Pair, Node>,
+    pending: Vec<Pending>,
+    /// The entry that is being followed.
+    entry: Option<Claim>,
+    agreement: Agreement,
+    distances: distances::Distances,
+    frames: frames::Frames<'a>,
+    handlers: handlers::Tables,
+    tables: tables::Tables<'a>,
+    pages: pages::Pages,
+    layout: rigid::Layout,
+    outcome: Outcome,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(files: &'a Files<'a>, seeds: &'a [Option<u64>], goal: Goal<'_>) -> Self {
+        let architecture = files.original.image.architecture;
+        let comparer = equivalence::comparer(architecture, &files.program.scanner.ranges);
+        Self {
+            files,
+            seeds,
+            is_proof: matches!(goal, Goal::Proof),
+            pages: pages::Pages::new(!comparer.thunk_registers().is_empty()),
+            comparer,
+            texts: Default::default(),
+            members: Vec::new(),
+            member: 0,
+            cfg: None,
+            nodes: Vec::new(),
+            first_nodes: Vec::new(),
+            other_nodes: FxHashMap::default(),
+            pending: Vec::new(),
+            entry: None,
+            agreement: Agreement::default(),
+            distances: Default::default(),
+            frames: Default::default(),
+            handlers: Default::default(),
+            tables: Default::default(),
+            layout: Default::default(),
+            outcome: Outcome::default(),
+        }
+    }
+
+    /// Without a leader, the entries are in no family.
+    pub fn family(&mut self, leader: Option<FunctionId>, entries: &[Claim]) -> Outcome {
+        self.reset(leader);
+        for &entry in entries {
+            self.entry = Some(entry).filter(|entry| entry.usage != Usage::Seed);
+            if let Some(Claim {
+                usage,
+                target,
+                from,
+            }) = self.entry
+            {
+                log::debug!(
+                    "{usage:?} at {:#x} pairs {:#x} with {:#x}",
+                    from.optimised,
+                    target.original,
+                    target.optimised
+                );
+            }
+            self.enter(entry);
+            self.drain();
+        }
+        self.entry = None;
+        loop {
+            let known = self.nodes.len();
+            self.follow_pages();
+            self.assume_tables_stay();
+            self.drain();
+            self.hold_layout();
+            if self.nodes.len() == known {
+                break;
+            }
+        }
+        self.check_page_offsets();
+        self.finish_rows();
+        if !self.is_proof {
+            let pairs = self.nodes.iter().filter(|node| !self.tables.is_node(node));
+            self.outcome.instructions = pairs.map(|node| (node.optimised, node.original)).collect();
+        }
+        std::mem::take(&mut self.outcome)
+    }
+
+    fn reset(&mut self, leader: Option<FunctionId>) {
+        let context = self.files.context;
+        let family = leader.map(|leader| context.relations().family(leader));
+        let mut size = 0;
+        self.members.clear();
+        for &id in family.iter().flat_map(|it| it.iter()) {
+            let function = &self.files.program.functions[id];
+            let range = function.address..function.end();
+            self.members.push(Member {
+                id,
+                range,
+                first_byte: size,
+            });
+            size += function.size as usize;
+        }
+        (self.member, self.cfg) = (0, None);
+        self.first_nodes.clear();
+        self.first_nodes.resize(size, 0);
+        self.nodes.clear();
+        self.other_nodes = FxHashMap::default();
+        self.frames.clear();
+        self.handlers.clear();
+        self.pages.clear();
+        self.tables
+            .reset(leader.map_or(&[], |leader| context.tables_of(leader)));
+        self.layout = leader
+            .map(|leader| rigid::Layout::of(context, leader))
+            .unwrap_or_default();
+    }
+
+    #[inline]
+    fn member_at(&mut self, address: u64) -> Option<&Member> {
+        if !self.members.get(self.member)?.range.contains(&address) {
+            let after = self.members.partition_point(|it| it.range.start <= address);
+            self.member = after
+                .checked_sub(1)
+                .filter(|&at| self.members[at].range.contains(&address))?;
+        }
+        Some(&self.members[self.member])
+    }
+
+    /// The original's graph, which only unusual code needs.
+    fn cfg(&mut self) -> Option<&Cfg<'a>> {
+        let (context, leader) = (self.files.context, self.members.first()?.id);
+        Some(self.cfg.get_or_insert_with(|| context.cfg(leader)))
+    }
+
+    #[inline]
+    fn step(&mut self, side: Side, address: u64) -> Step {
+        let text = &mut self.texts[side as usize];
+        if !text.contains(address) {
+            *text = self.files.side(side).text(address);
+        }
+        self.comparer.step(side, *text, address)
+    }
+
+    fn push(&mut self, at: Pair, after: Option<Node>, arrival: Arrival) {
+        self.pending.push(Pending { at, after, arrival });
+    }
+
+    fn drain(&mut self) {
+        loop {
+            while let Some(mut pending) = self.pending.pop() {
+                while let Some(next) = self.advance(pending) {
+                    pending = next;
+                }
+            }
+            self.settle_distances();
+            if self.pending.is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Compares the next instructions that do something, and gives the pair that follows them.
+    #[inline]
+    fn advance(&mut self, pending: Pending) -> Option<Pending> {
+        let (a, b) = self.skip(pending)?;
+        let at = Pair::new(a.address, b.address);
+        let node = self.visit(at, pending.after)?;
+        let mut next = Pair::new(a.end(), b.end());
+        let mut arrival = Arrival::Sequence;
+        match (a.successor, b.successor) {
+            (Successor::Undecodable, _) => return self.undecodable(at),
+            (Successor::Branch(p, x), Successor::Branch(q, y))
+                if p == q || p.inverted() == Some(q) =>
+            {
+                let taken = Pair::new(
+                    x,
+                    if p == q {
+                        y
+                    } else {
+                        std::mem::replace(&mut next.optimised, y)
+                    },
+                );
+                self.push(taken, Some(node), Arrival::Taken);
+                arrival = Arrival::NotTaken;
+            }
+            (Successor::Branch(..), _) | (_, Successor::Branch(..)) => {
+                return self.lone_branch(a, b, node);
+            }
+            (Successor::Call(Some(x)), Successor::Call(Some(y))) => self.call(at, Pair::new(x, y)),
+            (Successor::Call(Some(stub)), _) => return self.call_past_stub(stub, a, b, node),
+            (_, Successor::Call(Some(_)) | Successor::Undecodable) => return self.mismatch(at),
+            _ => next = self.compare(at, next, node)?,
+        }
+        self.compare_rows(at, a.successor);
+        match a.successor {
+            Successor::Elsewhere => return self.jump_through_tables(at, node),
+            Successor::Trap => return None,
+            Successor::Call(_) => {
+                self.compare_handlers(a, b, node);
+                arrival = Arrival::Return;
+            }
+            Successor::NextOrNothing => arrival = Arrival::Return,
+            _ => {}
+        }
+        Some(Pending {
+            at: next,
+            after: Some(node),
+            arrival,
+        })
+    }
+
+    /// Gives the pair a node, unless it has one.
+    #[inline]
+    fn visit(&mut self, at: Pair, after: Option<Node>) -> Option<Node> {
+        let new = self.nodes.len() as Node;
+        let byte = (self.member_at(at.original))
+            .map(|it| it.first_byte + (at.original - it.range.start) as usize);
+        let node = match byte.map(|byte| &mut self.first_nodes[byte]) {
+            Some(first @ 0) => {
+                *first = new + 1;
+                new
+            }
+            Some(first) if self.nodes[*first as usize - 1] == at => *first - 1,
+            _ => *self.other_nodes.entry(at).or_insert(new),
+        };
+        self.pages.link(after, node);
+        if node != new {
+            return None;
+        }
+        self.nodes.push(at);
+        // A loop of one instruction pairs with any number of copies, and so on for longer ones.
+        if self.other_nodes.len() > MAX_COPIES * self.first_nodes.len().max(1 << 12) {
+            self.fail(
+                Code::UnprovedCode,
+                at,
+                "its instructions have too many counterparts",
+            );
+            return None;
+        }
+        Some(node)
+    }
+
+    fn call(&mut self, at: Pair, target: Pair) {
+        match self.member_at(target.original) {
+            // The callee may look at its return address.
+            Some(member) if member.range.start != target.original => {
+                self.layout.pin(at.original, "it calls a label of its own");
+                self.push(target, None, Arrival::Entry);
+            }
+            _ => self.claim(Usage::Transfer, target, at),
+        }
+    }
+
+    /// The original calls a stub of the PLT, and the optimised file may go through its slot.
+    fn call_past_stub(&mut self, stub: u64, a: Step, b: Step, node: Node) -> Option<Pending> {
+        let at = Pair::new(a.address, b.address);
+        let call = self.same_slot(Pair::new(stub, b.address));
+        let Some(call) = call.filter(|it| it.successor == Successor::Call(None)) else {
+            return self.mismatch(at);
+        };
+        self.compare_rows(Pair::new(a.address, call.address), a.successor);
+        self.compare_handlers(a, call, node);
+        Some(Pending {
+            at: Pair::new(a.end(), call.end()),
+            after: Some(node),
+            arrival: Arrival::Return,
+        })
+    }
+
+    /// The optimised instruction that transfers, if it uses the slot which the original stub does.
+    fn same_slot(&self, at: Pair) -> Option<Step> {
+        let Files {
+            original,
+            optimised,
+            ..
+        } = self.files;
+        let a = self
+            .comparer
+            .slot_transfer(original.text(at.original), at.original)?;
+        let b = self
+            .comparer
+            .slot_transfer(optimised.text(at.optimised), at.optimised)?;
+        let is_stub = a.step.successor == Successor::Elsewhere;
+        (is_stub && a.slot == b.slot && optimised.binds_now()).then_some(b.step)
+    }
+
+    fn claim(&mut self, usage: Usage, target: Pair, from: Pair) {
+        let usage = if self.layout.is_guessing {
+            Usage::Lookalike
+        } else {
+            usage
+        };
+        let is_seed = || {
+            let id = self.files.program.functions.starting_at(target.original);
+            id.is_some_and(|id| self.seeds[id.index()] == Some(target.optimised))
+        };
+        if usage == Usage::Pointer || !is_seed() {
+            self.outcome.claims.push(Claim {
+                usage,
+                target,
+                from,
+            });
+        }
+    }
+
+    /// Dead bytes after a call that never returns need not be instructions.
+    fn undecodable(&mut self, at: Pair) -> Option<Pending> {
+        if !self.is_dead(at.original) {
+            self.fail(
+                Code::UnprovedCode,
+                at,
+                "the original has bytes that are no known instruction",
+            );
+        }
+        None
+    }
+
+    fn is_dead(&mut self, address: u64) -> bool {
+        self.entry.is_none()
+            && self.member_at(address).is_some()
+            && self.cfg().is_some_and(|cfg| !cfg.is_reachable(address))
+    }
+
+    fn mismatch(&mut self, at: Pair) -> Option<Pending> {
+        self.fail(Code::InstructionDiffers, at, "the instructions differ");
+        None
+    }
+
+    #[cold]
+    fn fail(&mut self, code: Code, at: Pair, cause: &str) {
+        self.report(code, at, |files| files.at_instructions(code, at, cause));
+    }
+
+    fn culprit(&self, at: Pair) -> Option<FunctionId> {
+        let member = self
+            .members
+            .iter()
+            .find(|it| it.range.contains(&at.original));
+        member.or(self.members.first()).map(|it| it.id)
+    }
+
+    /// Only the first finding of each code is kept, or the first against the entry.
+    fn is_reported(&self, code: Code) -> bool {
+        match self.entry.filter(|_| code.verdict() != Verdict::Proved) {
+            Some(entry) => self
+                .outcome
+                .refuted
+                .last()
+                .is_some_and(|last| last.0 == entry),
+            None => self.outcome.findings.iter().any(|it| it.code == code),
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, code: Code, at: Pair, finding: impl FnOnce(&Files<'_>) -> Finding) {
+        let is_guess = self.layout.is_guessing && code.verdict() != Verdict::Proved;
+        let code = if is_guess { Code::UnprovedJump } else { code };
+        if self.is_reported(code) {
+            return;
+        }
+        let function = self.culprit(at);
+        let Outcome {
+            findings, refuted, ..
+        } = &mut self.outcome;
+        match self.entry.filter(|_| code.verdict() != Verdict::Proved) {
+            Some(entry) => refuted.push((entry, finding(self.files))),
+            None => findings.push(Finding {
+                function,
+                code,
+                ..finding(self.files)
+            }),
+        }
+    }
+}
+
+/// The most pairs for each byte of a family. Duplicated tails and old copies give two or three.
+const MAX_COPIES: usize = 8;

@@ -1,0 +1,246 @@
+//! Steps over what only lays code out: no-ops, direct jumps, and branches that decide nothing.
+
+use super::super::finding::{Code, Pair};
+use super::super::roots::Usage;
+use super::{Node, Pending, Walk, is_own_code};
+use crate::arch::Relation;
+use crate::arch::equivalence::{Side, Step, Successor};
+
+/// After this many jumps in a row, code is taken to do nothing else.
+const MAX_JUMPS: usize = 64;
+
+/// How control comes to a pair.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Arrival {
+    /// From another function, or from the unwinder.
+    Entry,
+    /// From the instruction before.
+    Sequence,
+    /// The same, where that is a call, which need not return.
+    Return,
+    NotTaken,
+    /// By a branch or through a table.
+    Taken,
+}
+
+/// Where one side comes to rest.
+struct Run {
+    step: Step,
+    /// Whether it jumps to and fro for ever.
+    spins: bool,
+    has_thunk: bool,
+    /// Whether it ran past the end of a function of the family.
+    ran_on: bool,
+}
+
+impl Walk<'_> {
+    /// The next instructions to compare; none if this path is done with.
+    #[inline]
+    pub(super) fn skip(&mut self, pending: Pending) -> Option<(Step, Step)> {
+        let Pair {
+            original,
+            optimised,
+        } = pending.at;
+        let does_something = |step: &Step| {
+            !matches!(
+                step.successor,
+                Successor::Nop | Successor::Jump(_) | Successor::Thunk(_)
+            )
+        };
+        let is_inside = self
+            .member_at(original)
+            .is_some_and(|it| it.range.start != original);
+        if is_inside
+            && let Some(a) = Some(self.step(Side::Original, original)).filter(does_something)
+            && let Some(b) = Some(self.step(Side::Optimised, optimised)).filter(does_something)
+        {
+            return Some((a, b));
+        }
+        self.skip_slowly(pending)
+    }
+
+    fn skip_slowly(&mut self, pending: Pending) -> Option<(Step, Step)> {
+        let a = self.skip_original(pending)?;
+        let b = self.skip_optimised(pending.at.optimised);
+        let at = Pair::new(a.step.address, b.step.address);
+        let from = pending.after.map(|node| self.nodes[node as usize]);
+        let from = from.filter(|from| !self.tables.is_node(from));
+        let is_inside = self.member_at(at.original).is_some();
+        let function = self.files.program.functions.containing(at.original);
+        if a.ran_on
+            && function.is_none()
+            && self
+                .files
+                .program
+                .is_padding(at.original, a.step.size.into())
+        {
+            // The original stops in the filler, so no compiler meant this path to run.
+            return None;
+        }
+        let keeps_frame = matches!(
+            pending.arrival,
+            Arrival::Return | Arrival::NotTaken | Arrival::Taken
+        );
+        self.compare_skipped_rows(at, from.filter(|_| keeps_frame));
+        if a.spins || b.spins {
+            return (a.spins != b.spins).then(|| self.mismatch(at)).and(None);
+        }
+        if is_inside {
+            if b.has_thunk && !a.has_thunk && pending.arrival != Arrival::Entry {
+                self.pages.overwrite_before(at);
+            }
+            return Some((a.step, b.step));
+        }
+        if function.is_some_and(|id| is_own_code(self.files, id)) {
+            let usage = if a.ran_on {
+                Usage::RunOn
+            } else {
+                Usage::Transfer
+            };
+            let last_jump = self.frames.skipped.each_ref().map(|it| it.last().copied());
+            let from = match (last_jump, from) {
+                ([Some(a), Some(b)], _) => Pair::new(a, b),
+                (_, from) => from.unwrap_or(pending.at),
+            };
+            self.claim(usage, at, from);
+            return None;
+        }
+        // The PLT is compared as data.
+        let is_stub = self
+            .files
+            .original
+            .image
+            .section_at(at.original)
+            .is_some_and(|it| it.is_plt());
+        let is_same_stub = is_stub
+            && (at.is_same()
+                || self
+                    .same_slot(at)
+                    .is_some_and(|it| it.successor == Successor::Elsewhere));
+        // A weak function that is missing has the address zero.
+        let is_missing = at.is_same() && !self.files.original.image.is_code(at.original);
+        (!is_same_stub && !is_missing).then_some((a.step, b.step))
+    }
+
+    /// `None` where the path cannot run: after a last call, and at the label of an impossible case.
+    fn skip_original(&mut self, pending: Pending) -> Option<Run> {
+        let (mut address, mut arrival) = (pending.at.original, pending.arrival);
+        let (mut jumps, mut has_thunk, mut ran_on) = (0, false, false);
+        self.frames.skipped[0].clear();
+        loop {
+            if self.is_end(address) {
+                match arrival {
+                    Arrival::Return => return None,
+                    Arrival::Taken if self.is_nowhere(address) => return None,
+                    Arrival::Sequence | Arrival::NotTaken => ran_on = true,
+                    Arrival::Taken | Arrival::Entry => {}
+                }
+            }
+            let step = self.step(Side::Original, address);
+            let next = match step.successor {
+                _ if jumps == MAX_JUMPS => None,
+                Successor::Nop if matches!(arrival, Arrival::Return) => Some((step.end(), arrival)),
+                Successor::Nop => Some((step.end(), Arrival::Sequence)),
+                Successor::Jump(to) | Successor::Thunk(to) => Some((to, Arrival::Taken)),
+                _ => None,
+            };
+            let Some(next) = next else {
+                return Some(Run {
+                    step,
+                    spins: self.spins(Side::Original, step),
+                    has_thunk,
+                    ran_on,
+                });
+            };
+            jumps += usize::from(step.successor != Successor::Nop);
+            has_thunk |= matches!(step.successor, Successor::Thunk(_));
+            self.frames.skipped[0].push(address);
+            (address, arrival) = next;
+        }
+    }
+
+    fn skip_optimised(&mut self, mut address: u64) -> Run {
+        let (mut jumps, mut has_thunk) = (0, false);
+        self.frames.skipped[1].clear();
+        loop {
+            let step = self.step(Side::Optimised, address);
+            let next = match step.successor {
+                Successor::Nop => step.end(),
+                Successor::Jump(to) | Successor::Thunk(to) if jumps < MAX_JUMPS => to,
+                _ => {
+                    return Run {
+                        step,
+                        spins: self.spins(Side::Optimised, step),
+                        has_thunk,
+                        ran_on: false,
+                    };
+                }
+            };
+            jumps += usize::from(step.successor != Successor::Nop);
+            has_thunk |= matches!(step.successor, Successor::Thunk(_));
+            self.frames.skipped[1].push(address);
+            address = next;
+        }
+    }
+
+    fn spins(&self, side: Side, step: Step) -> bool {
+        self.frames.skipped[side as usize].contains(&step.address)
+    }
+
+    /// Whether a function of the family ends at `address`.
+    pub(super) fn is_end(&mut self, address: u64) -> bool {
+        self.member_at(address.wrapping_sub(1))
+            .is_some_and(|it| it.range.end == address)
+    }
+
+    /// Whether `address` is where compilers aim the cases that cannot happen: just past a function,
+    /// in no other.
+    pub(super) fn is_nowhere(&mut self, address: u64) -> bool {
+        self.is_end(address) && self.files.program.functions.containing(address).is_none()
+    }
+
+    /// Only one side has this branch. That is right if it decides nothing.
+    pub(super) fn lone_branch(&mut self, a: Step, b: Step, node: Node) -> Option<Pending> {
+        let at = Pair::new(a.address, b.address);
+        let next = |original, optimised, arrival| {
+            Some(Pending {
+                at: Pair::new(original, optimised),
+                after: Some(node),
+                arrival,
+            })
+        };
+        if let Successor::Branch(predicate, target) = a.successor
+            && predicate.relation != Relation::Other
+            && (self.is_nowhere(target) || self.meet(Side::Original, a, target))
+        {
+            return next(a.end(), b.address, Arrival::Sequence);
+        }
+        match (a.successor, b.successor) {
+            (Successor::Branch(..), Successor::Branch(..)) => {
+                self.fail(
+                    Code::InstructionDiffers,
+                    at,
+                    "the branches test different things",
+                );
+                None
+            }
+            _ => self.mismatch(at),
+        }
+    }
+
+    /// Whether both ways out of a branch lead straight to one other instruction.
+    fn meet(&mut self, side: Side, branch: Step, target: u64) -> bool {
+        let [taken, not_taken] = [target, branch.end()].map(|mut address| {
+            for _ in 0..MAX_JUMPS {
+                let step = self.step(side, address);
+                address = match step.successor {
+                    Successor::Nop => step.end(),
+                    Successor::Jump(to) => to,
+                    _ => break,
+                };
+            }
+            address
+        });
+        taken == not_taken && taken > branch.address
+    }
+}
