@@ -16,6 +16,7 @@
 mod anchors;
 mod candidates;
 mod code;
+mod collectors;
 mod exceptions;
 mod places;
 mod refine;
@@ -23,6 +24,7 @@ mod shape;
 mod shared;
 mod taken;
 
+pub use collectors::{Collectors, Savings};
 pub use shared::SharedCode;
 
 use std::cmp::Reverse;
@@ -47,6 +49,8 @@ pub struct Folding {
     pub not_understood: u64,
     /// What the linker or the compiler has folded already.
     pub already_shared: SharedCode,
+    /// Which tool would make the folds.
+    pub collectors: Collectors,
 }
 
 /// Two or more functions that are identical, fragments included.
@@ -135,6 +139,7 @@ impl Folding {
         groups.sort_by_key(|group| (Reverse(group.saved_bytes()), group.members[0].function));
         log::info!("{} shapes, {} groups", shapes.len(), groups.len());
         Self {
+            collectors: Collectors::of(context, &groups, &shapes),
             groups,
             not_understood,
             already_shared: SharedCode::of(context),
@@ -153,29 +158,36 @@ fn node(id: FunctionId) -> u32 {
 
 /// The classes of functions if addresses may merge, and if they may not.
 fn classify(context: &BinaryContext<'_>, shapes: &[(FunctionId, Shape)]) -> (Partition, Partition) {
-    let count = context.program().functions.len();
     let mut sorted: Vec<&(FunctionId, Shape)> = shapes.iter().collect();
-    let settle = |classes: Vec<&[&(FunctionId, Shape)]>| {
-        let nodes = (classes.iter()).map(|class| class.iter().map(|(main, _)| node(*main)));
-        let mut partition = Partition::new(count, nodes);
-        let twins = classes.iter().filter(|class| class.len() > 1).copied();
-        partition.refine(
-            twins
-                .flatten()
-                .map(|(main, shape)| (node(*main), shape.links.iter().map(|link| node(link.0)))),
-        );
-        partition
-    };
     sorted.par_sort_by(|a, b| a.1.compare(&b.1));
-    let merged = settle(sorted.chunk_by(|a, b| a.1.compare(&b.1).is_eq()).collect());
+    let merged = settle(
+        context,
+        sorted.chunk_by(|a, b| a.1.compare(&b.1).is_eq()).collect(),
+    );
 
     let class = |main| merged.class_of(node(main));
     let by_identity = |a: &&(FunctionId, Shape), b: &&(FunctionId, Shape)| {
         (class(a.0).cmp(&class(b.0))).then_with(|| addresses(&a.1).cmp(addresses(&b.1)))
     };
     sorted.par_sort_by(by_identity);
-    let strict = settle(sorted.chunk_by(|a, b| by_identity(a, b).is_eq()).collect());
+    let strict = settle(
+        context,
+        sorted.chunk_by(|a, b| by_identity(a, b).is_eq()).collect(),
+    );
     (merged, strict)
+}
+
+/// Splits classes of equal shapes until the members of each name the same classes.
+fn settle(context: &BinaryContext<'_>, classes: Vec<&[&(FunctionId, Shape)]>) -> Partition {
+    let nodes = (classes.iter()).map(|class| class.iter().map(|(main, _)| node(*main)));
+    let mut partition = Partition::new(context.program().functions.len(), nodes);
+    let twins = classes.iter().filter(|class| class.len() > 1).copied();
+    partition.refine(
+        twins
+            .flatten()
+            .map(|(main, shape)| (node(*main), shape.links.iter().map(|link| node(link.0)))),
+    );
+    partition
 }
 
 /// The functions whose addresses a shape computes.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::json::{self, Hex, Name, SCHEMA, Streamed};
 use super::text::{self, BOLD, DIM, bytes, counted, number};
 use crate::analysis::context::BinaryContext;
-use crate::icf::{Folding, Twin, TwinGroup};
+use crate::icf::{Collectors, Folding, Savings, Twin, TwinGroup};
 
 const MAX_MEMBERS_SHOWN: usize = 8;
 
@@ -61,12 +61,35 @@ pub(crate) fn write_text(
             format!("{functions}, not fully understood (-vv names them)"),
         )?;
     }
+    if !groups.is_empty() {
+        write_collectors(out, &folding.collectors)?;
+    }
     for group in groups.iter().take(top) {
         write_group(out, context, group)?;
     }
     if top > 0 && groups.len() > top {
         let rest = counted((groups.len() - top) as u64, "more group");
         writeln!(out, "\n{DIM}{rest} (--top N lists more){DIM:#}")?;
+    }
+    Ok(())
+}
+
+fn write_collectors(out: &mut impl Write, collectors: &Collectors) -> io::Result<()> {
+    writeln!(
+        out,
+        "\n{BOLD}{:<52}{:>12}{:>12}{BOLD:#}",
+        "what would collect it", "--icf=safe", "--icf=all"
+    )?;
+    for (tool, savings) in [
+        ("ld.lld, after clang -ffunction-sections", collectors.lld),
+        (
+            "llvm-bolt, after a link with --emit-relocs",
+            collectors.bolt,
+        ),
+        ("neither", collectors.neither),
+    ] {
+        let [safe, all] = [savings.safe_saved_bytes, savings.saved_bytes].map(bytes);
+        writeln!(out, "  {tool:<50}{safe:>12}{all:>12}")?;
     }
     Ok(())
 }
@@ -117,7 +140,34 @@ struct Document<G> {
     safe_folds: u64,
     already_folded: Shared,
     not_understood: u64,
+    collected_by: CollectedBy,
     groups: G,
+}
+
+#[derive(Serialize)]
+struct CollectedBy {
+    lld: Collected,
+    bolt: Collected,
+    neither: Collected,
+}
+
+#[derive(Serialize)]
+struct Collected {
+    folds: u64,
+    saved_bytes: u64,
+    safe_folds: u64,
+    safe_saved_bytes: u64,
+}
+
+impl From<Savings> for Collected {
+    fn from(it: Savings) -> Self {
+        Self {
+            folds: it.folds,
+            saved_bytes: it.saved_bytes,
+            safe_folds: it.safe_folds,
+            safe_saved_bytes: it.safe_saved_bytes,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -179,6 +229,11 @@ pub(crate) fn write_json(
             bytes: folding.already_shared.bytes,
         },
         not_understood: folding.not_understood,
+        collected_by: CollectedBy {
+            lld: folding.collectors.lld.into(),
+            bolt: folding.collectors.bolt.into(),
+            neither: folding.collectors.neither.into(),
+        },
         groups: Streamed(groups),
     };
     json::write_line(out, &document)

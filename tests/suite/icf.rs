@@ -427,17 +427,26 @@ fn a_virtual_table_alone_takes_no_address() {
 }
 
 #[test]
-fn the_large_code_model_takes_addresses() {
+fn each_fold_is_credited_to_the_tools_that_would_make_it() {
     let source = r#"
-        static int left(int x) { return x * 111; }
-        static int right(int x) { return x * 111; }
-        void *volatile seen;
-        int main(void) { seen = left; seen = right; }"#;
-    for level in ["-O0", "-O2"] {
-        let flags = [level, "-fPIE", "-pie", "-mcmodel=large", "-fno-ipa-icf"];
-        assert!(
-            !verdicts(&[("prog.c", source)], &flags).contains(&"same"),
-            "{level}"
-        );
-    }
+        #define KEEP __attribute__((noipa)) static int
+        #define TWINS(n) \
+            KEEP plain##n(int x) { return x * 3; } \
+            KEEP odd##n(int); \
+            KEEP even##n(int x) { return x ? 2 + odd##n(x - 1) : 1; } \
+            KEEP odd##n(int x) { return x ? 3 * even##n(x - 1) : 0; } \
+            KEEP pick##n(int x) { switch (x) { case 0: v++; case 1: v *= 3; case 2: v--; case 3: v ^= 9; case 4: v = 2; } return x; } \
+            KEEP again##n(int); \
+            KEEP both##n(int x) { switch (x) { case 0: v++; case 1: v *= 5; case 2: v--; case 3: v ^= 7; case 4: again##n(v); } return x; } \
+            KEEP again##n(int x) { return 9 + both##n(x); }
+        volatile int v;
+        TWINS(1) TWINS(2)
+        #define USE(n) plain##n(c) + even##n(c) + pick##n(c) + both##n(c)
+        int main(int c, char **argv) { return USE(1) + USE(2); }"#;
+    let report = icf(&compile(&[("prog.c", source)], &["-O1"]).path());
+    let folds = ["lld", "bolt", "neither"].map(|tool| &report["collected_by"][tool]["safe_folds"]);
+    assert_eq!(
+        (&report["folds"], folds),
+        (&6.into(), [&3.into(), &2.into(), &2.into()])
+    );
 }
