@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times every command in every format on each binary, and prints the median CPU milliseconds as a Markdown table.
 
-`show` and `--blocks` get the largest function. `match` carries a profile, in which one named
-function in twenty was entered, from the binary to itself.
+`show`, `refs` and `--blocks` get the largest function. `match` carries a profile, in which one named
+function in twenty was entered, from the binary to itself, and `verify` compares the binary with itself.
 """
 
 import argparse
@@ -21,7 +21,11 @@ LINES = [
     "show {} FUNCTION",
     *(f"graph --format {name}" for name in ("dot", "json", "html")),
     "graph --function FUNCTION --blocks",
-    *(f"{command} --format {name}" for command in ("preflight", "icf", "hash") for name in ("text", "json")),
+    *(f"{command} --format {name}" for command in ("preflight", "refs", "icf", "hash") for name in ("text", "json")),
+    "refs {} FUNCTION",
+    "verify {} {}",
+    "analyze --profile PROFILE",
+    "convert {} PROFILE -o /dev/null",
     "hash --profile PROFILE -o /dev/null",
     "match {} {} --profile PROFILE -o /dev/null",
     *(f"layout --format {name}" for name in ("text", "json", "dot")),

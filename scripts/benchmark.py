@@ -19,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +108,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-n", "--runs", type=int, default=5, help="runs of each command (default: %(default)s)")
     parser.add_argument("--boltlite", default=str(Path(__file__).resolve().parents[1] / "target/release/boltlite"),
                         metavar="PROGRAM", help="default: this checkout's release build")
+    parser.add_argument("--previous", metavar="PROGRAM", help="also time this earlier build of boltlite")
+    parser.add_argument("--peer", metavar="LINE", help="take this command for the baseline; BIN replaces {}")
     parser.add_argument("--perf2bolt", default="perf2bolt-22", metavar="PROGRAM", help="default: %(default)s")
     side = parser.add_mutually_exclusive_group()
     side.add_argument("--no-baseline", action="store_true", help="time boltlite alone")
@@ -133,7 +135,14 @@ def main() -> int:
     for binary in args.binaries:
         with tempfile.TemporaryDirectory() as scratch:
             baseline = None if args.no_baseline else baseline_job(args.perf2bolt, binary, Path(scratch))
-            jobs = ([baseline] if baseline else []) + [boltlite_job(args.boltlite, line, binary) for line in lines]
+            if args.peer:
+                words = [word.replace("{}", str(binary)) for word in shlex.split(args.peer)]
+                baseline = Job(Path(words[0]).name, words, good_statuses=(0,))
+            jobs = [baseline] if baseline else []
+            for line in lines:
+                jobs.append(boltlite_job(args.boltlite, line, binary))
+                if args.previous:
+                    jobs.append(replace(boltlite_job(args.previous, line, binary), label=f"`{line}`, previous"))
             for job in jobs * args.runs:
                 if not job.failure:
                     job.run()

@@ -49,14 +49,17 @@ class Link:
         for section in self.sections:
             if section.size and ":(.text" in section.name:
                 named[section.name].append(section)
-        self.folds: list[list[Section]] = []
-        log = run(*link, "--icf=all", "--print-icf-sections", "-o", "folded", cwd=scratch)
-        for listing in log.split("selected section ")[1:]:
-            names = [line.removeprefix("  removing identical section ") for line in listing.splitlines()]
-            if all(len(named[name]) == 1 for name in names):
-                self.folds.append([named[name][0] for name in names])
-            elif any(named[name] for name in names):
-                print(f"left out, since several sections have one name: {names[0]}")
+
+        def folds(mode: str) -> Iterator[list[Section]]:
+            log = run(*link, f"--icf={mode}", "--print-icf-sections", "-o", "folded", cwd=scratch)
+            for listing in log.split("selected section ")[1:]:
+                names = [line.removeprefix("  removing identical section ") for line in listing.splitlines()]
+                if all(len(named[name]) == 1 for name in names):
+                    yield [named[name][0] for name in names]
+                elif any(named[name] for name in names):
+                    print(f"left out, since several sections have one name: {names[0]}")
+
+        self.folds, self.safe_folds = list(folds("all")), list(folds("safe"))
 
     def section_at(self, address: int) -> Section:
         return self.sections[bisect_right(self.sections, address, key=lambda section: section.address) - 1]
@@ -166,6 +169,12 @@ def compare(link: Link, boltlite: Path) -> bool:
     print(f"lld folds {folds} sections, {sum(it.size for fold in link.folds for it in fold[1:])} bytes")
     print(f"boltlite finds {folds - missed} of them ({100 * (folds - missed) / max(folds, 1):.1f}%)")
     print(f"boltlite folds {report['folds']} functions, {report['saved_bytes']} bytes, in {len(groups)} groups")
+    members = (member for group in report["groups"] for member in group["members"])
+    survivor = {int(it["address"], 16): int(it["folds_safely_into"] or it["address"], 16) for it in members}
+    safe = sum(len(fold) - 1 for fold in link.safe_folds)
+    agreed = sum(len(fold) - len({survivor.get(it.address, it.address) for it in fold}) for fold in link.safe_folds)
+    print(f"lld folds {safe} safely; boltlite calls {agreed} of them safe, and {report['safe_folds']} in all")
+    print("boltlite expects of lld: {folds} folds, {safe_folds} safe".format(**report["collected_by"]["lld"]))
 
     lld_leader = {section.address: fold[0].address for fold in link.folds for section in fold}
     reasons: Counter[str] = Counter()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds yaml-cpp and boltlite with function sections, and compares `boltlite icf` with lld on each.
+# Builds yaml-cpp, one of googlemock's tests and boltlite with function sections, and compares `boltlite icf` with lld on each.
 #
 # Usage: compare-icf.sh OUT_DIR [core|BUILD]...    (BOLTLITE names the program to test)
 # shellcheck source-path=SCRIPTDIR source=accuracy/lib.sh
@@ -12,6 +12,13 @@ boltlite=$(realpath "${BOLTLITE:-$scripts/../target/release/boltlite}")
 yaml() {
     fetch yaml-cpp
     nice "$@" -O2 -ffunction-sections -fdata-sections -std=c++11 -DNDEBUG -Iinclude -w src/*.cpp util/parse.cpp \
+        -fuse-ld=lld -B"$(llvm-config-22 --bindir)" -Wl,--reproduce="$link" -o "$work/bin"
+}
+
+gmock() {
+    fetch googletest
+    nice clang++-22 -O2 -ffunction-sections -fdata-sections -w -Igoogle{test,mock}{,/include} \
+        googletest/src/gtest-all.cc googlemock/src/gmock{-all,_main}.cc googlemock/test/gmock-function-mocker_test.cc \
         -fuse-ld=lld -B"$(llvm-config-22 --bindir)" -Wl,--reproduce="$link" -o "$work/bin"
 }
 
@@ -34,5 +41,6 @@ compare() {
 compare yaml-clang     yaml clang++-22
 compare yaml-gcc       yaml g++
 compare yaml-a64-clang yaml clang++-22 --target=aarch64-linux-gnu
+compare gmock-clang    gmock
 compare boltlite       rust
 require_known
