@@ -1,0 +1,61 @@
+"""llvm-bolt on one build, with `preflight` as the prediction, and execution and `verify` as the judges."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from analysis_checks import report
+from build import Build
+
+ENVIRONMENT = {**os.environ, "PATH": f"/usr/lib/llvm-22/bin:{os.environ['PATH']}"}
+SECONDS = 120
+
+
+class Trial:
+    """Yields complaints. `summary` then holds the prediction, the outcome, and the outcome after the remedy."""
+
+    def __init__(self, build: Build, boltlite: Path, options: list[str]) -> None:
+        self.build, self.boltlite, self.options = build, boltlite, options
+        self.folder = build.binary.parent
+        self.summary = ""
+
+    def outcome(self, commands: list[str]) -> tuple[str, str]:
+        """What comes of commands that end with llvm-bolt's, and the evidence."""
+        output = self.folder / "bin.bolt"
+        output.unlink(missing_ok=True)
+        script = "\n".join([*commands[:-1], f"timeout {SECONDS} {commands[-1]}"])
+        done = subprocess.run(["bash", "-ec", script], cwd=self.folder, env=ENVIRONMENT, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode:
+            errors = [line for line in done.stderr.splitlines() if "error" in line.lower()]
+            return "exits" if done.returncode == 1 else "crashes", "".join(errors[-1:])[:200]
+        if self.build.can_run and self.build.behaviour(output) != self.build.behaviour(self.build.binary):
+            return "misbehaves", "the workload gives another result"
+        proof = report(self.boltlite, "verify", self.build.binary, output, "--format", "json")
+        errors = [finding["message"] for finding in proof["diagnostics"] if finding["severity"] == "error"]
+        if proof["families"]["differs"] or errors:
+            return "differs", "".join(errors[:1])[:200]
+        return "unproved" if proof["families"]["unproved"] else "proved", ""
+
+    def complaints(self) -> Iterator[str]:
+        prediction = report(self.boltlite, "preflight", self.build.binary, "--format", "json", "--skip-funcs", self.folder / "skip", "--", *self.options)
+        predicted, codes = prediction["outcome"], sorted({problem["code"] for problem in prediction["problems"]})
+        actual, evidence = self.outcome([shlex.join(["llvm-bolt", "bin", "-o", "bin.bolt", *self.options])])
+        self.summary = f"{predicted} {actual}"
+        allowed = {
+            "works": ("proved", "unproved"),
+            "refuses": ("exits",),
+            "aborts": ("exits",),
+            # Undefined behaviour need not end in a signal.
+            "crashes": ("crashes", "exits", "misbehaves", "differs"),
+            "breaks": ("misbehaves", "differs", "unproved"),
+        }
+        # Given relocations that are wrong, llvm-bolt may trip over one before it writes the others.
+        if actual not in allowed["crashes" if codes == ["displaced-section-symbol"] and actual == "exits" else predicted]:
+            yield f"preflight says {predicted} {codes}, but the outcome is {actual}: {evidence}"
+        if prediction["commands"]:
+            remedied, evidence = self.outcome(prediction["commands"])
+            self.summary += f" {remedied}"
+            if remedied not in allowed["works"]:
+                yield f"after the remedy for {codes}, the outcome is {remedied}: {evidence}"

@@ -1,0 +1,1 @@
+../accuracy/truth.py
