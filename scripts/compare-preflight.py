@@ -54,12 +54,12 @@ class Trial:
         shutil.copy(binary, folder / "bin")
 
     def predict(self) -> dict[str, Any]:
-        command = [self.args.boltlite, "preflight", "bin", "--format", "json", "--skip-funcs", "skip"]
+        command = [self.args.boltlite, "preflight", "bin", "--format", "json", "--skip-funcs", "skip", "--", *self.args.options]
         report: dict[str, Any] = json.loads(execute(command, self.folder, self.args.timeout)[1])
         return report
 
     def behaviour(self, name: str) -> Behaviour:
-        emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if header(self.folder / name)[18:] == AARCH64 else []
+        emulator = ["qemu-aarch64", "-cpu", "max", "-L", "/usr/aarch64-linux-gnu"] if header(self.folder / name)[18:] == AARCH64 else []
         return execute([*emulator, f"./{name}"], self.folder, self.args.timeout, self.args.stdin)
 
     def rewrite(self, commands: list[str]) -> str:
@@ -78,7 +78,7 @@ def compare(binary: Path, args: argparse.Namespace) -> tuple[str, str, str, bool
         trial = Trial(binary, Path(folder), args)
         report = trial.predict()
         predicted = report["outcome"]
-        actual = trial.rewrite(["llvm-bolt bin -o bin.bolt"])
+        actual = trial.rewrite([shlex.join(["llvm-bolt", "bin", "-o", "bin.bolt", *args.options])])
         remedied = trial.rewrite(report["commands"]) if report["commands"] else "-"
     allowed = {FATAL[predicted]} if predicted in FATAL else {predicted, "works"}
     agrees = actual in allowed and remedied in ("-", "works")
@@ -92,6 +92,7 @@ def main() -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a binary, or a folder to search for them")
     parser.add_argument("--boltlite", default="boltlite", type=lambda name: os.path.abspath(shutil.which(name) or name), metavar="PATH")
     parser.add_argument("--bolt", default="llvm-bolt-22 --reorder-blocks=reverse", metavar="CMD", help="default: %(default)s")
+    parser.add_argument("--options", default=[], type=shlex.split, help="further options of llvm-bolt, which preflight is told of")
     parser.add_argument("--run", action="store_true", help="run each program before and after, and compare status and output")
     parser.add_argument("--stdin", default=Path(os.devnull), type=Path, metavar="FILE", help="the input of those runs")
     parser.add_argument("--timeout", default=60, type=float, metavar="SECONDS", help="a longer run counts as a crash")

@@ -1,13 +1,15 @@
 //! `boltlite preflight`
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::{Session, Status, input, output};
+use super::{Session, Status, input, output, profile};
 use crate::binary::elf::{Binary, DebugFile};
-use crate::preflight::Preflight;
+use crate::preflight::{BoltOptions, Outcome, Preflight};
+use crate::profile::splitting::Splitting;
 use crate::report::preflight::Report;
 
 /// Predict what llvm-bolt 22 will do with a file, and give the remedy for each thing
@@ -16,19 +18,25 @@ use crate::report::preflight::Report;
 Exit status: 0 llvm-bolt will work; 1 it will refuse, crash or write a broken program;
 2 the job could not be done.
 
-Example:
-  boltlite preflight ./app --skip-funcs skip.txt
-  llvm-bolt ./app -o app.bolt --data perf.fdata --skip-funcs-file=skip.txt")]
+Examples:
+  boltlite preflight ./app
+  boltlite preflight ./app --profile perf.data --skip-funcs skip.txt -- \\
+      --data perf.fdata --reorder-blocks=ext-tsp --reorder-functions=cdsort")]
 pub(super) struct Arguments {
     /// The executable or shared object
-    #[arg(value_name = "BIN")]
-    binary: PathBuf,
+    #[arg(value_name = "BIN", required_unless_present = "bolt_options")]
+    binary: Option<PathBuf>,
     /// Write the functions that llvm-bolt must skip to this file, for its --skip-funcs-file
     #[arg(long, value_name = "FILE")]
     skip_funcs: Option<PathBuf>,
     /// The output format
     #[arg(long, default_value = "text")]
     format: Format,
+    #[command(flatten)]
+    profile: profile::ProfileOptions,
+    /// The options that llvm-bolt will get [default: any that reorder blocks and functions]
+    #[arg(last = true, value_name = "LLVM_BOLT_OPTION")]
+    bolt_options: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -40,16 +48,24 @@ enum Format {
 }
 
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
-    let binary = Binary::open_with(&arguments.binary, &DebugFile::Ignore)?;
+    // A name that starts with a dash can follow `--` too.
+    let path = (arguments.binary.as_deref()).unwrap_or_else(|| arguments.bolt_options[0].as_ref());
+    let binary = Binary::open_with(path, &DebugFile::Ignore)?;
+    let is_option = |word: &&OsString| *word != path.as_os_str();
+    let options = BoltOptions::parse(arguments.bolt_options.iter().filter(is_option))?;
     let context = session.analyze(&binary)?;
-    let preflight = session.time("preflight", || Preflight::of(&context));
-    let status = preflight
-        .outcome()
-        .map_or(Status::Done, |_| Status::Findings);
+    let profile = arguments.profile.read(&context, session)?;
+    let preflight = session.time("preflight", || Preflight::predict(&context, &options));
+    let status = match preflight.outcome() {
+        Outcome::Works => Status::Done,
+        _ => Status::Findings,
+    };
     if let Some(path) = &arguments.skip_funcs {
-        output::write_to(Some(path), &input::files_of(&binary), |out| {
+        let mut inputs = input::files_of(&binary);
+        inputs.extend(arguments.profile.files());
+        output::write_to(Some(path), &inputs, |out| {
             preflight
-                .skip_list
+                .skip_list()
                 .iter()
                 .try_for_each(|line| writeln!(out, "{line}"))
         })?;
@@ -61,6 +77,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let report = Report {
         context: &context,
         preflight: &preflight,
+        options: &options,
+        execution: profile.map(|profile| Splitting::of(&context, &profile)),
         skip_file: arguments.skip_funcs.as_deref(),
     };
     output::unless_closed(session.time("report", || match arguments.format {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Problem, Remedy};
 use crate::analysis::functions::FunctionId;
-use crate::bolt::model::Bolt;
+use crate::bolt::model::{Bolt, skip_pattern};
 use crate::bolt::names::BoltNames;
 use crate::support::sorted::distinct;
 
@@ -38,31 +38,35 @@ fn must_stay_near(bolt: &Bolt<'_>, id: FunctionId) -> impl Iterator<Item = Funct
 
 /// llvm-bolt reads each line as a POSIX extended regex for a whole name.
 pub(super) fn lines(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<String> {
+    let mut lines = bolt.options.skip_file_lines.clone();
     if skipped.is_empty() {
-        return Vec::new();
+        return lines;
     }
     let (names, edits) = (BoltNames::new(bolt.context), &bolt.families.edits);
     let spell = |&id: &FunctionId| {
         let Some(symbol) = bolt.symbol(id) else {
-            return regex_for(&names.by_address(id));
+            return skip_pattern(&names.by_address(id));
         };
         if edits.localised.contains(symbol.name) {
             let name = edits
                 .renames
                 .get(symbol.name)
                 .map_or(symbol.name, Vec::as_slice);
-            return regex_for(name) + "/[0-9]+";
+            return skip_pattern(name) + "/[0-9]+";
         }
         let name = names.of_symbol(symbol);
         match (
             edits.renames.get(symbol.name),
             name.strip_prefix(symbol.name),
         ) {
-            (Some(new), Some(number)) => regex_for(&[new, number].concat()),
-            _ => regex_for(&name),
+            (Some(new), Some(number)) => skip_pattern(&[new, number].concat()),
+            _ => skip_pattern(&name),
         }
     };
-    join_parts(&Vec::from_iter(skipped.iter().map(spell)))
+    let own = FxHashSet::from_iter(&bolt.options.skip_file_lines);
+    let new = join_parts(&Vec::from_iter(skipped.iter().map(spell)));
+    lines.extend(new.into_iter().filter(|line| !own.contains(line)));
+    lines
 }
 
 /// Puts the `.__part.N` fragments of a function on one line, since llvm-bolt compiles every line
@@ -85,17 +89,4 @@ fn join_parts(lines: &[String]) -> Vec<String> {
         _ => format!("{stem}({}){after}", numbers.join("|")),
     };
     groups.into_iter().map(join).collect()
-}
-
-/// One line of printable ASCII. The syntax cannot spell other bytes, so a class stands for each.
-fn regex_for(name: &[u8]) -> String {
-    let mut regex = String::with_capacity(name.len());
-    for &byte in name {
-        match byte {
-            _ if b"\\^$.|?*+()[]{}".contains(&byte) => regex.extend(['\\', byte.into()]),
-            b' '..=b'~' => regex.push(byte.into()),
-            _ => regex.push_str("[^ -~]"),
-        }
-    }
-    regex
 }

@@ -1,11 +1,13 @@
-//! The long explanation of each code, taken from the page of findings.
+//! The long explanation of each code, taken from the pages of findings and of preflight.
 
 use std::io::{self, Write};
 
 use super::text::{BOLD, severity_style};
-use crate::analysis::checks::Code;
+use crate::analysis::checks::{Code, Severity};
+use crate::preflight::Rule;
 
 const PAGE: &str = include_str!("../../docs/findings.md");
+const PREFLIGHT_PAGE: &str = include_str!("../../docs/preflight.md");
 
 /// The code's section of the page, as Markdown without its heading.
 pub(crate) fn section(code: Code) -> &'static str {
@@ -20,7 +22,7 @@ pub(crate) fn synopsis(code: Code) -> &'static str {
 }
 
 pub(crate) fn write_section(out: &mut impl Write, code: Code) -> io::Result<()> {
-    write_heading(out, code)?;
+    write_heading(out, code.severity(), code.as_str())?;
     writeln!(out)?;
     let mut is_example = false;
     for line in section(code).lines() {
@@ -39,15 +41,40 @@ pub(crate) fn write_section(out: &mut impl Write, code: Code) -> io::Result<()> 
     Ok(())
 }
 
+/// What the rule's row in the page's tables says of when it applies.
+fn condition(rule: &Rule) -> &'static str {
+    let start = format!("\n| `{}` | ", rule.code);
+    let (_, rest) = PREFLIGHT_PAGE
+        .split_once(&start)
+        .expect("every rule has a row");
+    rest.split_once(" |").map_or(rest, |(own, _)| own)
+}
+
+pub(crate) fn write_rule(out: &mut impl Write, rule: &Rule) -> io::Result<()> {
+    write_heading(out, rule.severity(), rule.code)?;
+    writeln!(out, "\nOf `preflight`: {}.\n", rule.headline)?;
+    let parts = [
+        ("When", condition(rule)),
+        ("Why", rule.cause),
+        ("What to do", rule.help),
+    ];
+    (parts.iter()).try_for_each(|(lead, text)| writeln!(out, "{BOLD}{lead}:{BOLD:#} {text}."))
+}
+
 pub(crate) fn write_index(out: &mut impl Write) -> io::Result<()> {
     for &code in Code::ALL {
-        write_heading(out, code)?;
+        write_heading(out, code.severity(), code.as_str())?;
         writeln!(out, "    {}", synopsis(code))?;
+    }
+    writeln!(out, "\n{BOLD}Of `preflight`:{BOLD:#}")?;
+    for rule in Rule::all() {
+        write_heading(out, rule.severity(), rule.code)?;
+        writeln!(out, "    {}", rule.headline)?;
     }
     Ok(())
 }
 
-fn write_heading(out: &mut impl Write, code: Code) -> io::Result<()> {
-    let (style, severity) = (severity_style(code.severity()), code.severity().as_str());
-    writeln!(out, "{style}{severity}[{}]{style:#}", code.as_str())
+fn write_heading(out: &mut impl Write, severity: Severity, code: &str) -> io::Result<()> {
+    let style = severity_style(severity);
+    writeln!(out, "{style}{}[{code}]{style:#}", severity.as_str())
 }

@@ -1,5 +1,6 @@
 //! Steps over call frame instructions without decoding them, to find those that gimli does not know.
 
+use super::{EncodedPointer, Fde, Unwind};
 use crate::binary::elf::Architecture;
 
 /// `DW_CFA_AARCH64_negate_ra_state_with_pc`, of PAuth_LR.
@@ -13,6 +14,41 @@ pub(super) struct Survey {
     pub length: usize,
     /// The offset of each `NEGATE_RA_STATE_WITH_PC`.
     pub signs_with_pc: Vec<usize>,
+    /// One bit for each opcode below 0x40 that was met.
+    opcodes: u64,
+    /// The states that are remembered, less those restored.
+    depth: isize,
+    is_unbalanced: bool,
+}
+
+/// Which features an entry uses, even if they are not all understood.
+pub(crate) struct Outline<'a> {
+    pub augmentation: &'a [u8],
+    pub lsda: Option<EncodedPointer>,
+    /// One bit for each opcode below 0x40, up to the first that is not known.
+    pub opcodes: u64,
+    /// Whether a state is restored that was never remembered.
+    pub is_unbalanced: bool,
+}
+
+impl Unwind<'_> {
+    pub fn outline(&self, fde: &Fde) -> Option<Outline<'_>> {
+        let (table, offset) = self.locate(fde);
+        let entry = table.parse(offset).ok()?;
+        let common = table.cie_fields(entry.cie().offset()).ok()?;
+        let own = table.fde_fields(offset, entry.cie()).ok()?;
+        let (mut survey, width) = (Survey::default(), own.start.width.into());
+        for program in [common.instructions, own.instructions] {
+            // An unknown opcode shows in the bits.
+            _ = walk(program, table.architecture, width, &mut survey);
+        }
+        Some(Outline {
+            augmentation: common.augmentation,
+            lsda: own.lsda,
+            opcodes: survey.opcodes,
+            is_unbalanced: survey.is_unbalanced,
+        })
+    }
 }
 
 /// `address_width` is that of the operand of `DW_CFA_set_loc`.
@@ -21,7 +57,17 @@ pub(super) fn survey(
     architecture: Architecture,
     address_width: usize,
 ) -> Result<Survey, String> {
-    let (mut survey, mut at) = (Survey::default(), 0);
+    let mut survey = Survey::default();
+    walk(program, architecture, address_width, &mut survey).map(|()| survey)
+}
+
+fn walk(
+    program: &[u8],
+    architecture: Architecture,
+    address_width: usize,
+    survey: &mut Survey,
+) -> Result<(), String> {
+    let mut at = 0;
     let is_arm = architecture == Architecture::AArch64;
     // Steps over a LEB128 number, and gives its low bits.
     let number = |at: &mut usize| {
@@ -37,10 +83,16 @@ pub(super) fn survey(
     };
     while let Some(&opcode) = program.get(at) {
         at += 1;
+        survey.opcodes |= 1u64.checked_shl(opcode.into()).unwrap_or(0);
         // The opcodes are those of DWARF 5, section 7.24, and GNU's.
         match opcode {
             0x00 => continue,
-            0x40..0x80 | 0xc0.. | 0x0a | 0x0b => {}
+            0x40..0x80 | 0xc0.. => {}
+            0x0a => survey.depth += 1,
+            0x0b => {
+                survey.depth -= 1;
+                survey.is_unbalanced |= survey.depth < 0;
+            }
             0x80..0xc0 | 0x06..=0x08 | 0x0d | 0x0e | 0x13 | 0x2e => _ = number(&mut at),
             0x05 | 0x09 | 0x0c | 0x11 | 0x12 | 0x14 | 0x15 => {
                 _ = (number(&mut at), number(&mut at))
@@ -62,6 +114,6 @@ pub(super) fn survey(
     }
     match at > program.len() {
         true => Err("its last call frame instruction is cut short".into()),
-        false => Ok(survey),
+        false => Ok(()),
     }
 }

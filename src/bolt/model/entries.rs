@@ -1,4 +1,4 @@
-//! The ways into the middle of a function that llvm-bolt sees without relocations.
+//! The ways into the middle of a function that llvm-bolt sees in the code itself.
 
 use rayon::prelude::*;
 
@@ -8,12 +8,12 @@ use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::Architecture;
 use crate::support::sorted::distinct;
 
-/// The functions that a symbol, an address operand or another's branch enters past their start.
-pub(crate) fn entered_midway(program: &Program<'_>) -> Vec<FunctionId> {
+/// The places past a function's start that a symbol, an address operand or another's branch names.
+pub(super) fn secondary_entries(program: &Program<'_>) -> Vec<u64> {
     let functions = &program.functions;
     let entered = |target: u64| {
         let id = functions.containing(target)?;
-        (functions[id].address != target && !program.scanner.is_data(target)).then_some(id)
+        (functions[id].address != target && !program.scanner.is_data(target)).then_some(target)
     };
     let sources = functions.par_ids();
     let found = sources.fold(Vec::new, |mut found, source| {

@@ -26,7 +26,17 @@ impl Bolt<'_> {
         pads.find(|&pad| !self.is_own_pad(id, pad))
     }
 
-    pub fn exception_table(&self, id: FunctionId) -> Reading {
+    /// The functions whose exception tables llvm-bolt does not read to the end, in address order.
+    pub fn unsound_exception_tables(&self) -> &[(FunctionId, Reading)] {
+        self.exception_tables.get_or_init(|| {
+            self.find_in_functions(|id| match self.exception_table(id) {
+                Reading::Sound => None,
+                reading => Some((id, reading)),
+            })
+        })
+    }
+
+    fn exception_table(&self, id: FunctionId) -> Reading {
         let program = self.program;
         let Some(&fde) = program.fde(id).filter(|fde| fde.lsda != 0) else {
             return Reading::Sound;
@@ -34,7 +44,7 @@ impl Bolt<'_> {
         let pad = self.foreign_pad(id);
         let mut phantoms = program.lsdas.phantom_sites(&program.image, fde).peekable();
         let is_plain = pad.is_none() && phantoms.peek().is_none();
-        if is_plain || !self.gets_graph(id) || self.owns_split_table(id) {
+        if is_plain || !self.has_cfg(id) || self.owns_split_table(id) {
             return Reading::Sound;
         }
         let is_in_function = |pad| program.functions.containing(pad).is_some();

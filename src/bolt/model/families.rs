@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Naming, SymbolEdits};
+use super::{Naming, SymbolEdits, own_symbols};
 use crate::analysis::scan::Program;
 use crate::binary::elf::{Symbol, SymbolKind};
 use crate::support::equivalence::EquivalenceClasses;
@@ -43,7 +43,7 @@ struct Namesakes<'c> {
 impl<'c> Families<'c> {
     pub(crate) fn find(program: &'c Program<'c>, naming: &Naming<'_>) -> Self {
         let fragments = look_up(program, naming);
-        let edits = SymbolEdits::plan(&program.image.symbols, &fragments);
+        let edits = SymbolEdits::plan(own_symbols(&program.image), &fragments);
         let mut classes = EquivalenceClasses::new();
         for fragment in &fragments {
             if let Ok(parent) = fragment.parent
@@ -62,6 +62,10 @@ impl<'c> Families<'c> {
 
     pub fn is_member(&self, start: u64) -> bool {
         self.classes.contains(start)
+    }
+
+    pub fn is_fragment(&self, start: u64) -> bool {
+        self.is_member(start) && !run_of(&self.fragments, |it| it.symbol.address, start).is_empty()
     }
 
     pub fn leader(&self, start: u64) -> u64 {
@@ -88,7 +92,8 @@ fn fragment_symbols<'c>(
     naming: &Naming<'_>,
 ) -> Vec<(&'c Symbol<'c>, &'c [u8])> {
     let functions = &program.functions;
-    let mut found: Vec<_> = (program.image.symbols.par_iter())
+    let mut found: Vec<_> = own_symbols(&program.image)
+        .par_iter()
         .filter_map(|symbol| Some((symbol, parent_name(symbol.name)?)))
         .filter(|(symbol, _)| starts_function(program, naming, symbol))
         .collect();
@@ -118,7 +123,10 @@ fn starts_function(program: &Program<'_>, naming: &Naming<'_>, symbol: &Symbol<'
 }
 
 fn look_up<'c>(program: &'c Program<'c>, naming: &Naming<'_>) -> Vec<Fragment<'c>> {
-    let (symbols, fragments) = (&program.image.symbols, fragment_symbols(program, naming));
+    let (symbols, fragments) = (
+        own_symbols(&program.image),
+        fragment_symbols(program, naming),
+    );
     if fragments.is_empty() {
         return Vec::new();
     }

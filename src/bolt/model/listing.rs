@@ -1,11 +1,15 @@
 //! One function's instructions, and the patterns that llvm-bolt looks for within a block.
 
+use std::ops::Range;
+
 use crate::analysis::cfg::JumpTable;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Instruction, InstructionKind};
-use crate::binary::elf::Architecture;
+use crate::arch::{Class, Instruction, InstructionKind};
 use crate::support::sorted::distinct;
+
+/// llvm-bolt looks back until a register of the sequence is overwritten. This stands in for that.
+const MAX_SEQUENCE: usize = 64;
 
 pub(crate) struct Listing {
     pub instructions: Vec<Instruction>,
@@ -35,10 +39,35 @@ impl Listing {
         }
     }
 
+    /// The instructions that start in `span`.
+    pub fn within(&self, span: Range<u64>) -> &[Instruction] {
+        let position = |address| (self.instructions).partition_point(|it| it.address < address);
+        &self.instructions[position(span.start.min(span.end))..position(span.end)]
+    }
+
+    /// All up to the instruction at `address`, as if that were one block.
+    pub fn leading_to(&self, address: u64) -> Block<'_> {
+        Block(self.within(0..address + 1))
+    }
+
+    /// Whether it calls a place inside itself, as an inline retpoline does. It is then not simple.
+    pub fn calls_label(&self) -> bool {
+        let mut calls =
+            (self.instructions.iter()).filter(|it| it.kind == Some(InstructionKind::Call));
+        let inside = |target: u64| !self.within(target..target.saturating_add(1)).is_empty();
+        calls.any(|call| {
+            call.reference
+                .is_some_and(|it| it != self.instructions[0].address && inside(it))
+        })
+    }
+
+    pub fn is_label(&self, address: u64) -> bool {
+        self.labels.binary_search(&address).is_ok()
+    }
+
     pub fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
         let continues = |before: &Instruction, after: &Instruction| {
-            !before.kind.is_some_and(InstructionKind::ends_block)
-                && self.labels.binary_search(&after.address).is_err()
+            !before.kind.is_some_and(InstructionKind::ends_block) && !self.is_label(after.address)
         };
         self.instructions.chunk_by(continues).map(Block)
     }
@@ -52,18 +81,17 @@ impl<'l> Block<'l> {
     /// Whether the whole x86-64 sequence that jumps through `table` is here. GCC often takes the
     /// table's address before a loop, and at `-O0` loads the entry in two steps.
     pub fn dispatches(self, table: &JumpTable) -> bool {
-        self.0.iter().any(|it| it.reference == Some(table.address))
-            && (table.entry_size == 8 || self.0.iter().any(|it| it.mnemonic == "movsxd"))
+        let nearest = || self.0.iter().rev().take(MAX_SEQUENCE);
+        // A jump to a retpoline is a plain tail call to llvm-bolt.
+        nearest()
+            .next()
+            .is_some_and(|last| last.kind != Some(InstructionKind::Jump))
+            && nearest().any(|it| it.reference == Some(table.address))
+            && (table.entry_size == 8 || nearest().any(|it| it.class == Class::SignExtendingMove))
     }
 
     /// Whether it seems to take down a frame, which makes its jump a tail call to llvm-bolt.
-    pub fn is_epilogue(self, program: &Program<'_>) -> bool {
-        self.0.iter().any(|it| match program.image.architecture {
-            Architecture::X86_64 => matches!(it.mnemonic, "pop" | "leave"),
-            Architecture::AArch64 => {
-                matches!(it.mnemonic, "ldp" | "ldr")
-                    && program.instruction_text(it.address).contains("x30, [sp")
-            }
-        })
+    pub fn is_epilogue(self) -> bool {
+        self.0.iter().any(|it| it.unwinds_stack)
     }
 }

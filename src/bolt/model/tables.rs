@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Bolt, Listing};
 use crate::analysis::cfg::JumpTable;
 use crate::analysis::functions::FunctionId;
+use crate::arch::Class;
 use crate::binary::elf::Architecture;
 use crate::support::sorted::{distinct, run_of};
 
@@ -46,7 +47,12 @@ pub(crate) fn may_be_read(bolt: &Bolt<'_>, table: &JumpTable) -> bool {
     let image = &bolt.program.image;
     image.architecture == Architecture::X86_64
         && !image.is_code(table.address)
-        && (table.entry_size == 4 || table.entry_size == 8 && !image.is_position_independent)
+        && table.first_index == 0
+        && match table.entry_size {
+            4 => table.origin == table.address && table.scale == 1,
+            8 => table.origin == 0 && !image.is_position_independent,
+            _ => false,
+        }
 }
 
 pub(crate) fn read<'c>(bolt: &Bolt<'c>) -> Vec<Table<'c>> {
@@ -82,7 +88,12 @@ fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable])
     let read = |table: &'c JumpTable| {
         let users = users.get(&table.address).map_or(&[][..], Vec::as_slice);
         let mut attempts = users.iter().enumerate();
-        let first = attempts.find_map(|(at, &id)| Some((at, accepted_entries(bolt, table, id)?)));
+        let first = attempts.find_map(|(at, &id)| {
+            Some((
+                at,
+                accepted_entries(bolt, table.targets.iter().copied(), id)?,
+            ))
+        });
         let (owners, kept) = first.map_or((&[][..], 0), |(at, kept)| (&users[at..], kept));
         let is_outside = |target: &u64| {
             let owner = &bolt.program.functions[owners[0]];
@@ -99,6 +110,36 @@ fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable])
     tables.map(read).collect()
 }
 
+pub(super) fn claimed_entries(bolt: &Bolt<'_>, table: &JumpTable) -> usize {
+    let claimed = || {
+        if let [read, ..] = run_of(&bolt.tables, |it| it.table.address, table.address) {
+            return read
+                .owners
+                .iter()
+                .all(|&id| bolt.has_cfg(id))
+                .then_some(read.kept);
+        }
+        let owner = bolt.program.functions.containing(*table.jumps.first()?)?;
+        accepted_entries(bolt, table.targets.iter().copied(), owner).filter(|_| bolt.has_cfg(owner))
+    };
+    may_be_read(bolt, table)
+        .then(claimed)
+        .flatten()
+        .unwrap_or(0)
+}
+
+/// The same of offsets at `address` that no known jump uses. llvm-bolt needs only a `lea` of them.
+pub(super) fn claimed_by_address(bolt: &Bolt<'_>, address: u64) -> usize {
+    let entries = bolt.program.image.bytes_from(address).as_chunks().0.iter();
+    let targets = entries.map(|&it| address.wrapping_add_signed(i32::from_le_bytes(it).into()));
+    let claimed = || {
+        let owner = bolt.program.functions.containing(targets.clone().next()?)?;
+        let kept = accepted_entries(bolt, targets.clone(), owner)?;
+        (bolt.has_cfg(owner) && tables_found_in(bolt, owner).contains(&address)).then_some(kept)
+    };
+    claimed().unwrap_or(0)
+}
+
 /// The addresses at which the function's code makes llvm-bolt look for a table.
 fn tables_found_in(bolt: &Bolt<'_>, id: FunctionId) -> Vec<u64> {
     let listing = Listing::of(bolt.program, id);
@@ -108,13 +149,17 @@ fn tables_found_in(bolt: &Bolt<'_>, id: FunctionId) -> Vec<u64> {
     });
     // Relocations show it a table of offsets wherever the address is taken.
     let by_address = (listing.instructions.iter())
-        .filter(|it| bolt.has_relocations && it.mnemonic == "lea")
+        .filter(|it| bolt.has_relocations && it.class == Class::LoadAddress)
         .filter_map(|it| it.reference);
     distinct(by_pattern.chain(by_address))
 }
 
 /// How many entries llvm-bolt reads on behalf of `owner`, if they are enough to make a table.
-fn accepted_entries(bolt: &Bolt<'_>, table: &JumpTable, owner: FunctionId) -> Option<usize> {
+fn accepted_entries(
+    bolt: &Bolt<'_>,
+    targets: impl Iterator<Item = u64>,
+    owner: FunctionId,
+) -> Option<usize> {
     let functions = &bolt.program.functions;
     let (extent, family) = (&functions[owner], bolt.family_of(owner));
     let is_edge = |target: u64| target == extent.address || target == extent.end();
@@ -122,8 +167,8 @@ fn accepted_entries(bolt: &Bolt<'_>, table: &JumpTable, owner: FunctionId) -> Op
         Some(id) => bolt.family_of(id) == family && bolt.program.is_boundary(id, target),
         None => bolt.families.leader(target) == family,
     };
-    let accepted = (table.targets.iter()).take_while(|&&it| is_edge(it) || is_related(it));
-    let (kept, edges) = accepted.fold((0, 0), |(kept, edges), &target| {
+    let accepted = targets.take_while(|&it| is_edge(it) || is_related(it));
+    let (kept, edges) = accepted.fold((0, 0), |(kept, edges), target| {
         (kept + 1, edges + usize::from(is_edge(target)))
     });
     (kept - edges + edges.min(1) >= 2).then_some(kept)

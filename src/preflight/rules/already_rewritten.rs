@@ -3,7 +3,7 @@
 use crate::binary::elf::Image;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "already-rewritten",
     outcome: Outcome::Refuses,
     headline: "the file was already processed by BOLT",

@@ -4,7 +4,7 @@ use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 use crate::symbols::names::demangle;
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "duplicate-global",
     outcome: Outcome::Refuses,
     headline: "bad input binary, a global symbol is not unique",

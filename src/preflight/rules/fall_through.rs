@@ -1,20 +1,20 @@
 //! A hand-written function may set an argument and run on into the next. llvm-bolt moves each
 //! function by itself, and adds no jump.
 
-use crate::arch::{Instruction, InstructionKind};
+use crate::arch::{Class, Instruction, InstructionKind};
 use crate::bolt::model::{Bolt, Listing};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "fall-through",
     outcome: Outcome::Breaks,
     headline: "a function that runs on into the next may be moved away from it",
     cause: "given a profile, llvm-bolt places each function by itself",
-    help: "skip both functions, or end the first with a jump",
+    help: "end the first with a jump",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    if !bolt.has_relocations {
+    if !bolt.has_relocations || !bolt.options.may_reorder_functions() {
         return Vec::new();
     }
     let (program, functions) = (bolt.program, &bolt.program.functions);
@@ -33,7 +33,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             .iter()
             .all(|it| goes_on(it.kind))
             || bolt.context.relations().family(id).len() > 1
-            || !bolt.gets_graph(id)
+            || !bolt.has_cfg(id)
         {
             return None;
         }
@@ -41,7 +41,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let next_start = functions.next_start(end - 1)?;
         let (next, gap) = (functions.starting_at(next_start)?, next_start - end);
         let listing = Listing::of(program, id);
-        let runs_on = program.decoder().padding(program.image.bytes(end, gap)) as u64 == gap
+        let runs_on = program.is_padding(end, gap)
             && !listing.instructions.iter().any(is_frame_or_exit)
             && listing.instructions.iter().any(|it| !is_marker(it));
         runs_on.then(|| Problem {
@@ -57,12 +57,12 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
 /// The prologue of a function that is unreachable as a whole, or a system call that ends one.
 fn is_frame_or_exit(instruction: &Instruction) -> bool {
     matches!(
-        instruction.mnemonic,
-        "push" | "sub" | "stp" | "syscall" | "svc"
+        instruction.class,
+        Class::Push | Class::Subtract | Class::StorePair | Class::SystemCall
     )
 }
 
 /// All that a compiler may leave of an empty function.
 fn is_marker(instruction: &Instruction) -> bool {
-    instruction.is_nop || matches!(instruction.mnemonic, "endbr64" | "bti" | "hint" | "paciasp")
+    instruction.is_nop || matches!(instruction.class, Class::BranchTarget | Class::Hint)
 }

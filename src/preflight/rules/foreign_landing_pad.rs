@@ -4,32 +4,36 @@
 use crate::bolt::model::{Bolt, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
-static ELSEWHERE: Rule = Rule {
+pub(super) static ELSEWHERE: Rule = Rule {
     code: "foreign-landing-pad",
     outcome: Outcome::Breaks,
     headline: "exceptions will miss a landing pad that is in another fragment or function",
     cause: "llvm-bolt moves the function without the rest of its exception table",
-    help: "skip the family, or compile without `-fbasic-block-sections` and `-fsplit-machine-functions`",
+    help: "compile without `-fbasic-block-sections` and `-fsplit-machine-functions`",
 };
 
-static NOWHERE: Rule = Rule {
+pub(super) static NOWHERE: Rule = Rule {
     code: "stray-landing-pad",
     outcome: Outcome::Crashes,
     headline: "llvm-bolt will crash on a landing pad that is in no function",
     cause: "it takes for granted that some function holds the pad",
-    help: "skip the family, or correct the exception table",
+    help: "correct the exception table",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    bolt.find_in_functions(|id| {
-        let (rule, pad) = match bolt.exception_table(id) {
-            Reading::StopsAtPad(pad) if bolt.has_relocations => (&ELSEWHERE, pad),
-            Reading::DiesAtPad(pad) => (&NOWHERE, pad),
-            _ => return None,
-        };
-        Some(rule.of_function(id, move |context| {
-            let name = context.function(id).display_name();
-            format!("`{name}` unwinds to `{}`", context.describe_address(pad))
-        }))
-    })
+    let problems = bolt
+        .unsound_exception_tables()
+        .iter()
+        .filter_map(|&(id, reading)| {
+            let (rule, pad) = match reading {
+                Reading::StopsAtPad(pad) if bolt.has_relocations => (&ELSEWHERE, pad),
+                Reading::DiesAtPad(pad) => (&NOWHERE, pad),
+                _ => return None,
+            };
+            Some(rule.of_function(id, move |context| {
+                let name = context.function(id).display_name();
+                format!("`{name}` unwinds to `{}`", context.describe_address(pad))
+            }))
+        });
+    problems.collect()
 }

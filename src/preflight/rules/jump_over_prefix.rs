@@ -8,16 +8,16 @@ use crate::preflight::problem::{Outcome, Problem, Rule};
 
 const SHORT_JUMP_BYTES: usize = 2;
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "jump-over-prefix",
     outcome: Outcome::Breaks,
     headline: "`--reorder-blocks` may part a prefix from its instruction",
     cause: "a branch skips the prefix, so llvm-bolt takes it for a block of its own",
-    help: "skip the function, or write the instruction out twice",
+    help: "write the instruction out twice",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    if bolt.architecture() != Architecture::X86_64 {
+    if bolt.architecture() != Architecture::X86_64 || !bolt.options.may_reorder_blocks() {
         return Vec::new();
     }
     let (image, decoder) = (&bolt.program.image, bolt.program.decoder());
@@ -33,7 +33,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         // Without relocations, a function that outgrows its place stays as it was.
         let has_room = bolt.has_relocations
             || decoder.padding(image.bytes(extent.end(), 16)) >= SHORT_JUMP_BYTES;
-        (has_room && bolt.is_understood(id)).then(|| {
+        (has_room && bolt.is_simple(id)).then(|| {
             let site = extent.address + u64::from(branch.offset);
             RULE.of_function(id, move |context| {
                 format!("the branch at `{}`", context.describe_address(site))

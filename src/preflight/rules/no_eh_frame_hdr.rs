@@ -4,7 +4,7 @@
 use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "no-eh-frame-hdr",
     outcome: Outcome::Breaks,
     headline: "throwing an exception will end the program",

@@ -4,15 +4,15 @@
 use crate::bolt::model::{Bolt, Reading};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
-static FATAL: Rule = Rule {
+pub(super) static FATAL: Rule = Rule {
     code: "overlong-exception-table",
     outcome: Outcome::Crashes,
     headline: "llvm-bolt will crash or hang in an exception table that clang split",
     cause: "it reads past the end of one fragment's call sites, into the next fragment's header",
-    help: "skip the family, or compile without `-fbasic-block-sections` and `-fsplit-machine-functions`",
+    help: "compile without `-fbasic-block-sections` and `-fsplit-machine-functions`",
 };
 
-static SURVIVED: Rule = Rule {
+pub(super) static SURVIVED: Rule = Rule {
     code: "misread-exception-table",
     outcome: Outcome::Breaks,
     headline: "llvm-bolt will misread an exception table that clang split",
@@ -20,16 +20,20 @@ static SURVIVED: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    bolt.find_in_functions(|id| {
-        let rule = match bolt.exception_table(id) {
-            Reading::DiesInOverrun => &FATAL,
-            Reading::SurvivesOverrun if bolt.has_relocations => &SURVIVED,
-            _ => return None,
-        };
-        let table = bolt.program.fde(id)?.lsda;
-        Some(rule.of_function(id, move |context| {
-            let name = context.function(id).display_name();
-            format!("the table at {table:#x} of `{name}`")
-        }))
-    })
+    let problems = bolt
+        .unsound_exception_tables()
+        .iter()
+        .filter_map(|&(id, reading)| {
+            let rule = match reading {
+                Reading::DiesInOverrun => &FATAL,
+                Reading::SurvivesOverrun if bolt.has_relocations => &SURVIVED,
+                _ => return None,
+            };
+            let table = bolt.program.fde(id)?.lsda;
+            Some(rule.of_function(id, move |context| {
+                let name = context.function(id).display_name();
+                format!("the table at {table:#x} of `{name}`")
+            }))
+        });
+    problems.collect()
 }

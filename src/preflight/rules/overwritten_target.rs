@@ -8,12 +8,12 @@ use crate::bolt::model::{Bolt, is_seen_address};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 use crate::support::sorted::distinct;
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "overwritten-target",
     outcome: Outcome::Breaks,
     headline: "a jump table entry, landing pad or label will point into code that has been rewritten",
     cause: "without relocations, llvm-bolt rewrites a function in place, and it does not see this way in",
-    help: "skip both ends, or link with `-Wl,--emit-relocs` and keep the symbols",
+    help: "link with `-Wl,--emit-relocs` and keep the symbols",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {

@@ -5,7 +5,7 @@ use crate::bolt::model::{Bolt, Failure};
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 use crate::symbols::names::{demangle, split_fragment};
 
-static NOT_A_FRAGMENT: Rule = Rule {
+pub(super) static NOT_A_FRAGMENT: Rule = Rule {
     code: "not-a-fragment",
     outcome: Outcome::Refuses,
     headline: "parent function not found for a name that merely contains `.cold` or `.warm`",
@@ -13,7 +13,7 @@ static NOT_A_FRAGMENT: Rule = Rule {
     help: "rename the symbol",
 };
 
-static MISSING_PARENT: Rule = Rule {
+pub(super) static MISSING_PARENT: Rule = Rule {
     code: "missing-parent",
     outcome: Outcome::Refuses,
     headline: "parent function not found for a fragment",
@@ -21,7 +21,7 @@ static MISSING_PARENT: Rule = Rule {
     help: "rename the fragment, so that it passes for a function of its own",
 };
 
-static NAMESAKE_PARENTS: Rule = Rule {
+pub(super) static NAMESAKE_PARENTS: Rule = Rule {
     code: "namesake-parents",
     outcome: Outcome::Refuses,
     headline: "a fragment has several possible parents, and no FILE symbol tells them apart",

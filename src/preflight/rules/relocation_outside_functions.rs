@@ -9,7 +9,7 @@ use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 use crate::support::sorted::distinct;
 use crate::symbols::names::printable;
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "relocation-outside-functions",
     outcome: Outcome::Crashes,
     headline: "llvm-bolt will crash on a relocation in code that no function holds",

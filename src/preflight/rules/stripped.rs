@@ -3,7 +3,7 @@
 use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "stripped",
     outcome: Outcome::Refuses,
     headline: "stripped binaries are not supported",
@@ -13,5 +13,9 @@ static RULE: Rule = Rule {
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let is_stripped = bolt.program.image.section(".symtab").is_none();
-    Vec::from_iter(is_stripped.then(|| RULE.of_file(Remedy::AllowStripped)))
+    let problem = || Problem {
+        added_option: Some("--allow-stripped"),
+        ..RULE.of_file(Remedy::AllowStripped)
+    };
+    Vec::from_iter((is_stripped && !bolt.options.is_on("allow-stripped")).then(problem))
 }

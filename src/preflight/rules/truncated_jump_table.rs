@@ -4,12 +4,12 @@
 use crate::bolt::model::{Bolt, Table};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
-static RULE: Rule = Rule {
+pub(super) static RULE: Rule = Rule {
     code: "truncated-jump-table",
     outcome: Outcome::Breaks,
     headline: "a jump table will lose entries",
     cause: "llvm-bolt ends a table at the first entry outside the function and the fragments that it knows of",
-    help: "skip the family, or compile it with `-fno-jump-tables`",
+    help: "compile it with `-fno-jump-tables`",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
@@ -17,11 +17,11 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let moves_tables = bolt
         .dispatches
         .iter()
-        .any(|(_, table)| table.entry_size == 4);
+        .any(|(_, table)| table.entry_size == 4)
+        || bolt.options.is_on("instrument");
     let check = |read: &Table<'_>| {
         read.lost(bolt).next()?;
-        let is_written =
-            |&&id: &&_| bolt.has_relocations && bolt.gets_graph(id) || bolt.overwrites(id);
+        let is_written = |&&id: &&_| bolt.emits(id);
         let &owner = read.owners.iter().find(is_written)?;
         let (address, kept, targets) = (read.table.address, read.kept, &read.table.targets);
         let (all, next) = (targets.len(), targets[kept]);

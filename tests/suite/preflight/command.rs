@@ -3,11 +3,12 @@
 use std::fs;
 use std::process::Command;
 
+use boltlite::preflight::Rule;
 use tempfile::TempDir;
 
 use super::programs::{ODD_NAME, oddly_named};
 use super::{preflight, skipped};
-use crate::support::{Run, boltlite, command, input, items};
+use crate::support::{Run, assert_has, boltlite, command, input, items, repository};
 
 #[test]
 fn the_text_names_the_cause_and_the_commands() {
@@ -25,7 +26,8 @@ fn the_text_names_the_cause_and_the_commands() {
     );
     assert!(run.stdout.ends_with(
         "  llvm-objcopy --redefine-sym=cache.warmup=cache_warmup './-my app' './-my app.edited'\n  \
-         llvm-bolt './-my app.edited' -o './-my app.bolt'\n"
+         llvm-bolt './-my app.edited' -o './-my app.bolt'\n\n\
+         To check what llvm-bolt writes:\n  boltlite verify './-my app.edited' './-my app.bolt'\n"
     ), "{}", run.stdout);
 }
 
@@ -106,4 +108,52 @@ fn an_odd_name_stays_text() {
     ]
     .concat();
     assert!(printed.starts_with(&old), "{}", printed.escape_ascii());
+}
+
+#[test]
+fn every_rule_is_explained_and_has_a_row_in_the_manual() {
+    let page = fs::read_to_string(repository("docs/preflight.md")).unwrap();
+    let index = boltlite(&[&"explain"]).success().stdout;
+    assert_eq!(page.matches("\n| `").count(), Rule::all().count());
+    for rule in Rule::all() {
+        let heading = format!("{}[{}]\n", rule.severity().as_str(), rule.code);
+        let text = boltlite(&[&"explain", &rule.code]).success().stdout;
+        assert_has(&text, &[&heading, "When: ", rule.cause, rule.help]);
+        assert!(index.contains(&heading), "{}", rule.code);
+    }
+}
+
+#[test]
+fn a_profile_gives_the_share_of_execution_that_is_skipped() {
+    let binary = super::programs::from_input("bad-table-entry", &["-Wl,-q"]);
+    let profile = binary.path().with_extension("fdata");
+    let run = |samples: &str, format: &str| {
+        fs::write(&profile, format!("no_lbr cycles\n{samples}")).unwrap();
+        boltlite(&[
+            &"preflight",
+            &binary.path(),
+            &"--profile",
+            &profile,
+            &"--format",
+            &format,
+        ])
+    };
+    let share = |samples| {
+        let report = run(samples, "json").json();
+        assert_eq!(report["unoptimised"][0]["code"], "skipped");
+        report["unoptimised"][0]["share"].as_f64().unwrap()
+    };
+    assert_eq!(
+        (share("1 dispatch 0 900\n"), share("1 main 0 900\n")),
+        (1.0, 0.0)
+    );
+    let text = run("1 dispatch 0 900\n", "text").stdout;
+    assert_has(
+        &text,
+        &[
+            "left unoptimised: 1 function",
+            "% of execution\n",
+            "%  `dispatch`\n",
+        ],
+    );
 }

@@ -2,7 +2,10 @@
 //! `with_bolt`.
 
 mod command;
+mod options;
 mod programs;
+mod references;
+mod toolchains;
 mod with_bolt;
 
 use std::collections::BTreeSet;
@@ -10,12 +13,22 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Symbols, boltlite, input, items};
+use crate::support::{Run, Symbols, command, input, items};
 
 /// The JSON report, after a check that the exit status agrees with it.
 #[track_caller]
 fn preflight(binary: &Path) -> Value {
-    let run = boltlite(&[&"preflight", &binary, &"--format", &"json"]);
+    preflight_with(binary, &[])
+}
+
+#[track_caller]
+fn preflight_with(binary: &Path, options: &[&str]) -> Value {
+    let mut command = command();
+    command
+        .arg("preflight")
+        .arg(binary)
+        .args(["--format", "json", "--"]);
+    let run = Run::of(command.args(options));
     let report = run.json();
     assert_eq!(
         run.status,
@@ -26,9 +39,11 @@ fn preflight(binary: &Path) -> Value {
 }
 
 fn codes(report: &Value) -> Vec<&str> {
-    let codes = items(&report["problems"])
-        .iter()
-        .map(|it| it["code"].as_str().unwrap());
+    codes_of(&report["problems"])
+}
+
+fn codes_of(list: &Value) -> Vec<&str> {
+    let codes = items(list).iter().map(|it| it["code"].as_str().unwrap());
     Vec::from_iter(BTreeSet::from_iter(codes))
 }
 
@@ -48,6 +63,11 @@ fn each_input_gets_its_prediction() {
     for folder in std::fs::read_dir(crate::support::repository("inputs")).unwrap() {
         let name = folder.unwrap().file_name().into_string().unwrap();
         let expected: &[&str] = match &name[..] {
+            "a64-pac-b-key" => &["lost-signing-key"],
+            "biased-absolute-table" => &["overwritten-target"],
+            "null-lsda" => &["null-exception-table"],
+            "pool-in-stripped-code" => &["stripped"],
+            "retpoline-plt" => &["unreadable-plt"],
             "bad-ambiguous-parent" => &["namesake-parents"],
             "bad-orphan-cold" | "renamed-parent" => &["missing-parent"],
             "bad-pad-in-other-function" => &["overwritten-target"],

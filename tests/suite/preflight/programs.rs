@@ -11,7 +11,7 @@ pub struct Program {
     pub skipped: &'static [&'static str],
 }
 
-const RELOCATIONS: &str = "-Wl,--emit-relocs";
+pub const RELOCATIONS: &str = "-Wl,--emit-relocs";
 
 pub fn all() -> Vec<Program> {
     let program = |name, binary, codes, skipped| Program {
@@ -23,7 +23,7 @@ pub fn all() -> Vec<Program> {
     let table = |entries, flags| switch("pick", entries, flags);
     let truncated = &["truncated-jump-table"][..];
     let family = &["pick", "pick\\.cold/1"][..];
-    vec![
+    let mut all = vec![
         program(
             "escaping-entry",
             from_input("bad-table-entry", &[RELOCATIONS]),
@@ -118,14 +118,16 @@ pub fn all() -> Vec<Program> {
             &[],
             &[],
         ),
-    ]
+    ];
+    all.extend(super::references::programs());
+    all
 }
 
 fn c(source: &str) -> Compiled {
     compile(&[("main.c", source)], &[])
 }
 
-fn assembly(source: &str, main: &str, flags: &[&str]) -> Compiled {
+pub fn assembly(source: &str, main: &str, flags: &[&str]) -> Compiled {
     let source = format!(".file \"prog.s\"\n.include \"macros.s\"\n.text\n{source}");
     compile(&[("prog.s", &source), ("main.c", main)], flags)
 }

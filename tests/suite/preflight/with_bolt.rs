@@ -4,14 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{codes, preflight, programs, skipped};
-use crate::support::{Compiled, Run, compile_with, repository};
+use crate::support::{Compiled, Run, compile_with, items, repository};
 
 /// What was predicted, what llvm-bolt did, and what it did after the remedy. They must agree.
 #[track_caller]
-fn compare(binary: &Path, flags: &[&str]) -> String {
+pub fn compare(binary: &Path, flags: &[&str]) -> String {
     let mut command = Command::new(repository("scripts/compare-preflight.py"));
     command
         .arg(binary)
@@ -22,12 +23,31 @@ fn compare(binary: &Path, flags: &[&str]) -> String {
     Vec::from_iter(row.skip(1).take(3)).join(" ")
 }
 
-fn source(input: &str, file: &str) -> String {
+/// llvm-bolt does what is predicted, the run shows it, and any printed commands help.
+pub fn expected_trial(binary: &Path) -> String {
+    trial_of(&preflight(binary))
+}
+
+pub fn trial_of(report: &Value) -> String {
+    let predicted = report["outcome"].as_str().unwrap();
+    let actual = match predicted {
+        "refuses" | "aborts" => "exits",
+        same => same,
+    };
+    let remedied = if items(&report["commands"]).is_empty() {
+        "-"
+    } else {
+        "works"
+    };
+    format!("{predicted} {actual} {remedied}")
+}
+
+pub fn source(input: &str, file: &str) -> String {
     fs::read_to_string(repository("inputs").join(input).join(file)).unwrap()
 }
 
 /// The C++ of `lpstart-machine-split`, which throws through two functions.
-fn thrower(driver: &str, flags: &[&str]) -> Compiled {
+pub fn thrower(driver: &str, flags: &[&str]) -> Compiled {
     let [prog, thrower] =
         ["prog.cc", "thrower.cc"].map(|file| source("lpstart-machine-split", file));
     compile_with(
@@ -93,12 +113,7 @@ fn every_input_agrees_with_bolt() {
 #[ignore = "needs BOLT"]
 fn every_program_agrees_with_bolt() {
     for program in programs::all() {
-        let expected = match program.codes {
-            [] => "works works -",
-            ["sanitizer"] => "refuses exits -",
-            ["missing-parent"] => "refuses exits works",
-            _ => "breaks breaks works",
-        };
+        let expected = expected_trial(&program.binary.path());
         assert_eq!(
             compare(&program.binary.path(), &["--run"]),
             expected,

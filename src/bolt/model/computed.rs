@@ -1,0 +1,227 @@
+//! Jumps and calls to an address in code plus an offset. llvm-bolt updates only the address.
+
+use std::collections::{BTreeMap, btree_map};
+
+use crate::analysis::cfg::{BlockId, Cfg};
+use crate::analysis::context::BinaryContext;
+use crate::analysis::functions::FunctionId;
+use crate::analysis::scan::Program;
+use crate::arch::{InstructionKind, Lowered, Op, Source};
+use crate::code::dataflow::{Tracker, Walk, track};
+use crate::support::sorted::distinct;
+
+const PAGE_BYTES: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub(crate) struct ComputedJump {
+    pub site: u64,
+    pub base: u64,
+    /// Whether the offset may be negative, as one from memory may, unlike a multiple of a stride.
+    pub is_signed: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Value {
+    #[default]
+    Other,
+    Loaded,
+    Number(u64),
+    Code(u64),
+    Sum {
+        base: u64,
+        is_signed: bool,
+    },
+}
+
+struct Sums<'s> {
+    program: &'s Program<'s>,
+    cfg: &'s Cfg<'s>,
+    operations: Vec<Lowered>,
+    /// The register of each indirect jump and call, by its site.
+    targets: BTreeMap<u64, Value>,
+}
+
+/// Those of the family that `leader` leads, apart from the jumps through its known tables.
+pub(crate) fn computed_jumps(context: &BinaryContext<'_>, leader: FunctionId) -> Vec<ComputedJump> {
+    let tables = context.tables_of(leader);
+    let dispatches = distinct(tables.iter().flat_map(|it| &it.jumps).copied());
+    if !may_have_any(context, leader, &dispatches) {
+        return Vec::new();
+    }
+    let sums = indirect_targets(context, leader).filter_map(|(site, value)| match value {
+        Value::Sum { base, is_signed } => Some(ComputedJump {
+            site,
+            base,
+            is_signed,
+        }),
+        _ => None,
+    });
+    sums.filter(|it| dispatches.binary_search(&it.site).is_err())
+        .collect()
+}
+
+/// The addresses that the family calls or jumps to through a register that holds a constant.
+pub(crate) fn constant_callees(context: &BinaryContext<'_>, id: FunctionId) -> Vec<u64> {
+    distinct(
+        indirect_targets(context, id).filter_map(|(_, value)| match value {
+            Value::Code(address) => Some(address),
+            _ => None,
+        }),
+    )
+}
+
+fn indirect_targets(
+    context: &BinaryContext<'_>,
+    id: FunctionId,
+) -> btree_map::IntoIter<u64, Value> {
+    let cfg = context.cfg(id);
+    let mut sums = Sums {
+        program: context.program(),
+        cfg: &cfg,
+        operations: Vec::new(),
+        targets: BTreeMap::new(),
+    };
+    // If the flow gives up, what it has seen so far is still the best that is known.
+    track(context, &cfg, &mut sums);
+    sums.targets.into_iter()
+}
+
+/// Whether the family takes a label's address and has an indirect jump or call, or takes a
+/// function's and has an indirect jump.
+fn may_have_any(context: &BinaryContext<'_>, leader: FunctionId, dispatches: &[u64]) -> bool {
+    let (program, family) = (context.program(), context.relations().family(leader));
+    let (mut has_jump, mut has_call, mut has_address, mut has_label) = (false, false, false, false);
+    for &id in family.iter() {
+        for record in program.scan_of(id).records.iter() {
+            match record.kind {
+                InstructionKind::JumpIndirect => {
+                    let site = program.functions[id].address + u64::from(record.offset);
+                    has_jump |= dispatches.binary_search(&site).is_err();
+                }
+                InstructionKind::CallIndirect => has_call = true,
+                InstructionKind::Address | InstructionKind::Constant => {
+                    has_address = true;
+                    has_label |= program.functions.starting_at(record.target).is_none();
+                }
+                _ => {}
+            }
+        }
+    }
+    has_jump && has_address || has_call && has_label
+}
+
+impl Sums<'_> {
+    fn constant(&self, value: u64) -> Value {
+        match self.program.functions.containing(value) {
+            Some(_) => Value::Code(value),
+            None => Value::Number(value),
+        }
+    }
+
+    fn add(&self, a: Value, b: Value) -> Value {
+        use Value::{Code, Loaded, Number, Other, Sum};
+        let sum = |base, is_signed| Sum { base, is_signed };
+        match (a, b) {
+            (it, Number(0)) | (Number(0), it) => it,
+            (Code(a), Number(b) | Code(b)) | (Number(b), Code(a)) => {
+                match self.constant(a.wrapping_add(b)) {
+                    // A page is only half of an address.
+                    Code(_) if a % PAGE_BYTES != 0 && b % PAGE_BYTES != 0 => sum(a, true),
+                    whole => whole,
+                }
+            }
+            (Number(a), Number(b)) => self.constant(a.wrapping_add(b)),
+            (Code(base), other) | (other, Code(base)) => sum(base, other == Loaded),
+            (it @ Sum { .. }, _) | (_, it @ Sum { .. }) => it,
+            (Loaded, _) | (_, Loaded) => Loaded,
+            _ => Other,
+        }
+    }
+}
+
+impl Tracker for Sums<'_> {
+    type Value = Value;
+
+    fn join(&mut self, a: Value, b: Value) -> Value {
+        match (a, b) {
+            (it @ Value::Sum { .. }, _) | (_, it @ Value::Sum { .. }) => it,
+            (it @ Value::Code(_), Value::Code(_)) => it,
+            (Value::Loaded, _) | (_, Value::Loaded) => Value::Loaded,
+            _ => Value::Other,
+        }
+    }
+
+    fn run(&mut self, block: BlockId, walk: &mut Walk<'_, Value>) -> Option<()> {
+        let (program, block) = (self.program, &self.cfg[block]);
+        let mut operations = std::mem::take(&mut self.operations);
+        operations.clear();
+        let code = program.image.bytes(block.address, block.size.into());
+        program
+            .decoder()
+            .lower(code, block.address, &mut operations);
+        for instruction in operations.chunk_by(|a, b| a.address == b.address) {
+            // What goes into arithmetic that is not modelled.
+            let mut used = Value::Other;
+            for &lowered in instruction {
+                let of = |source| match source {
+                    Source::Reg(register) => walk.get(register),
+                    Source::Const(value) => self.constant(value),
+                };
+                let value = match lowered.op {
+                    Op::Move { from, .. } => of(from),
+                    Op::Add { left, right, .. } => self.add(of(left), of(right)),
+                    Op::Subtract { left, right, .. } => match (of(left), of(right)) {
+                        (Value::Code(base) | Value::Sum { base, .. }, right)
+                            if !matches!(right, Value::Code(_)) =>
+                        {
+                            Value::Sum {
+                                base,
+                                is_signed: true,
+                            }
+                        }
+                        _ => Value::Other,
+                    },
+                    Op::AddressOf { memory, .. } => {
+                        let index = memory.index.map(|it| match walk.get(it) {
+                            Value::Number(_) if memory.scale > 1 => Value::Other,
+                            index => index,
+                        });
+                        let parts = memory.base.map(|it| walk.get(it)).into_iter().chain(index);
+                        parts.fold(self.constant(memory.displacement as u64), |a, b| {
+                            self.add(a, b)
+                        })
+                    }
+                    Op::Extend { from, .. } | Op::ShiftLeft { from, .. } => match lowered.op {
+                        Op::Extend { bits: 32, .. } => walk.get(from),
+                        _ if walk.get(from) == Value::Loaded => Value::Loaded,
+                        _ => Value::Other,
+                    },
+                    Op::Select {
+                        then, otherwise, ..
+                    } => {
+                        let (a, b) = (of(then), of(otherwise));
+                        self.join(a, b)
+                    }
+                    Op::Load { .. } => match walk.copied(lowered.op) {
+                        Value::Other => Value::Loaded,
+                        spilled => spilled,
+                    },
+                    Op::Use(register) => {
+                        used = self.add(used, walk.get(register));
+                        Value::Other
+                    }
+                    Op::Clobber(_) if matches!(used, Value::Sum { .. }) => used,
+                    Op::Jump(target @ Source::Reg(_)) | Op::Call(target @ Source::Reg(_)) => {
+                        let target = of(target);
+                        self.targets.insert(lowered.address, target);
+                        Value::Other
+                    }
+                    _ => Value::Other,
+                };
+                walk.apply(lowered, value);
+            }
+        }
+        self.operations = operations;
+        Some(())
+    }
+}
