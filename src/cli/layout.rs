@@ -10,19 +10,19 @@ use super::{Session, Status, output, profile};
 use crate::field_order::{Layouts, Options};
 use crate::report::field_order::{dot, json, text};
 
-/// Advise on the order of the fields of structs, globals, heap blocks and locals
+/// Advise on the order of the fields of structs and classes
 #[derive(Args)]
 #[command(after_help = "Example:\n  boltlite layout ./app --profile app.fdata --type Table")]
 pub(super) struct Arguments {
-    /// The executable or shared object; build it with -g to get types and names
+    /// The executable or shared object; build it with -g
     #[arg(value_name = "BIN")]
     binary: PathBuf,
     #[command(flatten)]
     profile: profile::ProfileOptions,
-    /// Only this type and its objects, or the allocation of this name
+    /// Only the type of this name, or that of this global
     #[arg(long = "type", value_name = "NAME")]
     name: Option<String>,
-    /// Only the first N allocations [default: 10 in text and DOT, all in JSON]
+    /// Only the first N types [default: 10 in text and DOT, all in JSON]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// The output format
@@ -68,7 +68,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         };
         ensure!(
             !layouts.allocations.is_empty(),
-            "{}: no type or allocation is named `{name}`{hint}",
+            "{}: no type is named `{name}`{hint}",
             binary.path().display()
         );
     }

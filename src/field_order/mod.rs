@@ -1,37 +1,41 @@
 //! Advice on the order of fields, from how the code uses them.
 //!
-//! Pointers are followed through each family (`follow`). Their `usage` is gathered into
-//! `allocations` and split into `bins`, on which the code makes `demands`. The field access `graph`
-//! orders the bins, `place` gives them offsets, `advice` judges the result, and `source` writes it.
+//! Following the pointers of each family (`follow`) gives `facts`, which show the `hazards` of a
+//! change. A type is split into `bins`, on which the code makes `demands`. For the `advice`, a
+//! `search` finds the cheapest order, and `source` writes it.
 
 mod advice;
-mod allocations;
 mod bins;
 mod demands;
+mod facts;
 mod follow;
-mod graph;
+mod hazards;
 mod model;
-mod naming;
-mod place;
-mod refusals;
+mod search;
 mod source;
-mod usage;
 
 pub use crate::binary::dwarf::DwarfError;
-pub use model::{Allocation, AllocationKind, Bin, Coverage, Edge, Layouts, Pin, Refusal, Verdict};
-pub(crate) use place::LINE;
+pub use model::{Allocation, Bin, Coverage, Edge, Layouts, Pin, Refusal, Verdict};
+
+use rustc_hash::FxHashSet;
 
 use crate::analysis::context::BinaryContext;
-use crate::binary::dwarf::{DebugInfo, Sections};
+use crate::binary::dwarf::{DebugFiles, DebugInfo, RecordId};
+use crate::binary::elf::Image;
 use crate::profile::Profile;
-use follow::Program;
+use crate::symbols::names::printable;
+use advice::Adviser;
+use hazards::Hazards;
+
+/// The size of a cache line in bytes.
+pub(crate) const LINE: u32 = 64;
 
 /// What to analyse, and by which weights.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Options<'o> {
     /// Block counts for the same context. Without them, loop depth stands in.
     pub profile: Option<&'o Profile>,
-    /// Only allocations of this name or type. Namespaces may be left out.
+    /// Only the types of this name, or that of the global of this name. Namespaces may be left out.
     pub name: Option<&'o str>,
 }
 
@@ -52,25 +56,56 @@ impl Layouts {
     /// ```
     pub fn analyze(context: &BinaryContext<'_>, options: Options<'_>) -> Result<Self, DwarfError> {
         let image = &context.program().image;
-        let sections = Sections::of(image)?;
-        let debug = DebugInfo::read(&sections, |address| image.is_code(address));
-        let mut program = Program::new(context, debug);
-        let families = follow::observe(&mut program, options.profile);
-        let mut warnings = program.debug.gaps();
-        let mut all_sections = image.sections.iter().chain(&image.debug_sections);
-        if all_sections.any(|section| matches!(section.name, b".gnu_debugaltlink" | b".debug_sup"))
-        {
-            warnings.push("types that dwz moved to a supplementary file are not read".to_owned());
-        }
+        let files = DebugFiles::open(context.binary(), image)?;
+        let imports = image.dynamic_symbols().filter(|symbol| !symbol.is_defined);
+        let imports: FxHashSet<_> = imports.map(|symbol| symbol.name).collect();
+        let debug = DebugInfo::read(
+            &files,
+            |address| image.is_code(address),
+            |name| imports.contains(name),
+        );
+        let families = match debug.records.len() {
+            0 => Vec::new(),
+            _ => follow::observe(context, &debug, options.profile),
+        };
         let is_profiled = options.profile.is_some();
+        let adviser = Adviser {
+            debug: &debug,
+            hazards: Hazards::find(image, &debug, &families),
+            is_profiled,
+        };
+        let wanted = options.name.map(|name| selection(image, &debug, name));
         Ok(Self {
-            allocations: allocations::gather(&program, &families, is_profiled, options.name),
+            allocations: adviser.advise_all(&families, wanted),
             coverage: families
                 .iter()
                 .fold(Coverage::default(), |sum, family| sum.plus(family.coverage)),
             is_profiled,
-            has_debug_info: !program.debug.is_empty(),
-            warnings,
+            has_debug_info: !debug.is_empty(),
+            warnings: debug.gaps.clone(),
         })
     }
+}
+
+/// The types that a name selects. Namespaces and the keyword may be left out.
+fn selection(image: &Image<'_>, debug: &DebugInfo<'_>, wanted: &str) -> FxHashSet<RecordId> {
+    let bare = ["struct ", "class ", "union "]
+        .iter()
+        .find_map(|keyword| wanted.strip_prefix(keyword));
+    let is_called = |name: &[u8]| {
+        let name = printable(name);
+        let outer = name.strip_suffix(bare.unwrap_or(wanted));
+        outer.is_some_and(|outer| outer.is_empty() || outer.ends_with("::"))
+    };
+    let named = debug
+        .records
+        .iter()
+        .filter(|(_, record)| record.name.as_deref().is_some_and(is_called));
+    let globals = image
+        .symbols
+        .iter()
+        .filter(|symbol| symbol.name == wanted.as_bytes());
+    let of_globals =
+        globals.filter_map(|symbol| debug.global_at(symbol.address)?.2.shape?.by_value());
+    named.map(|(id, _)| id).chain(of_globals).collect()
 }

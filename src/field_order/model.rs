@@ -1,16 +1,17 @@
 //! The results of the layout analysis.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::support::sorted::distinct;
 
-/// The allocations of a binary, with advice on the order of their fields.
+/// The types that a binary uses, with advice on the order of their fields.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Layouts {
     /// The highest expected gain first.
     pub allocations: Vec<Allocation>,
-    /// How many of all accesses could be given to an allocation.
+    /// How many of all accesses could be given to a type or a global.
     pub coverage: Coverage,
     /// Whether weights are block counts. Otherwise they are guessed from loop depth.
     pub is_profiled: bool,
@@ -24,7 +25,7 @@ pub struct Layouts {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Coverage {
-    /// To a member of a type, a global or a heap block.
+    /// To a member of a type, or to a global.
     pub attributed: u64,
     /// Through pointers of which nothing is known.
     pub unattributed: u64,
@@ -47,52 +48,20 @@ impl Coverage {
     }
 }
 
-/// What an [`Allocation`] stands for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum AllocationKind {
-    /// Every object of a struct, class or union.
-    Type,
-    /// One global object.
-    Global,
-    /// The blocks from one call of an allocator.
-    Heap,
-    /// A local variable or, without DWARF, all the locals of a function.
-    Stack,
-}
-
-impl AllocationKind {
-    /// The name used in reports.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Type => "type",
-            Self::Global => "global",
-            Self::Heap => "heap",
-            Self::Stack => "stack",
-        }
-    }
-}
-
-/// A piece of memory whose fields could be ordered. Its names are safe to print.
+/// All objects of one struct, class or union. Its names are safe to print.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Allocation {
-    /// A type's or global's name, `FUNCTION::VARIABLE`, `FUNCTION+0xCALL`, or a frame's function.
-    /// Symbols are mangled.
+    /// The type's name, with its namespaces.
     pub name: String,
-    /// The name with symbols demangled.
+    /// The name as reports show it.
     pub display_name: String,
-    /// What it stands for.
-    pub kind: AllocationKind,
-    /// The type of a global, heap or stack object.
-    pub type_name: Option<String>,
-    /// The file that declares its type.
+    /// The file that declares it.
     pub file: Option<String>,
-    /// In bytes; 0 if unknown.
+    /// In bytes.
     pub size: u64,
     /// The size if the advice is followed; never more than `size`.
     pub new_size: u64,
-    /// Whether it may have uses that were not seen. Always so for a type.
-    pub escapes: bool,
     /// Whether there is advice.
     pub verdict: Verdict,
     /// In the order of their offsets.
@@ -105,10 +74,12 @@ pub struct Allocation {
     pub new_cost: u64,
     /// The accesses of the functions that use it.
     pub coverage: Coverage,
-    /// The type in its new order, as source code.
+    /// The type in its new order, as source code, if DWARF has all that the source says.
     pub declaration: Option<String>,
-    /// The shell command that reorders the source, where `clang-reorder-fields` can name the fields.
+    /// The shell command that reorders the source, where `clang-reorder-fields` can do so safely.
     pub command: Option<String>,
+    /// What to check when applying the advice by hand.
+    pub caution: Option<&'static str>,
 }
 
 impl Allocation {
@@ -117,33 +88,50 @@ impl Allocation {
         self.cost.saturating_sub(self.new_cost)
     }
 
+    /// The bytes that belong to no member, now and if the advice is followed.
+    pub fn padding(&self) -> [u64; 2] {
+        let used: u64 = self.bins.iter().map(|bin| u64::from(bin.size)).sum();
+        [self.size, self.new_size].map(|size| size.saturating_sub(used))
+    }
+
+    /// The bytes between each bin and the next, or the end.
+    pub fn holes(&self) -> impl Iterator<Item = u32> {
+        let starts = self
+            .bins
+            .iter()
+            .skip(1)
+            .map(|bin| bin.offset)
+            .chain([self.size as u32]);
+        (self.bins.iter().zip(starts)).map(|(bin, next)| next.saturating_sub(bin.offset + bin.size))
+    }
+
     /// The 64-byte cache lines that the hot accesses touch, now and if the advice is followed.
     pub fn hot_lines(&self) -> [Vec<u32>; 2] {
-        let lines = |offset_of: fn(&Bin) -> Option<u32>| {
+        let lines = |offset_of: fn(&Bin) -> u32| {
             let hot = self.bins.iter().filter(|bin| bin.is_hot);
-            let spans = hot.filter_map(|bin| Some((offset_of(bin)?, &bin.hot_bytes)));
+            let spans = hot.map(|bin| (offset_of(bin), &bin.hot_bytes));
             distinct(spans.flat_map(|(at, bytes)| {
                 (at + bytes.start) / super::LINE..=(at + bytes.end - 1) / super::LINE
             }))
         };
-        [lines(|bin| Some(bin.offset)), lines(|bin| bin.new_offset)]
+        [lines(|bin| bin.offset), lines(|bin| bin.new_offset)]
     }
 }
 
-/// A member of a type, or a range of an untyped allocation that is accessed.
+/// A member of a type.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Bin {
-    /// `None` without a type. Members that share bytes, as bit-fields do, are joined by commas.
-    pub name: Option<String>,
+    /// Members that share bytes, as bit-fields do, are joined by commas.
+    pub name: String,
     /// In bytes.
     pub offset: u32,
     /// In bytes.
     pub size: u32,
     /// In bytes.
     pub alignment: u32,
-    /// The old offset if there is no advice; `None` if the bin is unused and can go.
-    pub new_offset: Option<u32>,
+    /// The old offset if there is no advice.
+    pub new_offset: u32,
     /// Reads executed or, without a profile, instructions that read.
     pub reads: u64,
     /// Writes executed or, without a profile, instructions that write.
@@ -154,30 +142,33 @@ pub struct Bin {
     pub is_hot: bool,
     /// Why it may not move.
     pub pin: Option<Pin>,
+    /// Their positions in the record.
+    pub(crate) members: Range<usize>,
     /// Whether its members are bit-fields.
     pub(crate) is_bit_fields: bool,
     /// What its heaviest access covers, from its start.
-    pub(crate) hot_bytes: std::ops::Range<u32>,
+    pub(crate) hot_bytes: Range<u32>,
 }
 
-/// Two bins that are used close together.
+/// Two bins that are used in the same loops or functions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Edge {
     /// Positions in [`Allocation::bins`], the lower first.
     pub bins: [u32; 2],
-    /// How often, times how near.
+    /// The line touches that they save by sharing a line.
     pub weight: u64,
 }
 
 /// The outcome for one allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// The new offsets touch fewer cache lines, or take less room.
     Reorder,
-    /// No order was found that is worth a change.
+    /// No order touches fewer lines.
     AlreadyGood,
-    /// It cannot be reordered safely.
+    /// It cannot be reordered safely, or not to much effect.
     Refused(Refusal),
 }
 
@@ -196,28 +187,38 @@ impl Verdict {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// The size is not a constant.
-    UnknownSize,
     /// The size is zero.
     ZeroSize,
-    /// The size is past the limit.
-    TooLarge,
-    /// An untyped allocation is accessed at an offset that is not known, or outside it.
-    UnknownOffset,
-    /// The address of a local is passed on, and there is no DWARF to bound it.
-    UnboundedLocals,
-    /// It is an array, and other code may index it.
-    EscapingArray,
-    /// It has no type, and is only written before it escapes, which says nothing of its use.
-    OnlyWritten,
     /// It is a union or a Rust enum.
     Union,
-    /// It is packed, and so probably describes outside data.
+    /// It is packed or part of a packed type, and so probably describes outside data.
     Packed,
-    /// It has a virtual base, or members that DWARF does not place.
+    /// It has a virtual base, or gaps that DWARF does not explain.
     UnplacedMembers,
     /// A system header, the standard library or the compiler defines it.
     Foreign,
+    /// Its language's rules of layout are not known.
+    Language,
+    /// It may describe a device or shared memory.
+    Volatile,
+    /// Its order may be there to avoid false sharing.
+    SeparateAtomics,
+    /// Its bytes are read from or written to a file, a socket or a stream.
+    Io,
+    /// An exported function or object leads to it.
+    Exported,
+    /// A linker script or a tool may read it.
+    OwnSection,
+    /// Code that cannot be seen may know its order.
+    Outside,
+    /// What the unread part does with it is not known.
+    UnreadCode,
+    /// What the unread part does with it is not known.
+    UnreadDwarf,
+    /// Fewer than two members are free to move.
+    Pinned,
+    /// A better order may exist, but none was found that is worth a change.
+    SmallGain,
     /// No access to it was found, or none ran.
     NotAccessed,
 }
@@ -225,17 +226,24 @@ pub enum Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::UnknownSize => "unknown size",
             Self::ZeroSize => "zero size",
-            Self::TooLarge => "larger than 1 GiB",
-            Self::UnknownOffset => "an access at an unknown offset",
-            Self::UnboundedLocals => "a local of unknown size has its address taken",
-            Self::EscapingArray => "an array that other code may index",
-            Self::OnlyWritten => "it is only written before it escapes",
             Self::Union => "its members overlap",
-            Self::Packed => "it is packed",
-            Self::UnplacedMembers => "it has a virtual base, or members without a fixed place",
+            Self::Packed => "it is packed, or part of a type that is",
+            Self::UnplacedMembers => {
+                "it has a virtual base, or members whose places DWARF does not explain"
+            }
             Self::Foreign => "the system or the compiler defines it",
+            Self::Language => "it is not written in C, C++ or Rust",
+            Self::Volatile => "it has volatile members",
+            Self::SeparateAtomics => "its atomics lie on separate cache lines",
+            Self::Io => "its bytes reach I/O",
+            Self::Exported => "it is part of the exported interface",
+            Self::OwnSection => "an object of it lies in a special section",
+            Self::Outside => "it reaches a system call, an import or code without DWARF",
+            Self::UnreadCode => "a function that uses it could not be read in full",
+            Self::UnreadDwarf => "part of the DWARF could not be read",
+            Self::Pinned => "its members must keep their places",
+            Self::SmallGain => "no order was found that saves a tenth of its line touches",
             Self::NotAccessed => "no access to it was seen",
         })
     }
@@ -249,10 +257,18 @@ pub enum Pin {
     VtablePointer,
     /// A base class, or a leading struct, which is how C writes one.
     Base,
-    /// Another type starts the same way, and shares a union or a cast with this one.
+    /// It, or a later member, is reached through another type or by its offset.
     CommonPrefix,
     /// A trailing array that may be longer than declared.
     FlexibleArray,
+    /// It is cleared, copied or read along with its neighbours, and moves only with them.
+    Range,
+}
+
+impl Pin {
+    pub(super) fn keeps_offset(self) -> bool {
+        !matches!(self, Self::FlexibleArray | Self::Range)
+    }
 }
 
 impl fmt::Display for Pin {
@@ -262,6 +278,7 @@ impl fmt::Display for Pin {
             Self::Base => "base",
             Self::CommonPrefix => "shared with another type",
             Self::FlexibleArray => "flexible array",
+            Self::Range => "with its neighbours",
         })
     }
 }

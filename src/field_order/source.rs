@@ -1,25 +1,32 @@
 //! Advice as source code: the new declaration, and the command that applies it.
 
 use std::fmt::Write;
-use std::ops::Range;
 
 use super::Bin;
-use crate::binary::dwarf::{DebugInfo, Member, MemberKind, Record};
+use crate::binary::dwarf::{
+    Access, DebugInfo, Member, MemberKind, Record, RecordId, RecordKind, Spacing,
+};
 use crate::symbols::names::printable;
 use crate::symbols::shell;
 
+/// Comments line up after the declarations that are at most this long.
+const MAX_ALIGNED_WIDTH: usize = 48;
+
 /// A type with its members in their new order.
-pub(super) struct Reordered<'r, 'a> {
-    record: &'r Record<'a>,
-    /// The declared members, each with its bin. Unused ones come last.
-    members: Vec<(&'r Member<'a>, &'r Bin)>,
+pub(super) struct Reordered<'r, 'd> {
+    debug: &'r DebugInfo<'d>,
+    id: RecordId,
+    record: &'r Record<'r>,
+    /// The declared members, each with its bin.
+    members: Vec<(&'r Member<'r>, &'r Bin)>,
+    has_constructor: bool,
 }
 
-impl<'r, 'a> Reordered<'r, 'a> {
-    /// `groups` gives the positions of each bin's members.
-    pub fn new(record: &'r Record<'a>, bins: &'r [Bin], groups: &[Range<usize>]) -> Self {
-        let each = bins.iter().zip(groups).flat_map(|(bin, group)| {
-            record.members[group.clone()]
+impl<'r, 'd> Reordered<'r, 'd> {
+    pub fn new(debug: &'r DebugInfo<'d>, id: RecordId, bins: &'r [Bin]) -> Self {
+        let record = &debug.records[id];
+        let each = bins.iter().flat_map(|bin| {
+            record.members[bin.members.clone()]
                 .iter()
                 .map(move |member| (member, bin))
         });
@@ -28,121 +35,147 @@ impl<'r, 'a> Reordered<'r, 'a> {
                 !matches!(member.kind, MemberKind::Base | MemberKind::VtablePointer)
             })
             .collect();
-        members.sort_by_key(|(_, bin)| (bin.new_offset.is_none(), bin.new_offset, bin.size > 0));
-        Self { record, members }
+        members.sort_by_key(|(_, bin)| (bin.new_offset, bin.size > 0));
+        let has_constructor = !record.is_rust() && debug.has_constructor(id);
+        Self {
+            debug,
+            id,
+            record,
+            members,
+            has_constructor,
+        }
     }
 
-    pub fn declaration(&self, debug: &DebugInfo<'_>) -> String {
-        let record = self.record;
-        let name = record.name.as_deref().map(printable).unwrap_or_default();
-        let bases = record
-            .members
-            .iter()
-            .filter(|member| member.kind == MemberKind::Base);
-        let base_name =
-            |base: &Member<'_>| Some(printable(debug.records[base.embedded()?].name.as_deref()?));
-        let bases: Vec<_> = bases
-            .map(|base| base_name(base).unwrap_or("...".into()))
-            .collect();
-        let bases = if bases.is_empty() {
-            String::new()
-        } else {
-            format!(" : {}", bases.join(", "))
+    /// What the user must check, or do by hand, and why.
+    pub fn caution(&self) -> Option<&'static str> {
+        let any = |is_so: &dyn Fn(&Member<'_>) -> bool| {
+            self.members.iter().any(|(member, _)| is_so(member))
         };
-        let (keyword, alignment) = (record.kind.keyword(), record.alignment);
-        let aligned = |text: String| {
-            if record.is_aligned_explicitly {
-                text
-            } else {
-                String::new()
+        Some(match () {
+            () if self.record.is_rust() => {
+                "fields are dropped in the order of their declarations; check that none depends on it, and keep each one's visibility"
             }
-        };
-        let attribute = aligned(format!(" __attribute__((aligned({alignment})))"));
-        let (mut text, separator, end) = if record.is_rust {
+            () if self.has_constructor => {
+                "members are constructed and destroyed in the order of their declarations; check that none depends on it"
+            }
+            () if any(&|member| member.access != self.members[0].0.access) => {
+                "its members differ in access, which each must keep"
+            }
+            () if any(&|member| member.spacing == Spacing::Inferred) => {
+                "it has a nameless bit-field or an alignment that DWARF leaves out; keep that before its member"
+            }
+            () => return None,
+        })
+    }
+
+    /// `None` if DWARF lacks something that the source says.
+    pub fn declaration(&self) -> Option<String> {
+        let (mut text, separator, end) = self.frame()?;
+        let spell =
+            |(member, _): &(&Member<'_>, _)| Some(self.debug.declaration(member)? + separator);
+        let lines = self.members.iter().map(spell).collect::<Option<Vec<_>>>()?;
+        let widths = lines.iter().map(|line| line.chars().count());
+        let width = widths
+            .filter(|&width| width <= MAX_ALIGNED_WIDTH)
+            .max()
+            .unwrap_or(0);
+        let mut access = self.default_access();
+        for (line, (member, bin)) in lines.iter().zip(&self.members) {
+            if !self.record.is_rust()
+                && std::mem::replace(&mut access, member.access) != member.access
+            {
+                writeln!(text, "{}:", access.keyword()).ok()?;
+            }
+            let heat = if bin.is_hot { " hot" } else { "" };
+            let pin = bin
+                .pin
+                .map(|pin| format!(", stays: {pin}"))
+                .unwrap_or_default();
+            writeln!(
+                text,
+                "    {line:width$} // {:>4}{heat}{pin}",
+                bin.new_offset
+            )
+            .ok()?;
+        }
+        Some(text + &end)
+    }
+
+    /// What stands before the members, after each, and after all.
+    fn frame(&self) -> Option<(String, &'static str, String)> {
+        let (record, keyword) = (self.record, self.record.kind.keyword());
+        let name = record.name.as_deref().map(printable).unwrap_or_default();
+        let alignment = record.is_aligned_explicitly.then_some(record.alignment);
+        if record.is_rust() {
             let path = name.split('<').next().unwrap_or_default();
             let own = &name[path.rfind("::").map_or(0, |at| at + 2)..];
-            (
-                format!(
-                    "#[repr(C{})]\nstruct {own} {{\n",
-                    aligned(format!(", align({alignment})"))
-                ),
-                ',',
+            let align = alignment
+                .map(|bytes| format!(", align({bytes})"))
+                .unwrap_or_default();
+            return Some((
+                format!("#[repr(C{align})]\nstruct {own} {{\n"),
+                ",",
                 "}".to_owned(),
-            )
-        } else if record.is_named_by_typedef {
+            ));
+        }
+        let mut bases = String::new();
+        for base in record
+            .members
+            .iter()
+            .filter(|member| member.kind == MemberKind::Base)
+        {
+            let name = printable(self.debug.records[base.embedded()?].name.as_deref()?);
+            let lead = if bases.is_empty() { " :" } else { "," };
+            write!(bases, "{lead} {} {name}", base.access.keyword()).ok()?;
+        }
+        let attribute = alignment
+            .map(|bytes| format!(" __attribute__((aligned({bytes})))"))
+            .unwrap_or_default();
+        Some(if record.is_named_by_typedef {
             (
                 format!("typedef {keyword}{bases} {{\n"),
-                ';',
+                ";",
                 format!("}}{attribute} {name};"),
             )
         } else {
             (
                 format!("{} {{\n", format!("{keyword} {name}{bases}").trim_end()),
-                ';',
+                ";",
                 format!("}}{attribute};"),
             )
-        };
-        if self.is_partial() {
-            text.insert_str(
-                0,
-                "// For this object alone: others of its type may need every member.\n",
-            );
-        }
-        let lines: Vec<_> = self
-            .members
-            .iter()
-            .map(|(member, _)| format!("{}{separator}", debug.declaration(member)))
-            .collect();
-        let width = lines
-            .iter()
-            .map(|line| line.chars().count())
-            .filter(|&width| width <= 48)
-            .max()
-            .unwrap_or(0);
-        for (line, (_, bin)) in lines.iter().zip(&self.members) {
-            let _ = match (bin.new_offset, bin.pin) {
-                (None, _) => writeln!(text, "    // never accessed: {line}"),
-                (Some(offset), Some(pin)) => writeln!(
-                    text,
-                    "    {line:width$} // {offset:>4}{}, stays: {pin}",
-                    heat(bin)
-                ),
-                (Some(offset), None) => {
-                    writeln!(text, "    {line:width$} // {offset:>4}{}", heat(bin))
-                }
-            };
-        }
-        text + &end
+        })
     }
 
-    /// Whether some member is left out, which only one object can afford and not its type.
-    fn is_partial(&self) -> bool {
-        self.members.iter().any(|(_, bin)| bin.new_offset.is_none())
+    fn default_access(&self) -> Access {
+        if self.record.kind == RecordKind::Class {
+            Access::Private
+        } else {
+            Access::Public
+        }
     }
 
     /// The tool finds a record by its tag and fields by their names, so all must have one.
-    /// It rewrites initialisers only in the `sources` that it is given.
-    pub fn command(&self, sources: &[Vec<u8>]) -> Option<String> {
-        let record = self.record;
-        if record.is_rust || record.is_named_by_typedef || self.is_partial() || sources.is_empty() {
-            return None;
-        }
-        let name = record
-            .name
-            .as_deref()
-            .filter(|name| !name.contains(&b'<'))?;
+    /// It rewrites initialisers only in the sources that it is given.
+    pub fn command(&self) -> Option<String> {
+        let name = self.record.name.as_deref();
+        let name = name.filter(|name| {
+            !name.contains(&b'<') && !self.record.is_named_by_typedef && self.caution().is_none()
+        })?;
         let fields = self.members.iter().map(|(member, _)| member.name);
         let fields = fields.collect::<Option<Vec<_>>>()?.join(&b',');
-        let sources: Vec<_> = sources.iter().map(|source| shell::file(source)).collect();
-        Some(format!(
-            "clang-reorder-fields -record-name={} -fields-order={} -i {} --",
-            shell::word(name),
-            shell::word(&fields),
-            sources.join(" ")
-        ))
+        let sources: Vec<_> = self
+            .debug
+            .sources_of(self.id)
+            .iter()
+            .map(|source| shell::file(source))
+            .collect();
+        (!sources.is_empty()).then(|| {
+            format!(
+                "clang-reorder-fields -record-name={} -fields-order={} -i {} --",
+                shell::word(name),
+                shell::word(&fields),
+                sources.join(" ")
+            )
+        })
     }
-}
-
-fn heat(bin: &Bin) -> &'static str {
-    if bin.is_hot { " hot" } else { "" }
 }

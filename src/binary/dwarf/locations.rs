@@ -5,7 +5,8 @@ use std::ops::Range;
 use gimli::{Expression, Operation};
 
 use super::Reader;
-use super::units::{Extent, Units, Value};
+use super::entries::{Extent, Value};
+use super::units::Units;
 
 /// What a stack address is counted from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +35,7 @@ impl<'a> Units<'a> {
         frame_base: Option<FrameBase>,
         mut found: impl FnMut(Location, Option<u32>),
     ) {
-        let unit = self.unit(unit);
+        let (dwarf, unit) = (self.dwarf(unit), self.unit(unit));
         let mut operations = expression.operations(unit.encoding());
         let (mut location, mut is_first, mut piece) = (None, true, 0u32);
         loop {
@@ -70,7 +71,7 @@ impl<'a> Units<'a> {
                 }
                 (Operation::Address { address }, _) => Some(Location::Address(address)),
                 (Operation::AddressIndex { index }, _) => {
-                    self.dwarf.address(unit, index).ok().map(Location::Address)
+                    dwarf.address(unit, index).ok().map(Location::Address)
                 }
                 _ => None,
             };
@@ -93,7 +94,7 @@ impl<'a> Units<'a> {
     }
 
     pub fn ranges(&self, unit: u32, extent: Extent<'a>) -> impl Iterator<Item = Range<u64>> {
-        let (dwarf, unit) = (&self.dwarf, self.unit(unit));
+        let (dwarf, unit) = (self.dwarf(unit), self.unit(unit));
         let address = |value| dwarf.attr_address(unit, value).ok().flatten();
         let mut list = extent
             .rest

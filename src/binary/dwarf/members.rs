@@ -3,9 +3,12 @@
 use gimli::constants as dw;
 use rayon::prelude::*;
 
-use super::records::{MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records};
+use super::entries::Die;
+use super::records::{
+    Access, Language, MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records,
+    Spacing,
+};
 use super::types::{Types, bounded};
-use super::units::Die;
 
 impl<'a> Types<'a> {
     pub fn records(&self) -> Records<'a> {
@@ -32,10 +35,9 @@ impl<'a> Types<'a> {
                 dw::DW_TAG_member | dw::DW_TAG_inheritance | dw::DW_TAG_variant_part
             )
         };
-        let mut children = self
-            .units
-            .children(self.definition_site(id), wanted)
-            .unwrap_or_default();
+        let children = self.units.children(self.definition_site(id), wanted);
+        let is_damaged = children.is_none() || bounded(die.size).is_none();
+        let mut children = children.unwrap_or_default();
         children.retain(|(_, child)| !child.is_declaration);
         let kind = match tag {
             _ if children
@@ -48,10 +50,20 @@ impl<'a> Types<'a> {
             dw::DW_TAG_class_type => RecordKind::Class,
             _ => RecordKind::Struct,
         };
-        let mut members: Vec<_> = children
-            .iter()
-            .filter_map(|(tag, child)| self.member(unit, *tag, child))
-            .collect();
+        let member = |(tag, child): &(_, Die<'a>)| {
+            // DWARF 2 has the defaults of a struct for members, and of a class for bases.
+            let is_private = match self.units.unit(unit).header.version() {
+                2 => *tag == dw::DW_TAG_inheritance,
+                _ => kind == RecordKind::Class,
+            };
+            let default = if is_private {
+                Access::Private
+            } else {
+                Access::Public
+            };
+            self.member(unit, *tag, child, child.access.unwrap_or(default))
+        };
+        let mut members: Vec<_> = children.iter().filter_map(member).collect();
         members.retain(|(member, _)| member.end() <= size);
         members.sort_by_key(|(member, _)| member.offset);
         // clang leaves out a class that another library defines; its member fills the room it has.
@@ -64,40 +76,47 @@ impl<'a> Types<'a> {
             end = member.offset;
         }
         Record {
-            name: site.name.map(|name| index.qualified_name(name)),
+            name: site.name.map(|_| index.path(site.name).join(&b"::"[..])),
             is_named_by_typedef: site.is_named_by_typedef,
             kind,
-            is_rust: index.is_rust,
+            language: index.language.unwrap_or(Language::Other),
             size,
             alignment: bounded(die.alignment).unwrap_or(1),
             is_aligned_explicitly: die.alignment.is_some(),
-            is_incomplete: members.len() < children.len(),
+            is_incomplete: is_damaged || members.len() < children.len(),
             members: members.into_iter().map(|(member, _)| member).collect(),
             file: die.file.and_then(|file| self.units.file(unit, file)),
         }
     }
 
     /// The member, and whether its size is known.
-    fn member(&self, unit: u32, tag: gimli::DwTag, die: &Die<'a>) -> Option<(Member<'a>, bool)> {
+    fn member(
+        &self,
+        unit: u32,
+        tag: gimli::DwTag,
+        die: &Die<'a>,
+        access: Access,
+    ) -> Option<(Member<'a>, bool)> {
         if die.has_computed_offset || tag == dw::DW_TAG_variant_part {
             return None;
         }
         let (measure, name) = (self.measure(die.type_?), self.units.string(unit, die.name));
-        if name.is_none() && die.name.is_some() {
+        if name.is_none() && die.name.is_some() || measure.size.is_none() && !measure.is_record {
             return None;
         }
         let (mut offset, mut size) = (bounded(die.offset.or(Some(0)))?, measure.size.unwrap_or(0));
+        let mut first_bit = 8 * u64::from(offset);
         let kind = if let Some(width) = bounded(die.bit_size) {
             let from_top = |top: i64| {
                 let storage_end = 8 * i64::from(offset + bounded(die.size).unwrap_or(size));
                 u64::try_from((storage_end - i64::from(width)).checked_sub(top)?).ok()
             };
-            let first = die
+            first_bit = die
                 .data_bit_offset
                 .or_else(|| from_top(die.bit_offset?))
-                .unwrap_or(8 * u64::from(offset));
-            offset = bounded(Some(first / 8))?;
-            size = ((first % 8) as u32 + width).div_ceil(8);
+                .unwrap_or(first_bit);
+            offset = bounded(Some(first_bit / 8))?;
+            size = ((first_bit % 8) as u32 + width).div_ceil(8);
             MemberKind::BitField(width)
         } else if tag == dw::DW_TAG_inheritance {
             MemberKind::Base
@@ -106,23 +125,22 @@ impl<'a> Types<'a> {
         } else {
             measure.count.map_or(MemberKind::Plain, MemberKind::Array)
         };
-        let alignment = measure.alignment.max(bounded(die.alignment).unwrap_or(1));
-        let is_aligned_explicitly = die.alignment.is_some();
-        let (shape, type_) = (measure.shape, die.type_);
-        Some((
-            Member {
-                name,
-                kind,
-                offset,
-                size,
-                alignment,
-                is_aligned_explicitly,
-                shape,
-                is_volatile: measure.is_volatile,
-                type_,
-            },
-            measure.size.is_some(),
-        ))
+        let member = Member {
+            name,
+            kind,
+            offset,
+            size,
+            alignment: measure.alignment.max(bounded(die.alignment).unwrap_or(1)),
+            first_bit,
+            spacing: die.alignment.map_or(Spacing::Natural, |_| Spacing::Aligned),
+            access,
+            shape: measure.shape,
+            is_pointer: measure.is_pointer,
+            is_volatile: measure.is_volatile,
+            is_atomic: measure.is_atomic,
+            type_: die.type_,
+        };
+        Some((member, measure.size.is_some()))
     }
 }
 
@@ -152,8 +170,8 @@ fn add_embedded_alignments(
         }
     }
     let record = &mut records[id];
-    if !record.is_rust && record.kind != RecordKind::Union {
-        add_unstated_alignments(record);
+    if !record.is_rust() && record.kind != RecordKind::Union {
+        explain_holes(record);
     }
     let natural = record
         .members
@@ -162,30 +180,29 @@ fn add_embedded_alignments(
         .max()
         .unwrap_or(1);
     record.is_aligned_explicitly &= record.alignment > natural;
-    // DWARF does not say that a record is packed; a member or a size out of step does.
     let whole = record
         .members
         .iter()
-        .filter(|member| !matches!(member.kind, MemberKind::BitField(_)));
+        .filter(|member| !member.is_bit_field());
     let misplaced = whole.filter(|member| member.offset % member.alignment != 0);
     let limit = misplaced.fold(record.size | natural, |bits, member| bits | member.offset);
     record.alignment = record.alignment.max(1 << limit.trailing_zeros());
 }
 
-/// Strict DWARF 4 cannot state an alignment; a hole that nothing else explains betrays it.
-fn add_unstated_alignments(record: &mut Record<'_>) {
-    let (mut end, mut follows_bits) = (0u32, false);
+/// DWARF leaves out nameless bit-fields, and before version 5 alignments; holes betray both.
+fn explain_holes(record: &mut Record<'_>) {
+    let mut taken = 0;
     for member in &mut record.members {
-        let is_bits = matches!(member.kind, MemberKind::BitField(_));
-        let hole = member.offset.saturating_sub(end);
-        let needed = (hole + 1).next_power_of_two();
-        if hole >= member.alignment
-            && (member.offset | record.size).is_multiple_of(needed)
-            && !is_bits
-            && !follows_bits
-        {
-            (member.alignment, member.is_aligned_explicitly) = (needed, true);
+        if member.bits_after(taken).start < member.first_bit {
+            member.spacing = Spacing::Inferred;
+            if !member.is_bit_field() {
+                member.alignment =
+                    (member.offset - taken.div_ceil(8) as u32 + 1).next_power_of_two();
+            }
+            record.is_incomplete |= member.bits_after(taken).start != member.first_bit
+                || !record.size.is_multiple_of(member.alignment);
         }
-        (end, follows_bits) = (end.max(member.end()), is_bits);
+        let bits = member.bits_after(0);
+        taken = taken.max(member.first_bit + bits.end);
     }
 }

@@ -1,6 +1,8 @@
 //! DWARF: the sections, and the types and variables that they describe.
 
 mod declarations;
+mod entries;
+mod files;
 mod index;
 mod info;
 mod lines;
@@ -13,12 +15,14 @@ mod types;
 mod units;
 mod variables;
 
-pub(crate) use declarations::Object;
+pub(crate) use declarations::{Object, Signature};
+pub(crate) use files::DebugFiles;
 pub(crate) use info::DebugInfo;
 pub(crate) use lines::{SourceLine, source_lines};
 pub(crate) use locations::FrameBase;
 pub(crate) use records::{
-    MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId, RecordKind, Records, Shape,
+    Access, Held, Language, MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId,
+    RecordKind, Records, Shape, Spacing,
 };
 pub use sections::DwarfError;
 pub(crate) use sections::{Reader, Sections};

@@ -1,6 +1,8 @@
 //! Structs, classes and unions, each once for the whole program, and questions about their bytes.
 
-use std::ops::Index;
+use std::ops::{Index, Range};
+
+use gimli::constants as dw;
 
 use super::units::DieRef;
 
@@ -45,6 +47,63 @@ pub(crate) enum MemberKind {
     VtablePointer,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Language {
+    /// Or C++.
+    C,
+    Rust,
+    Other,
+}
+
+impl Language {
+    pub(super) fn of(code: u16) -> Self {
+        match gimli::DwLang(code) {
+            dw::DW_LANG_C | dw::DW_LANG_C89 | dw::DW_LANG_C99 | dw::DW_LANG_C11 | dw::DW_LANG_C17
+            | dw::DW_LANG_C_plus_plus | dw::DW_LANG_C_plus_plus_03 | dw::DW_LANG_C_plus_plus_11
+            | dw::DW_LANG_C_plus_plus_14 | dw::DW_LANG_C_plus_plus_17 | dw::DW_LANG_C_plus_plus_20
+            // C++23 and C23
+            | gimli::DwLang(0x3a | 0x3e) => Self::C,
+            dw::DW_LANG_Rust => Self::Rust,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Public,
+    Protected,
+    Private,
+}
+
+impl Access {
+    pub(super) fn of(code: u8) -> Self {
+        match gimli::DwAccess(code) {
+            dw::DW_ACCESS_public => Self::Public,
+            dw::DW_ACCESS_protected => Self::Protected,
+            _ => Self::Private,
+        }
+    }
+
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Public => "public",
+            Self::Protected => "protected",
+            Self::Private => "private",
+        }
+    }
+}
+
+/// What the source asks of a member's place, beyond what its type does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spacing {
+    Natural,
+    /// DWARF states its alignment.
+    Aligned,
+    /// A hole before it shows an alignment or a nameless bit-field, which DWARF leaves out.
+    Inferred,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Member<'a> {
     pub name: Option<&'a [u8]>,
@@ -53,16 +112,38 @@ pub(crate) struct Member<'a> {
     pub offset: u32,
     pub size: u32,
     pub alignment: u32,
-    /// Whether the source asks for the alignment.
-    pub is_aligned_explicitly: bool,
+    /// From the start of the record.
+    pub first_bit: u64,
+    pub spacing: Spacing,
+    pub access: Access,
     pub shape: Option<Shape>,
-    pub(super) is_volatile: bool,
+    /// Whether it is a pointer, or an array of them.
+    pub is_pointer: bool,
+    pub is_volatile: bool,
+    pub is_atomic: bool,
     pub(super) type_: Option<DieRef>,
 }
 
 impl Member<'_> {
     pub fn end(&self) -> u32 {
         self.offset + self.size
+    }
+
+    pub fn is_bit_field(&self) -> bool {
+        matches!(self.kind, MemberKind::BitField(_))
+    }
+
+    /// The bits that a compiler gives the member if it follows so many others.
+    #[inline]
+    pub fn bits_after(&self, taken: u64) -> Range<u64> {
+        let unit = 8 * u64::from(self.alignment);
+        let aligned = (taken + unit - 1) & !(unit - 1);
+        let MemberKind::BitField(width) = self.kind else {
+            return aligned..aligned + 8 * u64::from(self.size);
+        };
+        let fits = self.spacing == Spacing::Natural && taken % unit + u64::from(width) <= unit;
+        let start = if fits { taken } else { aligned };
+        start..start + u64::from(width)
     }
 
     /// The record that the member holds by value, alone or as an array.
@@ -102,11 +183,11 @@ pub(crate) struct Record<'a> {
     pub name: Option<Vec<u8>>,
     pub is_named_by_typedef: bool,
     pub kind: RecordKind,
-    pub is_rust: bool,
+    pub language: Language,
     pub size: u32,
     pub alignment: u32,
     pub is_aligned_explicitly: bool,
-    /// Whether some member is missing, having no fixed place, as with a virtual base.
+    /// Whether some member is missing, as with a virtual base, or lies where no rule puts it.
     pub is_incomplete: bool,
     /// In the order of their offsets.
     pub members: Vec<Member<'a>>,
@@ -137,23 +218,57 @@ impl<'a> Record<'a> {
             .filter(|last| last.is_open_array() && self.kind != RecordKind::Union)
     }
 
-    pub fn is_packed(&self) -> bool {
-        self.members
-            .iter()
-            .any(|member| member.alignment > self.alignment)
+    pub fn is_rust(&self) -> bool {
+        self.language == Language::Rust
     }
 
-    /// How many leading members the two have in common. A first member is often a tag that each
-    /// names in its own way.
-    pub fn common_prefix(&self, other: &Self) -> usize {
-        let same = |(a, b): &(&Member<'_>, &Member<'_>)| {
-            (a.offset, a.size) == (b.offset, b.size) && (a.name == b.name || a.offset == 0)
-        };
-        self.members
-            .iter()
-            .zip(&other.members)
-            .take_while(same)
-            .count()
+    /// DWARF does not say so; a member or a size out of step does.
+    pub fn is_packed(&self) -> bool {
+        self.members.iter().any(|member| {
+            let is_misplaced = match member.kind {
+                MemberKind::BitField(_) => {
+                    member.bits_after(member.first_bit).start != member.first_bit
+                }
+                _ => member.offset % member.alignment != 0,
+            };
+            is_misplaced || member.alignment > self.alignment
+        })
+    }
+
+    /// Where the last member ends.
+    pub fn extent(&self) -> u32 {
+        self.members.iter().map(Member::end).max().unwrap_or(0)
+    }
+
+    /// The bytes of the leading members that the two have in common. A first member is often a
+    /// tag that each names in its own way, and so is every member where one mirrors the other.
+    pub fn common_prefix(&self, other: &Self) -> u32 {
+        let pairs = || self.members.iter().zip(&other.members);
+        let coincide =
+            |(a, b): (&Member<'_>, &Member<'_>)| (a.offset, a.size) == (b.offset, b.size);
+        let is_mirror = pairs().all(coincide);
+        let same = pairs().take_while(|&(a, b)| {
+            coincide((a, b)) && (is_mirror || a.name == b.name || a.offset == 0)
+        });
+        same.last().map_or(0, |(member, _)| member.end())
+    }
+}
+
+/// A pointer in a record.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Held {
+    /// With what it points to.
+    Typed(Shape),
+    /// One that leads to no record, by the innermost record that has it and its offset there.
+    Untyped(RecordId, u32),
+}
+
+impl Held {
+    pub fn typed(self) -> Option<Shape> {
+        match self {
+            Self::Typed(pointee) => Some(pointee),
+            Self::Untyped(..) => None,
+        }
     }
 }
 
@@ -169,6 +284,10 @@ impl<'a> Index<RecordId> for Records<'a> {
 }
 
 impl<'a> Records<'a> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (RecordId, &Record<'a>)> {
         (0..).map(RecordId).zip(&self.0)
     }
@@ -198,17 +317,27 @@ impl<'a> Records<'a> {
         std::iter::successors(Some((record, offset)), inward).take(MAX_NESTING)
     }
 
-    /// What the pointer stored at `offset` of the record points to. Members of a union must agree.
-    pub fn pointee_at(&self, record: RecordId, offset: u32) -> Option<Shape> {
-        self.pointee_within(record, offset, 2)
+    /// Whether an `inner` starts at `offset` of an `outer`.
+    pub fn holds(&self, outer: RecordId, offset: u32, inner: RecordId) -> bool {
+        self.nesting(outer, offset).any(|found| found == (inner, 0))
     }
 
-    fn pointee_within(&self, record: RecordId, offset: u32, unions_left: u8) -> Option<Shape> {
-        let (innermost, offset) = self.nesting(record, offset).last()?;
-        let innermost = &self[innermost];
+    /// The pointer stored at `offset` of the record. Those in a union must agree on a type.
+    pub fn held_at(&self, record: RecordId, offset: u32) -> Option<Held> {
+        self.held_within(record, offset, 2)
+    }
+
+    fn held_within(&self, record: RecordId, offset: u32, unions_left: u8) -> Option<Held> {
+        let (id, offset) = self.nesting(record, offset).last()?;
+        let innermost = &self[id];
         if innermost.kind != RecordKind::Union {
-            let (member, offset) = innermost.member_at(offset)?;
-            return member.shape?.pointee().filter(|_| offset % 8 == 0);
+            let (member, within) = innermost.member_at(offset)?;
+            return match member.shape {
+                _ if !member.is_pointer || within % 8 != 0 => None,
+                Some(shape) => shape.pointee().map(Held::Typed),
+                // Rust's collections all keep their pointers in one type.
+                None => (!innermost.is_rust()).then_some(Held::Untyped(id, member.offset)),
+            };
         }
         let unions_left = unions_left.checked_sub(1)?;
         let members = innermost
@@ -217,11 +346,13 @@ impl<'a> Records<'a> {
             .take(MAX_ALTERNATIVES)
             .filter(|member| offset < member.size);
         let mut pointees = members.filter_map(|member| match self.within(member, offset) {
-            Some((record, offset)) => self.pointee_within(record, offset, unions_left),
+            Some((record, offset)) => self.held_within(record, offset, unions_left)?.typed(),
             None => member.shape?.pointee(),
         });
         let first = pointees.next()?;
-        pointees.all(|other| other == first).then_some(first)
+        pointees
+            .all(|other| other == first)
+            .then_some(Held::Typed(first))
     }
 
     fn within(&self, member: &Member<'_>, offset: u32) -> Option<(RecordId, u32)> {

@@ -2,9 +2,10 @@
 
 use gimli::constants as dw;
 
-use super::records::{Member, MemberKind, RecordKind, Records};
+use super::entries::{Die, is_record};
+use super::records::{Language, Member, MemberKind, RecordKind, Records, Spacing};
 use super::types::Types;
-use super::units::{DieRef, is_record};
+use super::units::DieRef;
 use crate::symbols::names::printable;
 
 /// How many entries one declaration may read; function types could otherwise multiply without end.
@@ -16,6 +17,8 @@ pub(super) struct Speller<'t, 'a> {
     records: &'t Records<'a>,
     budget: u32,
     depth: u32,
+    /// False once something could not be spelt as the source has it.
+    pub is_exact: bool,
 }
 
 impl<'t, 'a> Speller<'t, 'a> {
@@ -25,6 +28,7 @@ impl<'t, 'a> Speller<'t, 'a> {
             records,
             budget: BUDGET,
             depth: 0,
+            is_exact: true,
         }
     }
 
@@ -33,14 +37,15 @@ impl<'t, 'a> Speller<'t, 'a> {
         let name = printable(member.name.unwrap_or_default()).into_owned();
         if member
             .type_
-            .is_some_and(|at| self.types.indexes[at.unit as usize].is_rust)
+            .is_some_and(|at| self.types.indexes[at.unit as usize].language == Some(Language::Rust))
         {
             return format!("{name}: {}", self.rust_type(member.type_));
         }
         let declaration = self.declare(member.type_, name);
+        self.is_exact &= member.spacing != Spacing::Inferred;
         match member.kind {
             MemberKind::BitField(width) => format!("{declaration} : {width}"),
-            _ if member.is_aligned_explicitly => format!(
+            _ if member.spacing == Spacing::Aligned => format!(
                 "{declaration} __attribute__((aligned({})))",
                 member.alignment
             ),
@@ -76,16 +81,19 @@ impl<'t, 'a> Speller<'t, 'a> {
 
     /// Wraps a C declarator in its type.
     fn declare(&mut self, type_: Option<DieRef>, declarator: String) -> String {
+        let Some(at) = type_ else {
+            return join("void", &declarator);
+        };
         if self.budget == 0 || self.depth == MAX_DEPTH {
-            return join("...", &declarator);
+            self.is_exact = false;
+            return declarator;
         }
         self.budget -= 1;
         self.depth += 1;
-        let text = type_
-            .and_then(|at| self.wrap(at, &declarator))
-            .unwrap_or_else(|| join("void", &declarator));
+        let text = self.wrap(at, &declarator);
         self.depth -= 1;
-        text
+        self.is_exact &= text.is_some();
+        text.unwrap_or(declarator)
     }
 
     fn wrap(&mut self, at: DieRef, declarator: &str) -> Option<String> {
@@ -134,13 +142,12 @@ impl<'t, 'a> Speller<'t, 'a> {
                 return Some(self.declare(die.origin, declarator.to_owned()));
             }
             _ if is_record(tag) => {
-                return Some(join(&self.record(at, tag, name.as_deref()), declarator));
+                return Some(join(&self.record(at, tag, name.as_deref())?, declarator));
             }
             dw::DW_TAG_enumeration_type if name.is_some() => {
                 return Some(join(&format!("enum {}", name?), declarator));
             }
-            dw::DW_TAG_enumeration_type => declarator.to_owned(),
-            _ => return Some(join(name.as_deref().unwrap_or("..."), declarator)),
+            _ => return Some(join(&name?, declarator)),
         };
         Some(self.declare(die.type_, declarator))
     }
@@ -172,7 +179,7 @@ impl<'t, 'a> Speller<'t, 'a> {
             .units
             .children(function, wanted)
             .unwrap_or_default();
-        let spell = |(tag, die): &(_, super::units::Die<'_>)| match *tag {
+        let spell = |(tag, die): &(_, Die<'_>)| match *tag {
             dw::DW_TAG_formal_parameter => self.declare(die.type_, String::new()),
             _ => "...".to_owned(),
         };
@@ -189,7 +196,7 @@ impl<'t, 'a> Speller<'t, 'a> {
         }
     }
 
-    fn record(&mut self, at: DieRef, tag: gimli::DwTag, own_name: Option<&str>) -> String {
+    fn record(&mut self, at: DieRef, tag: gimli::DwTag, own_name: Option<&str>) -> Option<String> {
         let keyword = match tag {
             dw::DW_TAG_union_type => RecordKind::Union,
             dw::DW_TAG_class_type => RecordKind::Class,
@@ -198,11 +205,14 @@ impl<'t, 'a> Speller<'t, 'a> {
         .keyword();
         let records = self.records;
         let Some(record) = self.types.record_id(at).map(|id| &records[id]) else {
-            return join(keyword, own_name.unwrap_or("{ ... }"));
+            return Some(join(keyword, own_name?));
         };
-        match &record.name {
+        Some(match &record.name {
             Some(name) if record.is_named_by_typedef => printable(name).into_owned(),
             Some(name) => join(keyword, &printable(name)),
+            None if record.is_packed() || record.is_incomplete || record.is_aligned_explicitly => {
+                return None;
+            }
             None => {
                 let members: String = record
                     .members
@@ -211,7 +221,7 @@ impl<'t, 'a> Speller<'t, 'a> {
                     .collect();
                 format!("{keyword} {{ {members}}}")
             }
-        }
+        })
     }
 }
 

@@ -3,9 +3,11 @@
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
+use super::entries::{Die, is_record};
 use super::index::UnitIndex;
 use super::records::{RecordId, Shape};
-use super::units::{Die, DieRef, Units, is_record};
+use super::units::{DieRef, Units};
+use crate::support::graph::csr::Csr;
 
 /// A longer chain of typedefs, qualifiers and pointers is taken for a cycle.
 pub(super) const MAX_CHAIN: usize = 64;
@@ -21,14 +23,20 @@ pub(super) struct Measure {
     pub alignment: u32,
     /// The number of elements, if it is an array.
     pub count: Option<u32>,
-    /// Whether it is the result of a function that names no type.
-    pub is_void: bool,
+    /// Whether it is a pointer, or an array of them.
+    pub is_pointer: bool,
+    /// Whether it is or leads to a record, be that only declared.
+    pub is_record: bool,
+    pub is_float: bool,
     pub is_volatile: bool,
+    pub is_atomic: bool,
 }
 
 pub(super) struct Types<'a> {
     pub units: Units<'a>,
     pub indexes: Vec<UnitIndex<'a>>,
+    /// For each unit, those that import it.
+    pub importers: Csr,
     /// For each unit, the record that each of its record entries stands for.
     ids: Vec<Vec<Option<RecordId>>>,
     /// For each record, its definitions: their units, and their positions in those units' indexes.
@@ -36,7 +44,9 @@ pub(super) struct Types<'a> {
 }
 
 impl<'a> Types<'a> {
-    pub fn merge(units: Units<'a>, indexes: Vec<UnitIndex<'a>>) -> Self {
+    pub fn merge(units: Units<'a>, mut indexes: Vec<UnitIndex<'a>>) -> Self {
+        name_by_typedefs(&units, &mut indexes);
+        let importers = link_imports(&mut indexes);
         let mut definitions: Vec<Vec<_>> = Vec::new();
         let mut by_identity = FxHashMap::default();
         // `None` where different records share a name, so that a declaration is ambiguous.
@@ -75,6 +85,7 @@ impl<'a> Types<'a> {
         Self {
             units,
             indexes,
+            importers,
             ids,
             definitions,
         }
@@ -97,7 +108,7 @@ impl<'a> Types<'a> {
     /// Measures a type, or the type of a variable or of a function's result.
     pub fn measure(&self, start: DieRef) -> Measure {
         let mut measure = Measure::default();
-        let (mut next, mut pointers, mut is_vector, mut is_atomic) = (Some(start), 0, false, false);
+        let (mut next, mut pointers, mut is_vector) = (Some(start), 0, false);
         for _ in 0..MAX_CHAIN {
             let Some((at, (tag, mut die))) = next.and_then(|at| Some((at, self.units.get(at)?)))
             else {
@@ -105,13 +116,11 @@ impl<'a> Types<'a> {
             };
             next = die.type_.or(die.origin);
             let is_outermost = pointers == 0;
-            is_atomic |= tag == dw::DW_TAG_atomic_type;
-            measure.is_void = tag == dw::DW_TAG_subprogram && next.is_none();
             let element = match tag {
                 dw::DW_TAG_pointer_type
                 | dw::DW_TAG_reference_type
                 | dw::DW_TAG_rvalue_reference_type => {
-                    pointers += 1;
+                    (pointers, measure.is_pointer) = (pointers + 1, true);
                     Some((8, 8))
                 }
                 dw::DW_TAG_array_type if is_outermost => {
@@ -128,7 +137,7 @@ impl<'a> Types<'a> {
                 _ if is_record(tag) => {
                     let record = self.record_id(at);
                     measure.shape = record.map(|record| Shape { record, pointers });
-                    next = None;
+                    (next, measure.is_record) = (None, true);
                     // rustc states every alignment, and a record's own is added later.
                     die.alignment = None;
                     die.size
@@ -136,7 +145,7 @@ impl<'a> Types<'a> {
                         .map(|size| (size, 1))
                 }
                 dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type if die.size.is_some() => {
-                    next = None;
+                    (next, measure.is_float) = (None, die.is_float && is_outermost);
                     die.size
                         .map(|size| (size, if die.is_complex { size / 2 } else { size }))
                 }
@@ -148,16 +157,30 @@ impl<'a> Types<'a> {
                         target.is_some_and(|(tag, _)| tag == dw::DW_TAG_subroutine_type);
                     Some((if is_method { 16 } else { 8 }, 8))
                 }
-                _ => None,
+                dw::DW_TAG_typedef
+                | dw::DW_TAG_template_alias
+                | dw::DW_TAG_const_type
+                | dw::DW_TAG_volatile_type
+                | dw::DW_TAG_restrict_type
+                | dw::DW_TAG_atomic_type
+                | dw::DW_TAG_array_type
+                | dw::DW_TAG_enumeration_type
+                | dw::DW_TAG_variable
+                | dw::DW_TAG_member
+                | dw::DW_TAG_formal_parameter
+                | dw::DW_TAG_subprogram => None,
+                // A type of an unknown kind has no known size.
+                _ => break,
             };
             if is_outermost {
+                measure.is_atomic |= tag == dw::DW_TAG_atomic_type;
                 measure.is_volatile |= tag == dw::DW_TAG_volatile_type;
                 measure.alignment = measure.alignment.max(bounded(die.alignment).unwrap_or(1));
                 if let Some((size, alignment)) = element {
                     measure.size = bounded(size.checked_mul(measure.count.unwrap_or(1).into()));
                     let natural = if is_vector {
                         measure.size.unwrap_or(1).min(64)
-                    } else if is_atomic && size.is_power_of_two() && size <= 16 {
+                    } else if measure.is_atomic && size.is_power_of_two() && size <= 16 {
                         size as u32
                     } else {
                         alignment.min(16) as u32
@@ -189,6 +212,45 @@ impl<'a> Types<'a> {
     pub fn definition(&self, id: RecordId) -> Option<(gimli::DwTag, Die<'a>)> {
         self.units.get(self.definition_site(id))
     }
+}
+
+/// Gives each nameless record the name of its first typedef, which `dwz` may put in another unit.
+fn name_by_typedefs<'a>(units: &Units<'a>, indexes: &mut [UnitIndex<'a>]) {
+    for unit in 0..indexes.len() {
+        for (target, name, parent) in std::mem::take(&mut indexes[unit].typedefs) {
+            let home = &indexes[target.unit as usize];
+            if let Some(record) = home.record_at(target.offset)
+                && home.records[record].name.is_none()
+                && let Some(text) = units.string(unit as u32, name)
+            {
+                let path = indexes[unit].path(parent).into_iter().chain([text]);
+                let home = &mut indexes[target.unit as usize];
+                let name = path.fold(None, |outer, text| Some(home.add_name(text, outer)));
+                (
+                    home.records[record].name,
+                    home.records[record].is_named_by_typedef,
+                ) = (name, true);
+            }
+        }
+    }
+}
+
+/// Hands each unit's language down to what it imports, and gives the importers of each.
+fn link_imports(indexes: &mut [UnitIndex<'_>]) -> Csr {
+    let mut imports = Csr::default();
+    indexes
+        .iter()
+        .for_each(|index| _ = imports.push(index.imports.iter().copied()));
+    let mut pending: Vec<_> = (0..indexes.len()).collect();
+    while let Some(unit) = pending.pop() {
+        for &part in imports.of(unit as u32) {
+            if indexes[unit].language.is_some() && indexes[part as usize].language.is_none() {
+                indexes[part as usize].language = indexes[unit].language;
+                pending.push(part as usize);
+            }
+        }
+    }
+    imports.reversed()
 }
 
 pub(super) fn bounded(bytes: Option<u64>) -> Option<u32> {

@@ -3,13 +3,11 @@
 use std::ops::Range;
 
 use super::declarations::{Function, Object};
-use super::index::VariableSite;
+use super::index::{Scope, VariableSite};
 use super::info::DebugInfo;
 use super::locations::{FrameBase, Location};
 use super::records::Shape;
 use super::units::DieRef;
-
-const MAX_MEMBERS_SEARCHED: usize = 64;
 
 /// Over `code`, a register points `offset` bytes into a `pointee`.
 #[derive(Debug, Clone)]
@@ -26,27 +24,36 @@ pub(crate) struct StackVariable {
     pub base: FrameBase,
     pub offset: i32,
     pub object: Object,
-    /// Whether no part of the variable ever lives anywhere else.
-    pub is_home: bool,
 }
 
 /// Each list is in the order of addresses.
 #[derive(Default)]
 pub(crate) struct Variables {
     pub in_registers: Vec<RegisterVariable>,
+    /// Records, arrays, and pointers that lead to records.
     pub on_stack: Vec<StackVariable>,
+    /// Whether a list of locations could not be read to its end.
+    pub is_damaged: bool,
 }
 
 impl Variables {
     /// Refills the lists from the functions that start in `code`. `stack_registers` are the stack
     /// and frame pointers.
-    pub fn read(&mut self, debug: &DebugInfo<'_>, code: &[Range<u64>], stack_registers: [u8; 2]) {
+    pub fn read(
+        &mut self,
+        debug: &DebugInfo<'_>,
+        code: impl Iterator<Item = Range<u64>>,
+        stack_registers: [u8; 2],
+    ) {
         self.in_registers.clear();
         self.on_stack.clear();
+        self.is_damaged = false;
         // Every unit that uses an inline function describes the one copy that the linker kept.
-        let pieces = code
-            .iter()
-            .flat_map(|code| debug.functions_in(code).chunk_by(|a, b| a.start == b.start));
+        let pieces = code.flat_map(|code| {
+            debug
+                .functions_in(&code)
+                .chunk_by(|a, b| a.start == b.start)
+        });
         let mut functions: Vec<_> = pieces.map(|copies| &copies[0]).collect();
         functions.sort_unstable_by_key(|function| (function.unit, function.position));
         functions.dedup_by_key(|function| (function.unit, function.position));
@@ -70,7 +77,7 @@ struct Reader<'r, 'a> {
     found: &'r mut Variables,
 }
 
-impl Reader<'_, '_> {
+impl<'a> Reader<'_, 'a> {
     fn read(&mut self, function: &Function) {
         let (types, unit) = (&self.debug.types, function.unit);
         let (units, sites) = (&types.units, &types.indexes[unit as usize].variables);
@@ -79,77 +86,58 @@ impl Reader<'_, '_> {
         let own = sites[first..]
             .iter()
             .take_while(|site| owner(site) == Some(function.position));
-        let is_optimised = own
-            .clone()
-            .any(|site| site.location.exprloc_value().is_none());
         for (site, &object) in own.zip(&self.debug.objects[unit as usize][first..]) {
-            if let Some(expression) = site.location.exprloc_value() {
-                let is_home = !is_optimised || !self.may_be_split(object);
-                units.locate(unit, expression, function.frame_base, |location, piece| {
-                    let is_useful =
-                        object.shape.is_some() || matches!(location, Location::Memory(..));
-                    let scope = site.scope.filter(|_| is_useful);
-                    let entry = scope.and_then(|scope| {
-                        units.get(DieRef {
-                            unit,
-                            offset: scope.offset,
-                        })
-                    });
-                    for code in entry
-                        .iter()
-                        .flat_map(|(_, scope)| units.ranges(unit, scope.extent))
-                    {
-                        self.add(code, location, piece, object, is_home);
-                    }
-                });
-            } else if object.shape.is_some()
-                && let Ok(Some(mut list)) =
-                    units.dwarf.attr_locations(units.unit(unit), site.location)
-            {
-                while let Ok(Some(entry)) = list.next() {
-                    units.locate(unit, entry.data, function.frame_base, |location, piece| {
-                        self.add(
-                            entry.range.begin..entry.range.end,
-                            location,
-                            piece,
-                            object,
-                            false,
-                        );
-                    });
-                }
+            if object.shape.is_none() && !object.is_array {
+                continue;
             }
+            let Some(expression) = site.location.exprloc_value() else {
+                self.found.is_damaged |= self.read_list(function, site, object).is_err();
+                continue;
+            };
+            units.locate(unit, expression, function.frame_base, |location, piece| {
+                let entry = site
+                    .scope
+                    .and_then(|Scope { offset, .. }| units.get(DieRef { unit, offset }));
+                for code in entry
+                    .iter()
+                    .flat_map(|(_, scope)| units.ranges(unit, scope.extent))
+                {
+                    self.add(code, location, piece, object);
+                }
+            });
         }
     }
 
-    /// An optimiser may keep some members of a struct in registers, and DWARF does not say so.
-    fn may_be_split(&self, object: Object) -> bool {
-        let record = object
-            .shape
-            .and_then(Shape::by_value)
-            .filter(|_| !object.is_volatile);
-        record.is_some_and(|record| {
-            !self.debug.records[record]
-                .members
-                .iter()
-                .take(MAX_MEMBERS_SEARCHED)
-                .any(|member| member.is_volatile)
-        })
+    fn read_list(
+        &mut self,
+        function: &Function,
+        site: &VariableSite<'a>,
+        object: Object,
+    ) -> gimli::Result<()> {
+        let (units, unit) = (&self.debug.types.units, function.unit);
+        let list = units
+            .dwarf(unit)
+            .attr_locations(units.unit(unit), site.location)?;
+        let mut list = list.ok_or(gimli::Error::UnsupportedOffset)?;
+        while let Some(entry) = list.next()? {
+            units.locate(unit, entry.data, function.frame_base, |location, piece| {
+                self.add(entry.range.begin..entry.range.end, location, piece, object);
+            });
+        }
+        Ok(())
     }
 
     /// Notes that `object`, or its piece at that offset, is at `location` over `code`.
-    fn add(
-        &mut self,
-        code: Range<u64>,
-        location: Location,
-        piece: Option<u32>,
-        object: Object,
-        is_home: bool,
-    ) {
+    fn add(&mut self, code: Range<u64>, location: Location, piece: Option<u32>, object: Object) {
         let held = || match object.shape? {
             Shape {
                 record,
                 pointers: 0,
-            } => self.debug.records.pointee_at(record, piece.unwrap_or(0)),
+            } => self
+                .debug
+                .records
+                .held_at(record, piece.unwrap_or(0))?
+                .typed(),
             pointer => pointer.pointee(),
         };
         let (register, pointee, offset) = match location {
@@ -160,7 +148,10 @@ impl Reader<'_, '_> {
             {
                 (
                     register,
-                    object.shape.filter(|_| piece.is_none()),
+                    // A pointer that merely has a copy in some object says nothing of that object.
+                    object
+                        .shape
+                        .filter(|_| piece.is_none() && !object.is_pointer),
                     added.wrapping_neg(),
                 )
             }
@@ -170,10 +161,9 @@ impl Reader<'_, '_> {
                     base,
                     offset,
                     object,
-                    is_home,
                 });
             }
-            _ => return,
+            Location::Memory(..) | Location::Address(_) => return,
         };
         if let Some(pointee) =
             pointee.filter(|_| register != self.stack_registers[0] && !code.is_empty())

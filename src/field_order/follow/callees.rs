@@ -1,105 +1,165 @@
 //! What a call does with the pointers that it is given, and what it gives back.
 
-use crate::analysis::context::BinaryContext;
-use crate::analysis::noreturn;
-use crate::arch::{InstructionKind, Record};
-use crate::binary::dwarf::{DebugInfo, Shape};
+use crate::binary::dwarf::Shape;
 
+/// Numbers are the positions of arguments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Callee {
-    /// Returns a new block. The arguments at these positions give its size, as a product.
-    Allocates { size: u8, count: Option<u8> },
-    /// Ends a block's life without looking at it.
-    Frees,
-    /// Returns twice, or is a piece of its caller: the caller's graph is not the whole story.
-    Irregular,
-    /// May do anything with its arguments, and returns a pointer to this.
-    Returns(Option<Shape>),
+    /// A function that is followed too.
+    Own {
+        function: u32,
+        arity: u8,
+        returns_pointer: bool,
+        pointee: Option<Shape>,
+    },
+    /// Code that cannot be seen, and may know the order of whatever it is given.
+    Outside {
+        arity: u8,
+    },
+    /// Reads or writes a file. The length is a product if there is a count.
+    Transfers {
+        buffer: u8,
+        length: u8,
+        count: Option<u8>,
+    },
+    /// `memcpy`
+    Copies,
+    /// `memset`, which returns its first argument.
+    Fills {
+        length: u8,
+    },
+    /// `memcmp`, whose result depends on the order of the bytes.
+    Compares,
+    /// Calls a function with a pointer.
+    CallsBack {
+        function: u8,
+        data: u8,
+    },
+    Atomic {
+        pointer: u8,
+    },
+    /// `mmap`
+    Maps,
+    /// Returns a pointer to what its first argument pointed to.
+    Forwards,
+    Allocates,
+    /// Looks at no more than the string, number or library object that a pointer names.
+    Harmless,
 }
 
-impl Callee {
-    /// What is reached by a `InstructionKind::Call` of a function, or a `InstructionKind::CallSlot` through the GOT.
-    pub fn at(
-        context: &BinaryContext<'_>,
-        debug: &DebugInfo<'_>,
-        flow: InstructionKind,
-        target: u64,
-    ) -> Self {
-        let program = context.program();
-        let record = Record {
-            target,
-            offset: 0,
-            size: 0,
-            kind: flow,
-            is_plain_call: false,
-        };
-        let callee = match context.noreturn().callee(program, &record) {
-            noreturn::Callee::Import(name) => Self::named(name),
-            noreturn::Callee::Function(id) => {
-                let mut symbols = program.functions.symbols(id).iter().take(8);
-                let described = || {
-                    Some(Self::Returns(
-                        debug.result_of(program.functions[id].address)?.pointee,
-                    ))
-                };
-                symbols
-                    .find_map(|symbol| Self::named(symbol.name))
-                    .or_else(described)
-            }
-            noreturn::Callee::Unknown => None,
-        };
-        callee.unwrap_or(Self::Returns(None))
-    }
+/// Each also with the suffix `f` or `l`.
+const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cabs cbrt ceil cexp copysign cos cosh \
+    erf erfc exp exp10 exp2 expm1 fabs floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10 \
+    log1p log2 lrint lround modf nearbyint nextafter pow remainder rint round scalbn sin sincos sinh sqrt tan tanh \
+    tgamma trunc";
 
+const HARMLESS: &str = "abort abs access assert_fail atof atoi atol atoll clock close ctype_b_loc \
+    ctype_tolower_loc ctype_toupper_loc drand48 errno_location exit fclose feof ferror fflush fgetc fgets \
+    fopen fputc fputs free free_sized fseek ftell getc getchar getenv getpid gxx_personality_v0 longjmp lrand48 \
+    madvise malloc_usable_size munmap open perror putc putchar puts rand random sched_yield setjmp siglongjmp \
+    sigsetjmp sleep srand stack_chk_fail stpcpy time tls_get_addr tolower toupper ungetc unlink usleep dynamic_cast";
+
+impl Callee {
     /// The functions that C, C++, Rust and their compilers give a meaning.
-    fn named(name: &[u8]) -> Option<Self> {
-        let sized_by = |size| Self::Allocates { size, count: None };
-        // Rust's are mangled from 1.88 on, with a length and an underscore before the old name.
-        let is_rust = |suffixes: &[&str]| {
-            suffixes
-                .iter()
-                .any(|suffix| name.ends_with(suffix.as_bytes()))
+    pub fn named(symbol: &[u8]) -> Option<Self> {
+        let symbol = str::from_utf8(symbol).ok()?;
+        if symbol.starts_with("_Z") || symbol.starts_with("_R") {
+            return Self::mangled(symbol);
+        }
+        // Fortified, unlocked and large-file variants take the same leading arguments.
+        let name = ["_chk", "_unlocked", "64", "_finite"]
+            .iter()
+            .fold(symbol.trim_start_matches('_'), |name, suffix| {
+                name.strip_suffix(suffix).unwrap_or(name)
+            });
+        let transfers = |buffer, length, count| Self::Transfers {
+            buffer,
+            length,
+            count,
         };
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let is_in = |list: &str, name: &str| list.split(' ').any(|entry| entry == name);
         Some(match name {
-            b"malloc" | b"valloc" => sized_by(0),
-            b"aligned_alloc" | b"memalign" => sized_by(1),
-            b"calloc" => Self::Allocates {
-                size: 1,
-                count: Some(0),
+            "fread" if symbol.ends_with("_chk") => transfers(0, 2, Some(3)),
+            "fread" | "fwrite" => transfers(0, 1, Some(2)),
+            "read" | "write" | "pread" | "pwrite" | "recv" | "send" | "recvfrom" | "sendto" => {
+                transfers(1, 2, None)
+            }
+            "memcpy" | "memmove" | "mempcpy" => Self::Copies,
+            "memset" => Self::Fills { length: 2 },
+            "bzero" | "explicit_bzero" => Self::Fills { length: 1 },
+            "memcmp" | "bcmp" => Self::Compares,
+            "qsort" | "qsort_r" => Self::CallsBack {
+                function: 3,
+                data: 0,
             },
-            b"free" | b"free_sized" => Self::Frees,
-            b"setjmp" | b"_setjmp" | b"sigsetjmp" | b"__sigsetjmp" | b"getcontext" => {
-                Self::Irregular
+            "bsearch" => Self::CallsBack {
+                function: 4,
+                data: 1,
+            },
+            "pthread_create" => Self::CallsBack {
+                function: 2,
+                data: 3,
+            },
+            "mmap" => Self::Maps,
+            "realloc" | "reallocarray" | "mremap" | "memchr" | "strchr" | "strstr" => {
+                Self::Forwards
             }
-            _ if name.starts_with(b"OUTLINED_FUNCTION_") => Self::Irregular,
-            [b'_', b'Z', b'n', b'w' | b'a', b'm', rest @ ..] if is_standard_form(rest) => {
-                sized_by(0)
+            "malloc" | "calloc" | "valloc" | "aligned_alloc" | "memalign" | "posix_memalign"
+            | "sbrk" | "rust_alloc" | "rust_alloc_zeroed" => Self::Allocates,
+            _ if starts(&["aarch64_cas"]) => Self::Atomic { pointer: 2 },
+            _ if starts(&["aarch64_ld", "aarch64_swp"]) => Self::Atomic { pointer: 1 },
+            _ if symbol.starts_with("__atomic_") || symbol.starts_with("__sync_") => {
+                Self::Atomic { pointer: 0 }
             }
-            [b'_', b'Z', b'd', b'l' | b'a', b'P', b'v', rest @ ..]
-                if is_standard_form(rest.strip_prefix(b"m").unwrap_or(rest)) =>
+            _ if starts(&[
+                "pthread_", "sem_", "cxa_", "Unwind_", "isoc", "rust_", "asan_", "ubsan_", "gcov_",
+            ]) || starts(&["str"])
+                && !name.contains('_')
+                && name.len() <= "strncasecmp".len()
+                && !starts(&["stream", "struct"])
+                || name.ends_with("printf")
+                || name.ends_with("scanf")
+                || is_in(HARMLESS, name)
+                || is_in(MATHEMATICS, name)
+                || name
+                    .strip_suffix(['f', 'l'])
+                    .is_some_and(|name| is_in(MATHEMATICS, name)) =>
             {
-                Self::Frees
+                Self::Harmless
             }
-            [b'_', b'_' | b'R', ..]
-                if is_rust(&[
-                    "__rust_alloc",
-                    "__rust_alloc_zeroed",
-                    "__rdl_alloc",
-                    "__rdl_alloc_zeroed",
-                ]) =>
-            {
-                sized_by(0)
-            }
-            [b'_', b'_' | b'R', ..] if is_rust(&["__rust_dealloc", "__rdl_dealloc"]) => Self::Frees,
             _ => return None,
         })
     }
-}
 
-/// Whether these further parameters of `new` or `delete` are the library's, not a placement's.
-fn is_standard_form(parameters: &[u8]) -> bool {
-    let rest = parameters
-        .strip_prefix(b"St11align_val_t")
-        .unwrap_or(parameters);
-    rest.is_empty() || rest == b"RKSt9nothrow_t"
+    fn mangled(symbol: &str) -> Option<Self> {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| symbol.starts_with(prefix));
+        let has = |parts: &[&str]| parts.iter().any(|part| symbol.contains(part));
+        let transfers = |buffer| Self::Transfers {
+            buffer,
+            length: buffer + 1,
+            count: None,
+        };
+        Some(match () {
+            () if starts(&["_Znw", "_Zna"]) || has(&["__rust_alloc", "__rdl_alloc"]) => {
+                Self::Allocates
+            }
+            () if starts(&["_Zdl", "_Zda"]) || has(&["__rust_", "__rdl_"]) => Self::Harmless,
+            () if !starts(&["_ZS", "_ZNS", "_ZNKS"]) => return None,
+            // Streams and strings take raw bytes; the rest of the library knows only its own types.
+            () if has(&[
+                "5writeEPKc",
+                "4readEPc",
+                "8readsomeEPc",
+                "putnEPKc",
+                "getnEPc",
+                "appendEPKcm",
+            ]) =>
+            {
+                transfers(1)
+            }
+            () if has(&["_M_replaceEmmPKcm"]) => transfers(3),
+            () => Self::Harmless,
+        })
+    }
 }

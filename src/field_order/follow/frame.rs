@@ -8,30 +8,23 @@ use crate::binary::dwarf::{FrameBase, Object, StackVariable};
 
 /// Only so many of the variables that share a part of the frame are told apart.
 const MAX_SHARERS: usize = 64;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
 
 pub(super) struct Local {
-    pub offset: i64,
+    pub offset: i32,
     pub object: Object,
-    /// Whether it lives here throughout, nothing else does, and it is not the caller's argument.
-    pub is_alone: bool,
     /// In order.
     code: Vec<Range<u64>>,
     /// The highest end of this and all earlier locals.
-    reach: i64,
-}
-
-impl Local {
-    fn end(&self) -> i64 {
-        self.offset + i64::from(self.object.size)
-    }
+    reach: i32,
 }
 
 /// In the order of their offsets.
 #[derive(Default)]
-pub(super) struct Locals(pub Vec<Local>);
+pub(super) struct Locals(Vec<Local>);
 
 impl Locals {
-    pub fn of(body: &Body, variables: &[StackVariable], abi: &Abi) -> Self {
+    pub fn of(body: &Body<'_>, variables: &[StackVariable], abi: &Abi) -> Self {
         let mut bases = None;
         let mut placed = Vec::new();
         for variable in variables {
@@ -46,92 +39,76 @@ impl Locals {
                     }
                 }
             };
-            placed.extend(base.map(|base| (base + i64::from(variable.offset), variable)));
+            placed.extend(base.map(|base| ((base as i32).wrapping_add(variable.offset), variable)));
         }
         // Inlined copies of a variable often share a slot, and are then one object.
-        let identity = |offset: i64, object: &Object| (offset, object.size, object.shape);
+        let identity = |offset: i32, object: &Object| (offset, object.size, object.shape);
         placed.sort_by_key(|(offset, variable)| identity(*offset, &variable.object));
         let mut locals: Vec<Local> = Vec::new();
         for same in placed.chunk_by(|a, b| identity(a.0, &a.1.object) == identity(b.0, &b.1.object))
         {
             let (offset, object) = (same[0].0, same[0].1.object);
-            let before = locals.last().map_or(i64::MIN, |last| last.reach);
-            if let Some(last) = locals.last_mut() {
-                last.is_alone &= last.end() <= offset;
-            }
+            let before = locals.last().map_or(i32::MIN, |last| last.reach);
             locals.push(Local {
                 offset,
                 object,
-                is_alone: offset < 0
-                    && before <= offset
-                    && same.iter().all(|(_, variable)| variable.is_home),
                 code: same
                     .iter()
                     .map(|(_, variable)| variable.code.clone())
                     .collect(),
-                reach: before.max(offset + i64::from(object.size)),
+                reach: before.max(offset.saturating_add_unsigned(object.size)),
             });
         }
         Self(locals)
     }
 
-    /// The locals that hold the byte at `offset` at some time.
-    pub fn around(&self, offset: i64) -> impl Iterator<Item = (usize, &Local)> {
+    /// The local that the instruction at `address` finds at `offset`, with its position.
+    pub fn at(&self, offset: i32, address: u64) -> Option<(usize, &Local)> {
         let before = &self.0[..self.0.partition_point(|local| local.offset <= offset)];
         let near = before
             .iter()
             .enumerate()
             .rev()
             .take(MAX_SHARERS)
-            .take_while(move |(_, local)| local.reach > offset);
-        near.filter(move |(_, local)| local.end() > offset)
-    }
-
-    /// The positions of the locals that an access at `offset` runs into.
-    pub fn starting_within(&self, offset: i64, size: u8) -> impl Iterator<Item = usize> {
-        let first = self.0.partition_point(|local| local.offset <= offset);
-        let end = offset.saturating_add(size.into());
-        (first..self.0.len())
-            .take_while(move |&position| self.0[position].offset < end)
-            .take(MAX_SHARERS)
-    }
-
-    /// The local that the instruction at `address` finds at `offset`.
-    pub fn at(&self, offset: i64, address: u64) -> Option<(usize, &Local)> {
-        let is_there = |local: &Local| {
+            .take_while(|(_, local)| local.reach > offset);
+        let is_there = |local: &Local, address: u64| {
             let started = &local.code[..local.code.partition_point(|code| code.start <= address)];
-            local.is_alone
-                || started
+            offset.abs_diff(local.offset) < local.object.size
+                && started
                     .iter()
                     .rev()
                     .take(4)
                     .any(|code| code.contains(&address))
         };
-        self.around(offset)
-            .filter(|(_, local)| is_there(local))
-            .max_by_key(|(_, local)| local.object.size)
+        let largest_at = |address| {
+            near.clone()
+                .filter(|(_, local)| is_there(local, address))
+                .max_by_key(|(_, local)| local.object.size)
+        };
+        // A variable's place may be stated only from after the store that fills it.
+        largest_at(address).or_else(|| largest_at(address + MAX_INSTRUCTION_BYTES))
     }
 }
 
 /// Where the stack and frame pointers are once the prologue has run.
-fn settled_pointers(body: &Body, abi: &Abi) -> (i64, Option<i64>) {
+fn settled_pointers(body: &Body<'_>, abi: &Abi) -> (i64, Option<i64>) {
     let stack = abi.stack_pointer.index();
     let mut at_entry = vec![None; body.blocks.len()];
     let (mut settled, mut lowest, mut frame) = (None, 0, None);
     for &index in &body.order[..body.reached as usize] {
-        let block = body.block(index);
+        let block = &body.blocks[index as usize];
         let mut known = [None; Reg::COUNT];
-        known[stack] = if block.is_entry {
+        known[stack] = if block.entry.is_some() {
             Some(abi.entry_stack_offset)
         } else {
             at_entry[index as usize]
         };
         // Arguments are pushed and dropped within a block.
-        if !block.is_entry && known[stack] < Some(abi.entry_stack_offset) {
+        if block.entry.is_none() && known[stack] < Some(abi.entry_stack_offset) {
             settled = settled.into_iter().chain(known[stack]).min();
         }
-        let mut has_grown = !block.is_entry;
-        for op in body.ops[block.ops.clone()].iter().map(|lowered| lowered.op) {
+        let mut has_grown = block.entry.is_none();
+        for op in block.ops.iter().map(|lowered| lowered.op) {
             let Some(to) = op.result() else { continue };
             let moved = |from: Reg, by: i64| {
                 known[from.index()].and_then(|offset: i64| offset.checked_add(by))
@@ -175,7 +152,7 @@ fn settled_pointers(body: &Body, abi: &Abi) -> (i64, Option<i64>) {
             }
             known[to.index()] = value;
         }
-        for &next in body.successors(block) {
+        for &next in body.successors.of(index) {
             at_entry[next as usize] = at_entry[next as usize].or(known[stack]);
         }
     }

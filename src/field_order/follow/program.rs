@@ -1,4 +1,4 @@
-//! What holds across families: the globals, the types, the callees, and which numbers are addresses.
+//! What holds across families: the types, the callees, and which numbers are addresses.
 
 use std::ops::Range;
 
@@ -6,109 +6,157 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::callees::Callee;
-use super::globals::Globals;
 use super::value::{Base, Value};
 use crate::analysis::context::BinaryContext;
-use crate::arch::{Abi, InstructionKind};
-use crate::binary::dwarf::DebugInfo;
-use crate::binary::elf::Architecture;
+use crate::analysis::functions::FunctionId;
+use crate::arch::{Abi, Reg};
+use crate::binary::dwarf::{DebugInfo, Signature};
+use crate::binary::elf::{Image, Pointer};
 
-pub(in crate::field_order) struct Program<'p> {
-    pub context: &'p BinaryContext<'p>,
-    pub debug: DebugInfo<'p>,
-    pub globals: Globals<'p>,
-    pub(super) abi: &'static Abi,
-    /// Whether code reaches many globals from one address: a page, or a compiler's anchor.
-    pub(super) has_anchors: bool,
-    /// By function or slot of the GOT. Those of which nothing is known are left out.
-    callees: FxHashMap<u64, Callee>,
-    /// The slots of the GOT, with the globals that they lead to.
-    got: FxHashMap<u64, Option<u64>>,
-    /// Where a number that an instruction holds may be an address of data.
+/// Arguments after so many are not followed.
+const MAX_ARGUMENTS: u8 = 16;
+/// A further register holds only the address of a result.
+const MAX_IN_REGISTERS: usize = 8;
+const PAGE_MASK: u64 = 0xfff;
+
+pub(super) struct Program<'p, 'd> {
+    pub debug: &'p DebugInfo<'d>,
+    pub abi: &'static Abi,
+    /// The registers that parameters are given, in turn.
+    pub arguments: &'static [Reg],
+    context: &'p BinaryContext<'p>,
+    image: &'p Image<'p>,
+    /// By the low bits of the address of a function, or of an import's slot.
+    callees: FxHashMap<i32, Callee>,
+    start: u64,
+    /// Where a constant may be the address of data, or of its page.
     data: Range<u64>,
-    is_fixed: bool,
 }
 
-impl<'p> Program<'p> {
-    pub fn new(context: &'p BinaryContext<'p>, debug: DebugInfo<'p>) -> Self {
+impl<'p, 'd> Program<'p, 'd> {
+    pub fn new(context: &'p BinaryContext<'p>, debug: &'p DebugInfo<'d>) -> Self {
         let (image, functions) = (&context.program().image, &context.program().functions);
-        let got = &context.program().scanner.ranges.got;
-        let globals = Globals::of(image, got, &debug);
-        let tables = image
-            .loaded_sections()
-            .iter()
-            .filter(|section| got.contains(&section.address));
-        let slots = tables.flat_map(|table| {
-            (table.address..table.end())
-                .step_by(8)
-                .take(table.bytes.len() / 8)
-        });
-        let global_in = |slot| {
-            image
-                .pointer(slot)?
-                .address()
-                .filter(|&target| globals.at(target).is_some())
-        };
-        let got: FxHashMap<_, _> = slots.map(|slot| (slot, global_in(slot))).collect();
-        let starts = functions
-            .ids()
-            .map(|id| (InstructionKind::Call, functions[id].address));
-        let targets: Vec<_> = starts
-            .chain(got.keys().map(|&slot| (InstructionKind::CallSlot, slot)))
-            .collect();
-        let callees = targets
-            .into_par_iter()
-            .map(|(flow, target)| (target, Callee::at(context, &debug, flow, target)))
-            .filter(|(_, callee)| *callee != Callee::Returns(None))
-            .collect();
-        let span = globals.span();
-        Self {
-            context,
+        let abi = context.program().decoder().abi();
+        let loaded = image.span(|_| true);
+        let mut program = Self {
             debug,
-            globals,
-            abi: context.program().decoder().abi(),
-            has_anchors: image.architecture == Architecture::AArch64,
-            callees,
-            got,
-            // `adrp` names the page, and a loop may name the end.
-            data: (span.start & !0xfff).max(0x1000)..span.end.saturating_add(1),
-            is_fixed: !image.is_position_independent,
-        }
+            abi,
+            arguments: &abi.arguments[..abi.arguments.len().min(MAX_IN_REGISTERS)],
+            context,
+            image,
+            callees: FxHashMap::default(),
+            start: loaded.start & !PAGE_MASK,
+            data: (loaded.start & !PAGE_MASK).max(PAGE_MASK + 1)..loaded.end,
+        };
+        let ids: Vec<_> = functions.ids().collect();
+        let of_function = |id| {
+            let slot = context.program().stub_slot(id);
+            let callee = slot.map_or_else(|| program.function(id), |slot| program.through(slot));
+            (functions[id].address as i32, callee)
+        };
+        let mut callees: FxHashMap<_, _> = ids.into_par_iter().map(of_function).collect();
+        let imports = image
+            .got_slots()
+            .filter(|(_, pointer)| pointer.address().is_none());
+        callees.extend(imports.map(|(slot, _)| (slot as i32, program.through(slot))));
+        program.callees = callees;
+        program
     }
 
-    /// An immediate or a displacement is an address only in an x86 image that cannot move.
-    pub(super) fn immediate(&self, constant: u64) -> Value {
-        self.constant(constant, self.is_fixed && !self.has_anchors)
-    }
-
-    /// `adr` and `adrp` are lowered to moves.
-    pub(super) fn moved_constant(&self, constant: u64) -> Value {
-        self.constant(constant, self.is_fixed || self.has_anchors)
-    }
-
-    fn constant(&self, constant: u64, may_be_address: bool) -> Value {
-        let is_address = may_be_address && self.data.contains(&constant);
-        Value::at(
-            if is_address {
-                Base::Image
-            } else {
-                Base::Number
-            },
-            constant as i64,
-        )
-    }
-
-    /// What a load from the GOT gives. A slot stands for the function that it leads to.
-    pub(super) fn got_entry(&self, at: &Value) -> Option<Value> {
-        let slot = at.constant()?;
-        Some(match *self.got.get(&slot)? {
-            Some(global) => Value::at(Base::Image, global as i64),
-            None => Value::at(Base::Number, slot as i64),
+    fn through(&self, slot: u64) -> Callee {
+        let functions = &self.context.program().functions;
+        let pointer = self.image.got_slot(slot);
+        let named = match pointer {
+            Some(Pointer::Symbol {
+                name,
+                definition: None,
+            }) => {
+                let arity = self.arity(self.debug.prototypes.get(name));
+                return Callee::named(name).unwrap_or(Callee::Outside { arity });
+            }
+            Some(Pointer::Resolved(resolver)) => functions
+                .starting_at(resolver)
+                .and_then(|id| self.by_symbols(id)),
+            _ => pointer
+                .and_then(|pointer| functions.starting_at(pointer.address()?))
+                .map(|id| self.function(id)),
+        };
+        named.unwrap_or(Callee::Outside {
+            arity: self.arity(None),
         })
     }
 
-    pub(super) fn callee(&self, target: Option<u64>) -> Callee {
-        let known = target.and_then(|target| self.callees.get(&target));
-        known.copied().unwrap_or(Callee::Returns(None))
+    fn function(&self, id: FunctionId) -> Callee {
+        let address = self.context.function(id).address();
+        let signature = self.debug.signatures_at(address).next();
+        let named = signature.is_none().then(|| self.by_symbols(id)).flatten();
+        named.unwrap_or(Callee::Own {
+            function: address as u32,
+            arity: self.arity(signature),
+            returns_pointer: signature.is_none_or(|signature| signature.returns_pointer),
+            pointee: signature.and_then(|signature| signature.pointee),
+        })
+    }
+
+    fn by_symbols(&self, id: FunctionId) -> Option<Callee> {
+        let symbols = self.context.program().functions.symbols(id);
+        symbols
+            .iter()
+            .take(8)
+            .find_map(|symbol| Callee::named(symbol.name))
+    }
+
+    /// Whether what the function does is known only from its code.
+    pub fn is_followed(&self, function: u64) -> bool {
+        matches!(self.callees.get(&(function as i32)), Some(&Callee::Own { function: own, .. }) if own == function as u32)
+    }
+
+    /// Where it is not known, every register that can hold an argument counts.
+    pub fn arity(&self, signature: Option<&Signature>) -> u8 {
+        let declared = signature.and_then(|signature| signature.arity);
+        declared.map_or(self.arguments.len() as u8, |arity| arity.min(MAX_ARGUMENTS))
+    }
+
+    /// `None` for a call through a pointer that is not known.
+    pub fn callee(&self, target: &Value) -> Option<Callee> {
+        let is_constant = matches!(target.base, Base::Number | Base::Image | Base::Import);
+        self.callees
+            .get(&target.offset.single().filter(|_| is_constant)?)
+            .copied()
+    }
+
+    /// An immediate or a displacement is an address only in an image that cannot move.
+    #[inline]
+    pub fn constant(&self, constant: u64) -> Value {
+        match self.image.is_position_independent {
+            true => Value::at(Base::Number, constant as i32),
+            false => self.moved_constant(constant),
+        }
+    }
+
+    /// An address that is relative to the PC may be lowered to a move.
+    #[inline]
+    pub fn moved_constant(&self, constant: u64) -> Value {
+        let base = if self.data.contains(&constant) {
+            Base::Image
+        } else {
+            Base::Number
+        };
+        Value::at(base, constant as i32)
+    }
+
+    /// The address that has these low bits.
+    pub fn address(&self, low: i32) -> u64 {
+        let distance = (low as u32).wrapping_sub(self.start as u32);
+        self.start.wrapping_add(distance.into())
+    }
+
+    /// What a load from the GOT gives.
+    pub fn got_entry(&self, at: &Value) -> Option<Value> {
+        let slot = at.offset.single()?;
+        Some(match self.image.got_slot(self.address(slot))?.address() {
+            Some(address) => Value::at(Base::Image, address as i32),
+            None => Value::at(Base::Import, slot),
+        })
     }
 }

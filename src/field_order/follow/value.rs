@@ -1,290 +1,218 @@
-//! What is known of a register: the object that it points into, and the type that it points to.
+//! What is known of a register: where its value came from, and the type that it points to.
 //!
-//! The two are independent. A parameter has a type but no object; a block from `malloc` in a
-//! binary without DWARF has an object but no type. Joins only ever lose knowledge, in a few
-//! steps, so the data flow ends.
+//! Joins only ever lose knowledge, in a few steps, so the data flow ends.
 
 use crate::binary::dwarf::Shape;
+use crate::field_order::facts::Node;
 
-const MAX_OFFSETS: usize = 4;
-
-/// A small set of numbers, or "unknown".
+/// The low 32 bits of a number, and how it varies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Offsets {
-    /// The lowest. When unknown, the value with every index at zero, which still tells the member.
-    pub first: i64,
-    /// Distances from `first`, ascending and padded with zeros.
-    others: [u16; MAX_OFFSETS - 1],
-    pub is_unknown: bool,
+pub(super) struct Offset {
+    /// The value with every index at zero, which still tells the member.
+    pub first: i32,
+    /// What each pass of a loop adds: 0 for a constant, or else `UNKNOWN_STEP`.
+    step: i32,
 }
 
-impl Offsets {
-    pub const fn exactly(first: i64) -> Self {
+const UNKNOWN_STEP: i32 = i32::MIN;
+
+impl Offset {
+    pub const fn exactly(first: i32) -> Self {
+        Self { first, step: 0 }
+    }
+
+    pub const fn unknown_from(first: i32) -> Self {
         Self {
             first,
-            others: [0; MAX_OFFSETS - 1],
-            is_unknown: false,
+            step: UNKNOWN_STEP,
         }
     }
 
-    pub const fn unknown_from(first: i64) -> Self {
-        Self {
-            is_unknown: true,
-            ..Self::exactly(first)
-        }
+    pub fn varies(self) -> bool {
+        self.step != 0
     }
 
-    pub fn single(self) -> Option<i64> {
-        (!self.is_unknown && self.others[0] == 0).then_some(self.first)
+    pub fn single(self) -> Option<i32> {
+        (!self.varies()).then_some(self.first)
     }
 
-    pub fn iter(self) -> impl Iterator<Item = i64> + Clone {
-        let others = self
-            .others
-            .into_iter()
-            .take_while(|&distance| distance != 0);
-        std::iter::once(0)
-            .chain(others)
-            .map(move |distance| self.first.wrapping_add(distance.into()))
+    pub fn stride(self) -> Option<u32> {
+        (self.varies() && self.step != UNKNOWN_STEP).then_some(self.step.unsigned_abs())
     }
 
-    pub fn shifted(self, by: i64) -> Self {
-        Self {
-            first: self.first.wrapping_add(by),
-            ..self
-        }
-    }
-
-    /// The part of `weight` that falls to each.
-    pub fn share_of(self, weight: u64) -> u64 {
-        match self.others[0] {
-            0 => weight,
-            _ => weight.div_ceil(self.iter().count() as u64),
-        }
-    }
-
-    /// Widens the low `bits` of each.
-    pub fn extended(self, bits: u8, signed: bool) -> Self {
-        let spare = 64 - u32::from(bits.clamp(1, 64));
-        let extend = |value: i64| match signed {
-            true => value << spare >> spare,
-            false => ((value as u64) << spare >> spare) as i64,
-        };
-        match self.single() {
-            Some(value) => Self::exactly(extend(value)),
-            None if self.iter().all(|value| extend(value) == value) => self,
-            None => Self::unknown_from(0),
-        }
+    pub fn starting_at(self, first: i32) -> Self {
+        Self { first, ..self }
     }
 
     #[inline]
-    fn plus(self, other: Self) -> Self {
-        match (self.single(), other.single()) {
-            (_, Some(by)) => self.shifted(by),
-            (Some(by), _) => other.shifted(by),
-            _ if self.is_unknown || other.is_unknown => {
-                Self::unknown_from(self.first.wrapping_add(other.first))
-            }
-            _ => self.all_sums(other),
+    pub fn plus(self, other: Self) -> Self {
+        let first = self.first.wrapping_add(other.first);
+        match (self.step, other.step) {
+            (step, 0) | (0, step) => Self { first, step },
+            _ => Self::unknown_from(first),
         }
     }
 
-    #[cold]
-    fn all_sums(self, other: Self) -> Self {
-        other.iter().fold(self.shifted(other.first), |sum, by| {
-            sum.join(self.shifted(by))
-        })
+    pub fn times(self, factor: i32) -> Self {
+        let first = self.first.wrapping_mul(factor);
+        match self.step.checked_mul(factor) {
+            Some(step) if self.step != UNKNOWN_STEP => Self { first, step },
+            _ => Self::unknown_from(first),
+        }
     }
 
-    pub fn times(self, factor: i64) -> Self {
-        let first = Self {
-            is_unknown: self.is_unknown,
-            ..Self::exactly(self.first.wrapping_mul(factor))
-        };
-        self.iter().skip(1).fold(first, |set, other| {
-            set.join(Self::exactly(other.wrapping_mul(factor)))
-        })
-    }
-
-    fn join(self, other: Self) -> Self {
-        if self == other || self.is_unknown {
-            return self;
-        }
-        let unknown = Self::unknown_from(self.first);
-        if other.is_unknown {
-            return other;
-        }
-        let mut all = [i64::MAX; 2 * MAX_OFFSETS];
-        let count = all
-            .iter_mut()
-            .zip(self.iter().chain(other.iter()))
-            .map(|(slot, value)| *slot = value)
-            .count();
-        all.sort_unstable();
-        let mut joined = Self::exactly(all[0]);
-        for (position, pair) in all[..count]
-            .windows(2)
-            .filter(|pair| pair[0] != pair[1])
-            .enumerate()
-        {
-            match (
-                joined.others.get_mut(position),
-                u16::try_from(pair[1].abs_diff(all[0])),
-            ) {
-                (Some(slot), Ok(distance)) => *slot = distance,
-                _ => return unknown,
-            }
-        }
-        joined
-    }
-
-    /// What grows around a loop would go on growing.
-    fn merged(self, other: Self, edge: Edge) -> Self {
-        match self.join(other) {
-            joined if edge == Edge::Back && joined != self => Self::unknown_from(self.first),
-            joined => joined,
+    fn merged(self, other: Self, direction: Direction) -> Self {
+        let moved = other.first.wrapping_sub(self.first);
+        match direction {
+            _ if self == other || self.step == UNKNOWN_STEP => self,
+            Direction::Back if self.step == 0 && other.step == 0 => Self {
+                step: moved,
+                ..self
+            },
+            Direction::Back if self.step == other.step && self.step == moved => self,
+            // What the first pass through a loop gave is among what the later ones give.
+            Direction::Forward if moved == 0 && self.step == 0 => other,
+            Direction::Forward if moved == 0 && other.step == 0 => self,
+            _ => Self::unknown_from(self.first),
         }
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Edge {
+pub(super) enum Direction {
     Forward,
     Back,
 }
 
-/// What a value's offsets count from.
+/// What a value's offset counts from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Base {
-    /// Nothing: a number, or a pointer from elsewhere.
+    /// Nothing: a number, or a pointer from nowhere that is followed.
     Number,
-    /// What the caller left in a register that this function must keep.
-    Saved,
     /// Address zero of the binary.
     Image,
     /// The caller's stack pointer.
     Frame,
-    /// The result of the allocating call at this operation.
-    Heap(u32),
+    /// A symbol of another file. The offset is the address of its slot in the GOT.
+    Import,
+    Node(Node),
 }
 
 /// The type that a value points into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum View {
     Untyped,
-    Into(Shape, Offsets),
+    Into(Shape, Offset),
     Conflicting,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Value {
     pub base: Base,
-    pub offsets: Offsets,
+    pub offset: Offset,
     pub view: View,
+    /// Whether only some of the paths to here give it the view.
+    pub is_guessed: bool,
 }
 
 impl Value {
-    pub const UNKNOWN: Self = Self {
-        base: Base::Number,
-        offsets: Offsets::unknown_from(0),
-        view: View::Untyped,
-    };
+    pub const UNKNOWN: Self = Self::number(Offset::unknown_from(0));
 
-    pub fn at(base: Base, offset: i64) -> Self {
+    pub const fn number(offset: Offset) -> Self {
+        Self {
+            base: Base::Number,
+            offset,
+            view: View::Untyped,
+            is_guessed: false,
+        }
+    }
+
+    pub fn at(base: Base, offset: i32) -> Self {
         Self {
             base,
-            offsets: Offsets::exactly(offset),
-            view: View::Untyped,
+            ..Self::number(Offset::exactly(offset))
         }
     }
 
-    pub fn pointing_to(pointee: Option<Shape>) -> Self {
-        Self {
-            view: pointee.map_or(View::Untyped, |pointee| {
-                View::Into(pointee, Offsets::exactly(0))
-            }),
-            ..Self::UNKNOWN
-        }
+    pub fn pointing_to(self, pointee: Option<Shape>) -> Self {
+        let view = pointee.map_or(self.view, |pointee| View::Into(pointee, Offset::exactly(0)));
+        Self { view, ..self }
     }
 
-    /// Whether it points into an object that is followed.
-    pub fn has_object(&self) -> bool {
-        !matches!(self.base, Base::Number | Base::Saved)
-    }
-
-    pub fn is_pointer(&self) -> bool {
-        self.has_object() || matches!(self.view, View::Into(..))
-    }
-
-    /// An address of the binary may be a number that only looks like one.
-    pub fn constant(&self) -> Option<u64> {
-        self.offsets
-            .single()
-            .filter(|_| matches!(self.base, Base::Number | Base::Image))
-            .map(|value| value as u64)
-    }
-
-    pub fn frame_offset(&self) -> Option<i64> {
-        self.offsets.single().filter(|_| self.base == Base::Frame)
-    }
-
-    pub fn number(offsets: Offsets) -> Self {
-        Self {
-            offsets,
-            ..Self::UNKNOWN
-        }
-    }
-
-    /// A pointer moved by a constant.
+    /// How sure it is to be a pointer. A parameter may as well be a number.
     #[inline]
-    pub fn shifted(mut self, by: i64) -> Self {
-        if let View::Into(_, offsets) = &mut self.view {
-            *offsets = offsets.shifted(by);
+    pub fn certainty(&self) -> u8 {
+        match (self.view, self.base) {
+            (View::Into(..), _) => 3,
+            (_, Base::Number) => 0,
+            (_, Base::Node(Node::Parameter(..))) => 1,
+            (_, Base::Image | Base::Frame | Base::Import | Base::Node(_)) => 2,
         }
-        self.offsets = self.offsets.shifted(by);
-        self
+    }
+
+    /// What it adds to a pointer.
+    #[inline]
+    pub fn as_index(&self) -> Offset {
+        if self.certainty() == 0 {
+            self.offset
+        } else {
+            Offset::unknown_from(0)
+        }
+    }
+
+    pub fn frame_offset(&self) -> Option<i32> {
+        self.offset.single().filter(|_| self.base == Base::Frame)
     }
 
     /// The value moved by a number.
     #[inline]
-    pub fn plus(mut self, by: Offsets) -> Self {
-        if let View::Into(_, offsets) = &mut self.view {
-            *offsets = offsets.plus(by);
+    pub fn plus(mut self, by: Offset) -> Self {
+        if let View::Into(_, offset) = &mut self.view {
+            *offset = offset.plus(by);
         }
-        self.offsets = self.offsets.plus(by);
-        if self.base == Base::Saved {
-            self.base = Base::Number;
-        }
+        self.offset = self.offset.plus(by);
         // `a[n - 1]` is an element of `a`, not the member before it.
-        if self.base == Base::Number && self.offsets.is_unknown {
-            self.offsets.first = self.offsets.first.max(0);
+        if self.base == Base::Number && self.offset.varies() {
+            self.offset.first = self.offset.first.max(0);
         }
         self
     }
 
-    /// A null pointer adds nothing, and one typed path types the rest.
-    pub fn merged(self, other: Self, edge: Edge) -> Self {
-        let is_null = |value: Self| value.base == Base::Number && value.offsets.single() == Some(0);
+    /// One typed path types the rest. Of two origins, the first stays.
+    pub fn merged(self, other: Self, direction: Direction) -> Self {
         let view = match (self.view, other.view) {
             (view, View::Untyped) | (View::Untyped, view) => view,
-            (View::Into(a, these), View::Into(b, those)) if a == b => {
-                View::Into(a, these.merged(those, edge))
+            (View::Into(a, this), View::Into(b, that)) if a == b => {
+                View::Into(a, this.merged(that, direction))
             }
             _ => View::Conflicting,
         };
-        match () {
-            () if self.base == other.base => Self {
-                view,
-                offsets: self.offsets.merged(other.offsets, edge),
-                ..self
-            },
-            () if is_null(other) && self.has_object() => Self { view, ..self },
-            () if is_null(self) && other.has_object() => Self { view, ..other },
-            () if self.base == Base::Number && self.offsets.is_unknown => Self { view, ..self },
-            () => Self {
-                view,
-                ..Self::UNKNOWN
-            },
+        let is_null = |value: Self| value.certainty() == 0 && value.offset.single() == Some(0);
+        let (base, offset) = match (self.base, other.base) {
+            (a, b) if a == b => (a, self.offset.merged(other.offset, direction)),
+            (Base::Number, base) if is_null(self) && direction == Direction::Forward => {
+                (base, other.offset)
+            }
+            (Base::Number, base @ Base::Node(_)) if direction == Direction::Forward => {
+                (base, other.offset)
+            }
+            (Base::Number, _) => (Base::Number, Offset::unknown_from(0)),
+            (base @ Base::Node(_), _) => (base, self.offset),
+            (base, Base::Number) if is_null(other) => (base, self.offset),
+            // The declared type of one object says nothing of what else the pointer may reach.
+            (_, base @ Base::Node(_)) => (base, other.offset),
+            (base, _) => (base, Offset::unknown_from(self.offset.first)),
+        };
+        let is_guessed = self.is_guessed
+            || other.is_guessed
+            || (self.view == View::Untyped) != (other.view == View::Untyped)
+                && !is_null(self)
+                && !is_null(other);
+        Self {
+            base,
+            offset,
+            view,
+            is_guessed,
         }
     }
 }
@@ -293,49 +221,16 @@ impl Value {
 mod tests {
     use super::*;
 
-    fn set(values: &[i64]) -> Offsets {
-        values
-            .iter()
-            .fold(Offsets::exactly(values[0]), |set, &value| {
-                set.join(Offsets::exactly(value))
-            })
-    }
-
     #[test]
-    fn joins_gather_offsets_until_there_are_too_many() {
-        assert_eq!(
-            set(&[16, -8, 16, 0]).iter().collect::<Vec<_>>(),
-            [-8, 0, 16]
-        );
-        assert_eq!(
-            set(&[0, 8]).times(4).plus(set(&[1, 2])),
-            set(&[1, 2, 33, 34])
-        );
-        assert!(set(&[0, 1, 2, 3, 4]).is_unknown);
-        assert!(set(&[i64::MIN, i64::MAX]).is_unknown);
-    }
-
-    #[test]
-    fn a_pointer_that_moves_in_a_loop_has_an_unknown_offset() {
-        let start = Value::at(Base::Heap(1), 8);
-        let moved = start.plus(Offsets::exactly(4));
-        assert_eq!(
-            start.merged(moved, Edge::Back).offsets,
-            Offsets::unknown_from(8)
-        );
-        assert_eq!(start.merged(start, Edge::Back), start);
-    }
-
-    #[test]
-    fn only_null_merges_with_an_object() {
-        let block = Value::at(Base::Heap(1), 0);
-        assert_eq!(
-            Value::at(Base::Number, 0).merged(block, Edge::Forward),
-            block
-        );
-        assert_eq!(
-            block.merged(Value::at(Base::Heap(2), 0), Edge::Forward),
-            Value::UNKNOWN
-        );
+    fn a_counter_keeps_its_stride_until_a_path_disagrees() {
+        let start = Offset::exactly(8);
+        let around =
+            |offset: Offset, by| offset.merged(offset.plus(Offset::exactly(by)), Direction::Back);
+        let counter = around(start, 4);
+        assert_eq!((counter.first, counter.stride()), (8, Some(4)));
+        assert_eq!(around(counter, 4), counter);
+        assert_eq!(counter.times(8).stride(), Some(32));
+        assert_eq!(around(counter, 6), Offset::unknown_from(8));
+        assert_eq!(around(start, 0), start);
     }
 }

@@ -6,18 +6,14 @@ use crate::field_order::Layouts;
 use crate::report::dot::quoted;
 use crate::report::text::shortened;
 
-/// One cluster for each allocation. Hot bins are filled, and heavier edges are thicker.
+/// One cluster for each type. Hot bins are filled, and heavier edges are thicker.
 pub(crate) fn write(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::Result<()> {
     writeln!(
         out,
         "graph fields {{\n  node [shape=box, style=filled, fillcolor=white, fontname=monospace];"
     )?;
     for (cluster, allocation) in layouts.allocations.iter().take(top).enumerate() {
-        let title = format!(
-            "{} {}",
-            allocation.kind.as_str(),
-            shortened(&allocation.display_name)
-        );
+        let title = format!("type {}", shortened(&allocation.display_name));
         writeln!(
             out,
             "  subgraph cluster_{cluster} {{\n    label={};",
@@ -25,17 +21,12 @@ pub(crate) fn write(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::
         )?;
         for (position, bin) in allocation.bins.iter().enumerate() {
             let moved = match bin.new_offset {
-                None => ", unused".to_owned(),
-                Some(offset) if offset != bin.offset => format!(", to {offset}"),
-                Some(_) => String::new(),
+                offset if offset == bin.offset => String::new(),
+                offset => format!(", to {offset}"),
             };
-            let name = bin
-                .name
-                .as_deref()
-                .map(|name| shortened(name) + "\n")
-                .unwrap_or_default();
+            let name = shortened(&bin.name);
             let label = format!(
-                "{name}{} bytes at {}{moved}\nreads {}, writes {}",
+                "{name}\n{} bytes at {}{moved}\nreads {}, writes {}",
                 bin.size, bin.offset, bin.reads, bin.writes
             );
             let fill = if bin.is_hot {

@@ -33,6 +33,8 @@ struct AllocationEntry<'l> {
     file: Option<&'l str>,
     size: u64,
     new_size: u64,
+    padding: u64,
+    new_padding: u64,
     escapes: bool,
     verdict: &'static str,
     reason: Option<String>,
@@ -46,20 +48,22 @@ struct AllocationEntry<'l> {
     edges: Vec<EdgeEntry>,
     declaration: Option<&'l str>,
     command: Option<&'l str>,
+    caution: Option<&'l str>,
 }
 
 #[derive(Serialize)]
 struct BinEntry<'l> {
-    name: Option<&'l str>,
+    name: &'l str,
     offset: u32,
     size: u32,
+    hole: u32,
     alignment: u32,
     reads: u64,
     writes: u64,
     weight: u64,
     hot: bool,
     pinned: Option<String>,
-    new_offset: Option<u32>,
+    new_offset: u32,
 }
 
 #[derive(Serialize)]
@@ -99,14 +103,17 @@ fn rounded_share(coverage: Coverage) -> f64 {
 
 fn allocation_entry(allocation: &Allocation) -> AllocationEntry<'_> {
     let [hot_lines, new_hot_lines] = allocation.hot_lines();
+    let [padding, new_padding] = allocation.padding();
     AllocationEntry {
         name: &allocation.name,
-        kind: allocation.kind.as_str(),
-        type_name: allocation.type_name.as_deref(),
+        kind: "type",
+        type_name: None,
         file: allocation.file.as_deref(),
         size: allocation.size,
         new_size: allocation.new_size,
-        escapes: allocation.escapes,
+        padding,
+        new_padding,
+        escapes: true,
         verdict: match allocation.verdict {
             Verdict::Reorder => "reorder",
             Verdict::AlreadyGood => "already-good",
@@ -119,7 +126,12 @@ fn allocation_entry(allocation: &Allocation) -> AllocationEntry<'_> {
         hot_lines,
         new_hot_lines,
         attributed_share: rounded_share(allocation.coverage),
-        bins: allocation.bins.iter().map(bin_entry).collect(),
+        bins: allocation
+            .bins
+            .iter()
+            .zip(allocation.holes())
+            .map(bin_entry)
+            .collect(),
         edges: allocation
             .edges
             .iter()
@@ -130,12 +142,14 @@ fn allocation_entry(allocation: &Allocation) -> AllocationEntry<'_> {
             .collect(),
         declaration: allocation.declaration.as_deref(),
         command: allocation.command.as_deref(),
+        caution: allocation.caution,
     }
 }
 
-fn bin_entry(bin: &Bin) -> BinEntry<'_> {
+fn bin_entry((bin, hole): (&Bin, u32)) -> BinEntry<'_> {
     BinEntry {
-        name: bin.name.as_deref(),
+        name: &bin.name,
+        hole,
         offset: bin.offset,
         size: bin.size,
         alignment: bin.alignment,

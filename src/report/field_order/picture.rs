@@ -14,22 +14,14 @@ pub(super) fn picture(
     allocation: &Allocation,
     size: u64,
     hot_lines: &[u32],
-    offset_of: fn(&Bin) -> Option<u32>,
+    offset_of: fn(&Bin) -> u32,
 ) -> String {
     let placed: Vec<_> = allocation
         .bins
         .iter()
-        .filter_map(|bin| Some((offset_of(bin)?, bin)))
+        .map(|bin| (offset_of(bin), bin))
         .collect();
-    let end = placed
-        .iter()
-        .map(|(offset, bin)| offset + bin.size)
-        .max()
-        .unwrap_or(0);
-    let size = u32::try_from(size)
-        .ok()
-        .filter(|&size| size > 0)
-        .unwrap_or(end);
+    let size = size as u32;
     let cell = |start: u32| {
         let meets = |from: u32, to: u32| from < start + CELL && start < to;
         let mark = |&(offset, bin): &(u32, &Bin)| match () {

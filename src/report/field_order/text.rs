@@ -6,7 +6,7 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 
 use super::picture::{CELL, picture};
-use crate::field_order::{Allocation, AllocationKind, Layouts, Refusal, Verdict};
+use crate::field_order::{Allocation, Layouts, Refusal, Verdict};
 use crate::report::text::{BOLD, DIM, counted, number, path};
 
 const HOT: Style = AnsiColor::Red.on_default().bold();
@@ -21,16 +21,16 @@ pub(crate) fn write(
     top: usize,
     is_selected: bool,
 ) -> io::Result<()> {
-    // An object of a known type only repeats its type's advice, unless it can shrink.
-    let has_type = layouts
-        .allocations
-        .iter()
-        .any(|it| it.kind == AllocationKind::Type);
-    let is_news = |it: &&Allocation| {
-        let is_own = is_selected || it.verdict != Verdict::Refused(Refusal::Foreign);
-        let shrinks = || it.bins.iter().any(|bin| bin.new_offset.is_none());
-        is_own && (it.type_name.is_none() || !has_type || shrinks())
-    };
+    if !layouts.has_debug_info {
+        let remedy = "build with -g or pass --debug-file";
+        return writeln!(
+            out,
+            "{BOLD}{}{BOLD:#}: there is no DWARF, so there are no types to advise on; {remedy}",
+            path(binary)
+        );
+    }
+    let is_news =
+        |it: &&Allocation| is_selected || it.verdict != Verdict::Refused(Refusal::Foreign);
     let (advised, others): (Vec<_>, Vec<_>) = layouts
         .allocations
         .iter()
@@ -41,7 +41,7 @@ pub(crate) fn write(
         "{BOLD}{}{BOLD:#}: advice for {} of {}",
         path(binary),
         number(advised.len() as u64),
-        counted((advised.len() + others.len()) as u64, "allocation")
+        counted((advised.len() + others.len()) as u64, "type")
     )?;
     let weights = if layouts.is_profiled {
         "the profile"
@@ -53,12 +53,6 @@ pub(crate) fn write(
         "{:.1}% of the accesses other than to plain stack slots are attributed, weighted by {weights}",
         100.0 * layouts.coverage.share()
     )?;
-    if !layouts.has_debug_info {
-        writeln!(
-            out,
-            "there is no DWARF, so there are no types and fields have no names; build with -g or pass --debug-file"
-        )?;
-    }
     let explained = advised
         .iter()
         .chain(others.iter().filter(|_| is_selected))
@@ -94,11 +88,8 @@ pub(crate) fn write(
     if !advised.is_empty() && top > 0 {
         writeln!(
             out,
-            "\n{DIM}Each character is {CELL} bytes: # hot, + used, . not seen in use. Advice may be wrong where"
-        )?;
-        writeln!(
-            out,
-            "the order is part of a file format or an interface, or initialisers or other code count on it.\n\
+            "\n{DIM}Each character is {CELL} bytes: # hot, + used, . not seen in use. The binary does not show every way in which\n\
+             code can count on an order: positional initialisers, `offsetof` and structured bindings leave no trace. Test the result.\n\
              clang-reorder-fields silently declines `int a, b;`, `#if` and macros of several fields; then copy the declaration.{DIM:#}"
         )?;
     }
@@ -106,20 +97,14 @@ pub(crate) fn write(
 }
 
 fn title(allocation: &Allocation) -> String {
-    let type_name = allocation
-        .type_name
-        .as_ref()
-        .map(|name| format!("{name}, "))
-        .unwrap_or_default();
-    let size = if allocation.size == 0 {
-        String::new()
-    } else {
-        format!(" ({type_name}{})", counted(allocation.size, "byte"))
+    let padding = match allocation.padding()[0] {
+        0 => String::new(),
+        bytes => format!(", {} of padding", number(bytes)),
     };
     format!(
-        "{} {}{size}",
-        allocation.kind.as_str(),
-        allocation.display_name
+        "type {} ({}{padding})",
+        allocation.display_name,
+        counted(allocation.size, "byte")
     )
 }
 
@@ -137,7 +122,7 @@ fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Re
     );
     let mut pictures = vec![(
         "before",
-        picture(allocation, allocation.size, &before, |bin| Some(bin.offset)),
+        picture(allocation, allocation.size, &before, |bin| bin.offset),
     )];
     if let Some(reason) = allocation.verdict.reason() {
         writeln!(out, "   no advice: {reason}\n   {touched}")?;
@@ -165,12 +150,6 @@ fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Re
             }),
         ));
     }
-    if allocation.escapes && allocation.kind != AllocationKind::Type {
-        writeln!(
-            out,
-            "   it escapes the analysis, so it may have more uses than these"
-        )?;
-    }
     writeln!(
         out,
         "   {:.1}% of the accesses in the functions that use it are attributed\n",
@@ -188,40 +167,44 @@ fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Re
     if let Some(declaration) = &allocation.declaration {
         writeln!(out, "\n{declaration}")?;
     }
+    if let Some(caution) = allocation.caution {
+        writeln!(out, "\nApply it by hand: {caution}.")?;
+    }
     allocation
         .command
         .iter()
         .try_for_each(|command| writeln!(out, "\n{command}"))
 }
 
-/// The heaviest bins in their new order. A declaration lists the rest.
+/// The heaviest bins, and those before a hole, in their new order. A declaration lists the rest.
 fn list_bins(out: &mut impl Write, allocation: &Allocation) -> io::Result<()> {
-    let mut bins: Vec<_> = allocation
-        .bins
-        .iter()
-        .filter(|bin| bin.is_hot || allocation.declaration.is_none())
-        .collect();
-    bins.sort_by_key(|bin| std::cmp::Reverse(bin.weight));
-    let left_out = bins.split_off(bins.len().min(MAX_BINS_LISTED)).len();
-    bins.sort_by_key(|bin| (bin.new_offset.is_none(), bin.new_offset));
+    let mut bins: Vec<_> = allocation.bins.iter().zip(allocation.holes()).collect();
+    let is_order_given = allocation.verdict == Verdict::Reorder && allocation.declaration.is_none();
+    bins.retain(|&(bin, hole)| bin.is_hot || hole > 0 || allocation.declaration.is_none());
+    bins.sort_by_key(|(bin, _)| std::cmp::Reverse(bin.weight));
+    let limit = if is_order_given {
+        usize::MAX
+    } else {
+        MAX_BINS_LISTED
+    };
+    let left_out = bins.split_off(bins.len().min(limit)).len();
+    bins.sort_by_key(|(bin, _)| bin.new_offset);
     writeln!(
         out,
-        "   {DIM}offset     new   size          reads         writes{DIM:#}"
+        "   {DIM}offset     new   size  hole          reads         writes{DIM:#}"
     )?;
-    for bin in bins {
-        let new = bin
-            .new_offset
-            .map_or("unused".to_owned(), |offset| offset.to_string());
-        let (reads, writes, name) = (
-            number(bin.reads),
-            number(bin.writes),
-            bin.name.as_deref().unwrap_or_default(),
-        );
-        let row = format!(
-            "{:>6} {new:>7} {:>6} {reads:>14} {writes:>14}  {name}",
-            bin.offset, bin.size
-        );
-        writeln!(out, "   {}", row.trim_end())?;
+    for (bin, hole) in bins {
+        let hole = if hole > 0 {
+            hole.to_string()
+        } else {
+            String::new()
+        };
+        let (reads, writes) = (number(bin.reads), number(bin.writes));
+        writeln!(
+            out,
+            "   {:>6} {:>7} {:>6} {hole:>5} {reads:>14} {writes:>14}  {}",
+            bin.offset, bin.new_offset, bin.size, bin.name
+        )?;
     }
     if left_out > 0 {
         writeln!(

@@ -4,7 +4,7 @@ use std::fs;
 
 use goblin::elf::Elf;
 
-use super::{PARTICLES, bin, find, layout, number, untyped};
+use super::{PARTICLES, bin, find, layout, number};
 use crate::support::{Compiled, boltlite, compile};
 
 fn particles() -> Compiled {
@@ -91,7 +91,7 @@ fn a_profile_decides_which_fields_are_hot() {
         ])
         .success()
         .json();
-        let advice = find(&report, "type", "s");
+        let advice = find(&report, "s");
         assert_eq!(
             [hot, cold].map(|name| number(&bin(advice, name)["reads"])),
             [5000, 0]
@@ -101,8 +101,8 @@ fn a_profile_decides_which_fields_are_hot() {
 }
 
 #[test]
-fn a_damaged_unit_is_reported_and_costs_only_types() {
-    let built = compile(&[("main.c", untyped::PROGRAM)], &["-O2", "-g"]);
+fn a_damaged_unit_is_reported() {
+    let built = compile(&[("main.c", PARTICLES)], &["-O2", "-g"]);
     let mut bytes = fs::read(built.path()).unwrap();
     let elf = Elf::parse(&bytes).unwrap();
     let info = elf
@@ -118,7 +118,7 @@ fn a_damaged_unit_is_reported_and_costs_only_types() {
         "{}",
         run.stderr
     );
-    assert_eq!(find(&run.json(), "heap", "kept")["new_size"], 24);
+    assert_eq!(run.json()["allocations"], serde_json::json!([]));
 }
 
 #[test]
@@ -134,7 +134,19 @@ fn the_command_names_every_file_that_may_initialise_the_type() {
     ];
     let report = layout(&compile(&sources, &["-O1", "-g"]).path());
     assert_eq!(
-        find(&report, "type", "s")["command"],
+        find(&report, "s")["command"],
         "clang-reorder-fields -record-name=s -fields-order=a,b,p -i main.c 'my data.c' --"
     );
+}
+
+#[test]
+fn without_dwarf_the_report_says_what_to_do() {
+    let built = compile(&[("main.c", PARTICLES)], &["-O2"]);
+    assert!(
+        boltlite(&[&"layout", &built.path()])
+            .success()
+            .stdout
+            .contains("build with -g")
+    );
+    assert_eq!(layout(&built.path())["allocations"], serde_json::json!([]));
 }

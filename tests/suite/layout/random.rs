@@ -13,7 +13,7 @@ use proptest::test_runner::TestRunner;
 use super::{find, layout_of, number, typed};
 use crate::support::{compile, items};
 
-fn sample<S: Strategy>(strategy: S) -> S::Value {
+pub fn sample<S: Strategy>(strategy: S) -> S::Value {
     strategy
         .new_tree(&mut TestRunner::deterministic())
         .unwrap()
@@ -36,7 +36,7 @@ const MEMBERS: [(&str, &str); 17] = [
     ("_Complex float @", "@"),
     ("union { char c[9]; int i; } @", "@.i"),
     ("struct { short s; char c[70]; } @", "@.s"),
-    ("_Atomic long @", "@"),
+    ("_Bool @", "@"),
     ("unsigned @ : 5", "@"),
     ("unsigned long @ : 41", "@"),
 ];
@@ -68,7 +68,7 @@ fn the_compiler_agrees_with_every_proposed_layout() {
         0,
     );
     for (record, members) in records.iter().enumerate() {
-        let advice = find(&report, "type", &format!("s{record}"));
+        let advice = find(&report, &format!("s{record}"));
         let bins = items(&advice["bins"]);
         let names: Vec<_> = bins
             .iter()
@@ -88,19 +88,17 @@ fn the_compiler_agrees_with_every_proposed_layout() {
             names.iter().all(|name| declaration.contains(name)),
             "{declaration}"
         );
-        // A compiler may pack bit-fields into the bytes before them.
         let is_bits = |position: usize| MEMBERS[members[position].0].0.contains(':');
-        let relation = if (0..members.len()).any(is_bits) {
-            "<="
-        } else {
-            "=="
-        };
         let size = number(&advice["new_size"]);
-        writeln!(claims, "{declaration}\n_Static_assert(sizeof(struct s{record}) {relation} {size}, \"s{record}\");").unwrap();
+        writeln!(
+            claims,
+            "{declaration}\n_Static_assert(sizeof(struct s{record}) == {size}, \"s{record}\");"
+        )
+        .unwrap();
         for bin in bins {
             let (name, offset) = (bin["name"].as_str().unwrap(), number(&bin["new_offset"]));
             if name[1..].parse().is_ok_and(|position| !is_bits(position)) {
-                writeln!(claims, "_Static_assert(offsetof(struct s{record}, {name}) {relation} {offset}, \"s{record} {name}\");").unwrap();
+                writeln!(claims, "_Static_assert(offsetof(struct s{record}, {name}) == {offset}, \"s{record} {name}\");").unwrap();
             }
         }
     }

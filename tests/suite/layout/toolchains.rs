@@ -6,8 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::{
-    HOT_FIELDS, PARTICLES, assert_gathered, assert_left_alone, bin, escapes, find, layout, typed,
-    untyped,
+    HOT_FIELDS, PARTICLES, assert_gathered, assert_left_alone, bin, find, hazards, layout, typed,
 };
 use crate::support::{Run, compile_with, items, repository};
 
@@ -27,32 +26,72 @@ fn clang_and_aarch64_give_the_same_advice() {
                 let flags = [target, &[level, debug, "-fno-unroll-loops"]].concat();
                 layout(&compile_with(driver, &[("main.c", source)], &flags).path())
             };
-            assert_gathered(
-                find(&report(PARTICLES, dwarf), "type", "particle"),
-                &HOT_FIELDS,
-            );
+            assert_gathered(find(&report(PARTICLES, dwarf), "particle"), &HOT_FIELDS);
             typed::check(&report(&typed::program(), dwarf));
-            untyped::check(&report(untyped::PROGRAM, "-g0"));
         }
     }
 }
 
 #[test]
 #[ignore = "needs clang and the AArch64 toolchain"]
-fn clang_and_aarch64_hide_no_member() {
+fn clang_and_aarch64_hide_no_hazard() {
     for (driver, target, flags) in [
-        ("clang-22", &[][..], &["-O0", "-g"][..]),
-        ("clang-22", &[], &["-O2", "-g", "-fno-pie", "-no-pie"]),
-        ("clang-22", &CLANG_AARCH64, &["-O0"]),
-        ("clang-22", &CLANG_AARCH64, &["-Oz", "-g"]),
-        ("clang-22", &CLANG_AARCH64, &["-O3"]),
-        ("aarch64-linux-gnu-gcc", &[], &["-O2", "-g"]),
+        ("clang-22", &[][..], &["-O0"][..]),
+        ("clang-22", &[], &["-O2", "-fno-pie", "-no-pie"]),
+        ("clang-22", &CLANG_AARCH64, &["-O2", "-march=armv8.1-a"]),
+        ("aarch64-linux-gnu-gcc", &[], &["-O2"]),
     ] {
         println!("{driver} {target:?} {flags:?}");
-        let flags = [target, flags].concat();
-        escapes::check(|source| {
-            layout(&compile_with(driver, &[("main.c", source)], &flags).path())
-        });
+        let flags = [target, flags, &["-g", "-w", "-Wl,--no-as-needed", "-lm"]].concat();
+        hazards::check(&layout(
+            &compile_with(driver, &[("main.c", hazards::PROGRAM)], &flags).path(),
+        ));
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and clang"]
+fn no_command_edits_a_class_that_it_could_break() {
+    let source = r#"
+        #include <atomic>
+        #include <ostream>
+        #define MEMBERS long a; char text[120]; long b;
+        struct Plain { MEMBERS };
+        struct Built { MEMBERS Built(long n) : a(n), b(a + 1) {} };
+        struct Defaulted { long a = seed(); char text[120]; long b = a + 1; static long seed() { return *(volatile long *)8; } };
+        class Mixed { long a; public: char text[120]; protected: long b; friend long sum(Mixed *); };
+        struct Streamed { MEMBERS };
+        struct Ring { std::atomic<long> head; MEMBERS std::atomic<long> tail; };
+        #define SUM(type) long sum(type *p) { return p->a + p->b +  __COUNTER__; }
+        SUM(Plain) SUM(Built) SUM(Defaulted) SUM(Mixed) SUM(Streamed) SUM(Ring)
+        void *make(long n) { return n ? (void *)new Built(n) : new Defaulted; }
+        void save(std::ostream &out, const Streamed &it) { out.write(reinterpret_cast<const char *>(&it), sizeof it); }
+        int main() {}"#;
+    for driver in ["g++", "clang++-22"] {
+        let report = layout(&compile_with(driver, &[("main.cc", source)], &["-O2", "-g"]).path());
+        assert!(find(&report, "Plain")["command"].is_string());
+        for (name, caution) in [
+            ("Built", "constructed"),
+            ("Defaulted", "constructed"),
+            ("Mixed", "access"),
+        ] {
+            let class = find(&report, name);
+            assert_gathered(class, &["a", "b"]);
+            assert!(
+                class["command"].is_null() && class["caution"].to_string().contains(caution),
+                "{class:#}"
+            );
+        }
+        let declaration = find(&report, "Mixed")["declaration"].as_str().unwrap();
+        let words = declaration
+            .split([' ', '\n', ';', '['])
+            .filter(|word| word.ends_with(':') || ["a", "b", "text"].contains(word));
+        assert_eq!(
+            words.collect::<Vec<_>>(),
+            ["a", "protected:", "b", "public:", "text"]
+        );
+        assert_left_alone(find(&report, "Streamed"), "refused", "I/O");
+        assert_left_alone(find(&report, "Ring"), "refused", "atomics");
     }
 }
 
@@ -72,13 +111,11 @@ fn bases_and_the_vtable_pointer_stay_first() {
         long shared(volatile Shared &it, long n) { SUM(&it) }
         Shared instance;
         }
-        struct Plain { long a; char pad[120]; long b; };
-        extern "C" long fresh(long n) { volatile Plain *p = new Plain; p->a = n; p->b = n; n = p->a + p->b; delete p; return n; }
         int main() {}"#;
     for driver in ["g++", "clang++-22"] {
         let report = layout(&compile_with(driver, &[("main.cc", source)], &["-O1", "-g"]).path());
         for name in ["zoo::Animal", "zoo::Cat"] {
-            let class = find(&report, "type", name);
+            let class = find(&report, name);
             assert_gathered(class, &["a", "b"]);
             let pinned: Vec<_> = items(&class["bins"])
                 .iter()
@@ -95,12 +132,7 @@ fn bases_and_the_vtable_pointer_stay_first() {
                     .contains(&format!("={name} -fields-order=a,b,pad "))
             );
         }
-        assert_left_alone(
-            find(&report, "type", "zoo::Shared"),
-            "refused",
-            "virtual base",
-        );
-        assert_eq!(find(&report, "heap", "fresh")["new_size"], 16);
+        assert_left_alone(find(&report, "zoo::Shared"), "refused", "virtual base");
     }
 }
 
@@ -122,7 +154,7 @@ fn unoptimised_rust_is_followed_through_the_copies_of_its_variables() {
         fn mix(body: &mut Body) { while body.a < 99 { body.a += body.b; } }
         fn main() { mix(&mut Body { a: 1, pad: [0; 120], b: 2 }) }";
     assert_gathered(
-        find(&rust_layout(source, "opt-level=0"), "type", "demo::Body"),
+        find(&rust_layout(source, "opt-level=0"), "demo::Body"),
         &["a", "b"],
     );
 }
@@ -144,7 +176,7 @@ fn rust_structs_are_followed_through_slices_and_boxes() {
             black_box(boxed(black_box(2)));
         }"#;
     let report = rust_layout(source, "opt-level=3");
-    let body = find(&report, "type", "demo::Body");
+    let body = find(&report, "demo::Body");
     assert_gathered(body, &["a", "b"]);
     assert_eq!(bin(body, "pad")["size"], 120);
     let declaration = body["declaration"].as_str().unwrap();
@@ -153,7 +185,6 @@ fn rust_structs_are_followed_through_slices_and_boxes() {
             && declaration.contains("pad: [u8; 120],"),
         "{declaration}"
     );
-    assert_eq!(find(&report, "heap", "boxed")["size"], 24);
 }
 
 #[test]
@@ -183,14 +214,12 @@ fn the_tool_declines_what_the_report_says_it_does() {
 #[test]
 #[ignore = "needs BOLT, clang-reorder-fields and valgrind"]
 fn following_the_advice_cuts_the_misses() {
-    let mut script = Command::new(repository("scripts/layout/measure.sh"));
-    script
-        .arg("particle")
-        .arg(repository("scripts/layout/particles"));
-    Run::of(
-        script
-            .env("BOLTLITE", env!("CARGO_BIN_EXE_boltlite"))
-            .env("MIN_RATIO", "2.5"),
-    )
+    let mut script = Command::new(repository("scripts/layout/measure.py"));
+    script.arg(repository("scripts/layout/particles"));
+    Run::of(script.args([
+        "--min-saving=60",
+        "--boltlite",
+        env!("CARGO_BIN_EXE_boltlite"),
+    ]))
     .success();
 }

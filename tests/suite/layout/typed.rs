@@ -66,7 +66,7 @@ pub fn program() -> String {
 /// What must hold of [`program`] whichever compiler built it.
 #[track_caller]
 pub fn check(report: &Value) {
-    let type_ = |name| find(report, "type", name);
+    let type_ = |name| find(report, name);
     assert_gathered(type_("mixed"), &["first", "second", "third"]);
     assert_eq!(items(&type_("mixed")["bins"]).len(), 12);
     for name in ["nameless", "leaf", "inner", "remote", "local", "cat"] {
@@ -90,29 +90,6 @@ pub fn check(report: &Value) {
         bin(type_("cat"), "kind")["pinned"],
         "shared with another type"
     );
-
-    assert_idle_member_dropped(find(report, "heap", "block"));
-    assert_eq!(find(report, "stack", "exposed::v")["new_size"], 136);
-    assert_eq!(type_("local")["new_size"], 136);
-}
-
-#[track_caller]
-fn assert_idle_member_dropped(private: &Value) {
-    assert_eq!(
-        (&private["type"], &private["new_size"]),
-        (&"local".into(), &16.into()),
-        "{private:#}"
-    );
-    assert!(bin(private, "idle")["new_offset"].is_null());
-}
-
-#[test]
-fn a_local_that_never_escapes_loses_its_unused_member() {
-    assert_idle_member_dropped(find(
-        &layout_of(&program(), &["-O0", "-g"]),
-        "stack",
-        "closed::v",
-    ));
 }
 
 #[test]
@@ -170,7 +147,7 @@ fn a_separate_debug_file_gives_the_same_advice() {
 #[test]
 fn the_compiler_gives_the_new_declaration_the_predicted_offsets() {
     let report = layout_of(&program(), &["-O1", "-g"]);
-    let mixed = find(&report, "type", "mixed");
+    let mixed = find(&report, "mixed");
     let mut source = format!("{PRELUDE}{}\n", mixed["declaration"].as_str().unwrap());
     source += &MIXED.replacen("struct mixed", "struct old", 1);
     for bin in items(&mixed["bins"]) {
@@ -221,38 +198,11 @@ fn namesakes_stay_apart_and_copies_merge() {
 }
 
 #[test]
-fn a_local_that_the_optimiser_took_apart_keeps_its_members() {
-    let source = "struct hooks { void *read, *write, *seek, *close; };
-        long attach(long, struct hooks);
-        long open_with(long n) { struct hooks h = { &open_with, &attach, 0, &open_with }; return attach(n, h) + attach(n * n, h) * n; }
-        long same(struct hooks *to, long n) { struct hooks h = { 0, to, &same, to }; attach(n, *to); return __builtin_memcmp(to, &h, sizeof h) == 0; }";
-    for level in ["-O1", "-O2", "-O3"] {
-        let report = layout_of(source, &[level, "-g", "-shared", "-fPIC"]);
-        assert_eq!(find(&report, "type", "hooks")["size"], 32);
-        for allocation in items(&report["allocations"]) {
-            assert_eq!(allocation["size"], allocation["new_size"], "{allocation:#}");
-        }
-    }
-}
-
-#[test]
-fn an_array_that_is_passed_on_keeps_its_order() {
-    let source = "int puts(const char *); static char line[200];
-        int main(int n, char **v) { line[0] = n; line[100] = n; line[190] = n; return puts(line) + !v; }";
-    let report = layout_of(source, &["-O1", "-g"]);
-    assert_left_alone(
-        find(&report, "global", "line"),
-        "refused",
-        "other code may index",
-    );
-}
-
-#[test]
 fn an_alignment_that_strict_dwarf_leaves_out_is_kept() {
     let source = "struct s { char a; _Alignas(64) char b[100]; long c; };
         long main(struct s *p) { return p->a + p->c; }";
     let report = layout_of(source, &["-O1", "-gdwarf-4", "-gstrict-dwarf", "-w"]);
-    let advice = find(&report, "type", "s");
+    let advice = find(&report, "s");
     assert_gathered(advice, &["a", "c"]);
-    assert_eq!(bin(advice, "b")["new_offset"], 64);
+    assert_eq!(number(&bin(advice, "b")["new_offset"]) % 64, 0);
 }

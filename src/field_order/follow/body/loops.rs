@@ -3,33 +3,23 @@
 use petgraph::unionfind::UnionFind;
 
 use super::Body;
+use crate::support::graph::csr::Csr;
 
 /// Without a profile, a loop is taken to run this many times, as a power of two.
 const TRIP_COUNT_BITS: u32 = 4;
 const MAX_LOOP_DEPTH: u32 = 4;
 
 /// Collapses loops from the inside out. Everything here goes by rank.
-pub(super) fn find(body: &mut Body, has_weights: bool) {
-    if !has_weights {
-        body.blocks.iter_mut().for_each(|block| block.weight = 1);
-    }
+pub(super) fn find(body: &mut Body<'_>, has_weights: bool) {
     if body.cyclic.is_empty() {
         return;
     }
     let cyclic = body.cyclic.clone().into_iter().flatten();
-    let sources = cyclic
+    let edges = cyclic
         .clone()
-        .map(|rank| body.block(body.order[rank as usize]));
-    let mut edges: Vec<(u32, u32)> = sources
-        .flat_map(|from| body.followers(from).map(|to| (to.rank, from.rank)))
-        .collect();
-    edges.sort_unstable();
-    let predecessors = |rank: u32| {
-        let into = &edges[edges.partition_point(|edge| edge.0 < rank)..];
-        into.iter()
-            .take_while(move |edge| edge.0 == rank)
-            .map(|edge| edge.1)
-    };
+        .flat_map(|from| body.followers(from).map(move |to| (to.rank, from)));
+    let edges = Csr::grouped(body.blocks.len(), edges);
+    let predecessors = |rank: u32| edges.of(rank).iter().copied();
     let count = body.blocks.len();
     let (mut parents, mut is_head) = (vec![None; count], vec![false; count]);
     let mut sets = UnionFind::<u32>::new(count);

@@ -1,145 +1,174 @@
-//! Loads and stores: spilled pointers, and the types of memory.
+//! Loads and stores: the accesses themselves, spilled pointers, and pointers in typed memory.
 
-use super::{MAX_SLOTS, Machine};
+use std::ops::Range;
+
+use super::{MAX_SLOTS, Machine, Place};
 use crate::arch::{Memory, Reg, Source};
-use crate::binary::dwarf::Shape;
-use crate::field_order::follow::body::bit;
-use crate::field_order::follow::observer::Access;
-use crate::field_order::follow::value::{Base, Offsets, Value, View};
+use crate::binary::dwarf::{Held, Shape};
+use crate::field_order::facts::{Fact, Length, Node, Pointer, Touch};
+use crate::field_order::follow::value::{Base, Value, View};
+
+/// An access this wide moves bytes, whatever members they are.
+const VECTOR_BYTES: u8 = 16;
 
 impl Machine<'_, '_> {
     /// The value `is_followed` if it goes to an integer register.
-    pub(super) fn load(
-        &mut self,
-        memory: Memory,
-        size: u8,
-        address: u64,
-        is_followed: bool,
-    ) -> Value {
+    pub(super) fn load(&mut self, memory: Memory, size: u8, is_followed: bool) -> Value {
         let is_whole = size == 8 && is_followed;
         if !is_whole && !self.is_observed {
             return Value::UNKNOWN;
         }
         let at = self.address(memory);
-        let holder = self.holder(&at, address);
-        let stored = match at.base {
-            Base::Frame => self.reload(&at, size, is_whole),
-            _ => self.program.got_entry(&at),
-        };
+        let place = self.place(&at);
         if self.is_observed {
-            self.observer.access(
-                &Access {
-                    at: &at,
-                    holder,
-                    size,
-                    address,
-                    is_write: false,
-                },
-                &mut self.escapes,
-            );
+            self.access(&at, &place, size, false);
+            if at.view == View::Untyped {
+                self.note_untyped_read(&place, Some(size.into()));
+            }
+            if size >= VECTOR_BYTES {
+                self.vector_source = Some(place);
+            }
         }
-        let value = stored.unwrap_or(Value::UNKNOWN);
         if !is_whole {
-            return self.give_up(&value);
+            return Value::UNKNOWN;
         }
-        match holder.and_then(|(shape, offsets)| self.pointee(shape, offsets)) {
-            Some(pointee) => self.declared(value, pointee, 0),
-            None => value,
+        let stored = match at.base {
+            Base::Frame => at.frame_offset().and_then(|offset| self.spilled(offset)),
+            Base::Image => self.program.got_entry(&at),
+            Base::Number | Base::Import | Base::Node(_) => None,
+        };
+        match (self.held(&place), stored) {
+            (Some(Ok(pointee)), Some(value)) => self.declared(value, pointee, 0),
+            (Some(Ok(pointee)), None) => Value::UNKNOWN.pointing_to(Some(pointee)),
+            (Some(Err(node)), None) => Value::at(Base::Node(node), 0),
+            (_, stored) => stored.unwrap_or(Value::UNKNOWN),
         }
     }
 
-    pub(super) fn store(&mut self, memory: Memory, size: u8, address: u64, from: Option<Source>) {
+    pub(super) fn store(&mut self, memory: Memory, size: u8, from: Option<Source>) {
         let at = self.address(memory);
-        let value = from.map_or(Value::UNKNOWN, |from| self.source(from));
-        let slot = at.frame_offset();
+        let value = from
+            .filter(|_| size == 8)
+            .map_or(Value::UNKNOWN, |from| self.source(from));
         if self.is_observed {
-            match slot {
-                Some(offset) if value.base == Base::Saved => self.observer.saved(offset),
-                Some(offset) if memory.base != Some(self.program.abi.frame_pointer) => {
-                    self.outgoing.push((offset, value))
-                }
-                _ => {}
+            let place = self.place(&at);
+            self.access(&at, &place, size, true);
+            if let Some(source) = self.vector_source.filter(|_| size >= VECTOR_BYTES) {
+                self.copy_between(&source, &place, Length::Exactly(size.into()));
             }
-            let holder = self.holder(&at, address);
-            self.observer.access(
-                &Access {
-                    at: &at,
-                    holder,
-                    size,
-                    address,
-                    is_write: true,
-                },
-                &mut self.escapes,
-            );
+            match (value.certainty() > 0).then(|| self.held(&place)).flatten() {
+                // A slot may be filled for its next variable while DWARF still names the last.
+                Some(Ok(pointee)) => {
+                    _ = self.declared(
+                        Value {
+                            is_guessed: value.is_guessed || at.base == Base::Frame,
+                            ..value
+                        },
+                        pointee,
+                        0,
+                    )
+                }
+                Some(Err(node)) => self.pass(&self.place(&value), Length::Perhaps(0), node),
+                None => {}
+            }
         }
-        let Some(offset) = slot else {
-            return self.escapes.pass(&value);
+        let Some(offset) = at.frame_offset() else {
+            return;
         };
         let overwritten = self.slots_in(offset, size);
         let position = overwritten.start;
         self.slots.drain(overwritten);
-        if value.is_pointer() && size == 8 && offset < 0 && self.slots.len() < MAX_SLOTS {
+        if value.certainty() > 0 && self.slots.len() < MAX_SLOTS {
             self.slots.insert(position, (offset, value));
-            if self.is_observed {
-                self.escapes.spill(offset, &value);
-            }
-        } else {
-            self.give_up(&value);
         }
-        if let (Some(Source::Reg(from)), 8, Base::Number, View::Untyped) =
-            (from, size, value.base, value.view)
+        if let (Some(Source::Reg(from)), 8, ..=1) = (from, size, value.certainty()) {
+            self.learn_from_variable(from, offset);
+        }
+    }
+
+    fn access(&mut self, at: &Value, place: &Place, size: u8, is_write: bool) {
+        if self.atomic == self.address {
+            self.note_atomic(place);
+        }
+        // There is no telling what code without DWARF knows of the data that it is given.
+        if self.signature.is_none()
+            && let Some(node @ Node::Parameter(..)) = place.node
         {
-            self.learn_from_variable(from, offset, address);
+            self.found
+                .facts
+                .push(Fact::Flows(node, Node::Outside, None));
         }
+        let (pointer, records) = (self.pointer(place), &self.program.debug.records);
+        let found = &mut self.found;
+        let total = match at.base {
+            _ if pointer.is_some() => &mut found.coverage.attributed,
+            Base::Image => &mut found.coverage.attributed,
+            Base::Frame => &mut found.coverage.stack,
+            Base::Number | Base::Import | Base::Node(_) => &mut found.coverage.unattributed,
+        };
+        *total = total.saturating_add(self.weight);
+        let Some(pointer) = pointer else { return };
+        let stride = place.typed.and_then(|(_, offset)| offset.stride());
+        let stride = stride.filter(|&stride| stride < records[pointer.record].size);
+        found
+            .facts
+            .extend(stride.map(|stride| Fact::Walked(pointer, stride)));
+        for (record, offset) in records.nesting(pointer.record, pointer.offset) {
+            found.touches.push(Touch {
+                at: Pointer { record, offset },
+                size: size.max(1),
+                is_write,
+                region: self.region,
+                weight: self.weight,
+            });
+        }
+    }
+
+    /// What the pointer at a place is declared to point to: a type, or else the node that it is.
+    fn held(&self, place: &Place) -> Option<Result<Shape, Node>> {
+        if place.holds_pointers {
+            return place.node.map(Err);
+        }
+        let Some(Pointer { record, offset }) = self.pointer(place) else {
+            return place.typed?.0.pointee().map(Ok);
+        };
+        Some(match self.program.debug.records.held_at(record, offset)? {
+            Held::Typed(pointee) => Ok(pointee),
+            Held::Untyped(record, offset) => Err(Node::Field(Pointer { record, offset })),
+        })
     }
 
     /// Without optimisation, rustc stores a variable only for the debugger, and works on a copy.
-    fn learn_from_variable(&mut self, register: Reg, offset: i64, address: u64) {
+    fn learn_from_variable(&mut self, register: Reg, offset: i32) {
         let variable = self
             .locals
-            .at(offset, address)
+            .at(offset, self.address)
             .filter(|(_, local)| !local.object.is_array);
         let Some(pointee) = variable.and_then(|(_, local)| local.object.shape?.pointee()) else {
-            self.copies[register.index()] = offset;
-            self.copied |= bit(register);
-            return;
+            return self.copy = Some((register, offset));
         };
-        let (value, copy) = (
-            Value::pointing_to(Some(pointee)),
-            self.copies[register.index()],
-        );
-        let place = self.slots_in(copy, 8);
-        if self.copied & bit(register) != 0
-            && copy < 0
-            && place.is_empty()
+        let value = self.get(register).pointing_to(Some(pointee));
+        self.registers[register.index()] = value;
+        if let Some((_, copy)) = self.copy.filter(|&(copied, _)| copied == register)
             && self.slots.len() < MAX_SLOTS
         {
-            self.slots.insert(place.start, (copy, value));
+            self.slots.splice(self.slots_in(copy, 8), [(copy, value)]);
         }
-        self.registers[register.index()].view = value.view;
     }
 
-    /// The spilled pointer that a load brings back whole. Any other that it copies is lost.
-    fn reload(&mut self, at: &Value, size: u8, is_whole: bool) -> Option<Value> {
-        let start = at.frame_offset();
-        let copied = start.map_or(0..self.slots.len(), |start| self.slots_in(start, size));
-        let mut whole = None;
-        for (offset, value) in &self.slots[copied] {
-            if is_whole && start == Some(*offset) {
-                whole = Some(*value);
-                if value.has_object() {
-                    self.escapes.reload(*offset);
-                }
-            } else {
-                self.escapes.pass(value);
-            }
-        }
-        whole
+    pub(super) fn spilled(&self, offset: i32) -> Option<Value> {
+        let position = self
+            .slots
+            .binary_search_by_key(&offset, |slot| slot.0)
+            .ok()?;
+        Some(self.slots[position].1)
     }
 
     /// The positions of the slots that have a byte among the `size` at `offset`.
-    fn slots_in(&self, offset: i64, size: u8) -> std::ops::Range<usize> {
-        let first = self.slots.partition_point(|slot| slot.0 + 8 <= offset);
+    fn slots_in(&self, offset: i32, size: u8) -> Range<usize> {
+        let first = self
+            .slots
+            .partition_point(|slot| slot.0 <= offset.saturating_sub(8));
         let end = offset.saturating_add(size.into());
         first
             ..first
@@ -147,64 +176,5 @@ impl Machine<'_, '_> {
                     .iter()
                     .take_while(|slot| slot.0 < end)
                     .count()
-    }
-
-    /// The type of the memory that `at` points into. What an object is declared as comes first.
-    #[inline]
-    fn holder(&self, at: &Value, address: u64) -> Option<(Shape, Offsets)> {
-        let viewed = match at.view {
-            View::Into(shape, offsets) => Some((shape, offsets)),
-            _ => None,
-        };
-        let declared = || {
-            let (start, shape) = match at.base {
-                Base::Image if !self.program.debug.is_empty() => {
-                    let global = self.program.globals.at(at.offsets.first as u64)?;
-                    (global.address as i64, global.object?.shape?)
-                }
-                Base::Frame => {
-                    let (_, local) = self.locals.at(at.offsets.first, address)?;
-                    (local.offset, local.object.shape?)
-                }
-                Base::Heap(site) if viewed.is_none() => {
-                    let record = *self.heap_types.get(&site)?;
-                    return Some((
-                        Shape {
-                            record,
-                            pointers: 0,
-                        },
-                        at.offsets,
-                    ));
-                }
-                _ => return None,
-            };
-            let offsets = at.offsets.shifted(start.wrapping_neg());
-            // In an array, count from the element.
-            let size = shape
-                .by_value()
-                .map_or(0, |record| self.program.debug.records[record].size);
-            let within = offsets
-                .first
-                .checked_rem(size.into())
-                .unwrap_or(offsets.first);
-            Some((shape, offsets.shifted(within - offsets.first)))
-        };
-        declared().or(viewed)
-    }
-
-    /// What a pointer points to that is stored at any of these offsets of a `shape`.
-    fn pointee(&self, shape: Shape, offsets: Offsets) -> Option<Shape> {
-        let Some(record) = shape.by_value() else {
-            return shape.pointee();
-        };
-        let records = &self.program.debug.records;
-        let pointee =
-            |offset| records.pointee_at(record, records.wrap(record, offset, offsets.is_unknown)?);
-        let first = pointee(offsets.first)?;
-        offsets
-            .iter()
-            .skip(1)
-            .all(|other| pointee(other) == Some(first))
-            .then_some(first)
     }
 }

@@ -2,263 +2,309 @@
 
 mod calls;
 mod memory;
+mod places;
 
-use rustc_hash::FxHashMap;
-
-use super::body::{Block, Body, bit};
-use super::escapes::{Escapes, Leaks};
+use super::annotations::{TypeAnnotations, refine};
+use super::body::Block;
 use super::frame::Locals;
-use super::hints::{TypeAnnotations, refine};
-use super::observer::{Observations, Observer};
 use super::program::Program;
-use super::value::{Base, Edge, Offsets, Value, View};
+use super::value::{Base, Direction, Offset, Value, View};
 use crate::arch::{Lowered, Memory, Op, Reg, Source};
-use crate::binary::dwarf::{RecordId, Shape};
+use crate::binary::dwarf::{Shape, Signature};
+use crate::field_order::facts::{Fact, Length, Node, Observations};
+use places::Place;
 
 /// The pointers that are spilled to the frame, in the order of their offsets.
-pub(super) type Slots = Vec<(i64, Value)>;
+pub(super) type Slots = Vec<(i32, Value)>;
 pub(super) const MAX_SLOTS: usize = 32;
 
-pub(super) struct Machine<'m, 'p> {
+pub(super) struct Machine<'m, 'd> {
     pub registers: [Value; Reg::COUNT],
     pub slots: Slots,
-    pub observer: Observer<'m, 'p>,
     /// False while a loop runs towards its fixed point.
     pub is_observed: bool,
-    pub escapes: Escapes<'m, 'p>,
-    program: &'m Program<'p>,
-    body: &'m Body,
-    hints: &'m TypeAnnotations,
+    found: Observations,
+    program: &'m Program<'m, 'd>,
+    function: u32,
+    /// `None` if DWARF does not describe the function.
+    signature: Option<&'m Signature>,
+    annotations: &'m TypeAnnotations,
     locals: &'m Locals,
-    /// The registers that hold a value of this block.
-    valid: u64,
-    /// The record that each heap block is declared to be.
-    heap_types: FxHashMap<u32, RecordId>,
-    /// What this block has stored since its last call that may be arguments of the next.
-    outgoing: Vec<(i64, Value)>,
-    /// For each register in `copied`, the slot that this block stored its untyped value in.
-    copies: [i64; Reg::COUNT],
-    copied: u64,
+    /// The running operation's instruction, and its block's weight and loop.
+    address: u64,
+    weight: u64,
+    region: u32,
+    /// The last instructions that were marked as atomic, and as a system call.
+    atomic: u64,
+    system_call: u64,
+    /// What this block last loaded into a vector register, and what an instruction last used.
+    vector_source: Option<Place>,
+    used: Option<(u64, Value)>,
+    /// A register whose untyped value this block has just stored, with the slot.
+    copy: Option<(Reg, i32)>,
 }
 
-impl<'m, 'p> Machine<'m, 'p> {
+impl<'m, 'd> Machine<'m, 'd> {
     pub fn new(
-        program: &'m Program<'p>,
-        body: &'m Body,
-        hints: &'m TypeAnnotations,
+        program: &'m Program<'m, 'd>,
+        (function, signature): (u64, Option<&'m Signature>),
+        annotations: &'m TypeAnnotations,
         locals: &'m Locals,
     ) -> Self {
         Self {
             registers: [Value::UNKNOWN; Reg::COUNT],
             slots: Slots::new(),
-            observer: Observer::new(program, body, locals),
             is_observed: false,
-            escapes: Escapes::new(program, locals),
+            found: Observations::default(),
             program,
-            body,
-            hints,
+            function: function as u32,
+            signature,
+            annotations,
             locals,
-            valid: 0,
-            heap_types: FxHashMap::default(),
-            outgoing: Vec::new(),
-            copies: [0; Reg::COUNT],
-            copied: 0,
+            address: 0,
+            weight: 0,
+            region: 0,
+            atomic: 0,
+            system_call: 0,
+            vector_source: None,
+            used: None,
+            copy: None,
         }
     }
 
-    pub fn finish(mut self) -> (Observations, Leaks) {
-        self.escapes.settle();
-        (
-            self.observer.finish(&self.escapes, &self.heap_types),
-            self.escapes.leaks,
-        )
+    pub fn finish(mut self) -> Observations {
+        self.found
+            .touches
+            .sort_by_key(|touch| (touch.at.record, touch.region));
+        self.found
     }
 
-    pub fn run(&mut self, block: &Block) {
-        let mut hints = self.hints.of(block).iter().peekable();
-        (self.valid, self.copied) = (block.live, 0);
-        self.outgoing.clear();
-        for position in block.ops.clone() {
-            while let Some(hint) = hints.next_if(|hint| hint.op as usize == position) {
-                let register = usize::from(hint.register);
-                self.registers[register] =
-                    self.declared(self.registers[register], hint.pointee, hint.offset.into());
+    /// Knows only what holds at the `entry` of a function, if one is given.
+    pub fn reset(&mut self, entry: Option<u64>) {
+        self.registers.fill(Value::UNKNOWN);
+        self.slots.clear();
+        let (Some(entry), abi) = (entry, self.program.abi) else {
+            return;
+        };
+        self.registers[abi.stack_pointer.index()] =
+            Value::at(Base::Frame, abi.entry_stack_offset as i32);
+        for position in 0..self
+            .program
+            .arity(self.program.debug.signatures_at(entry).next())
+        {
+            let value = Value::at(Base::Node(Node::Parameter(entry as u32, position)), 0);
+            match self.program.arguments.get(usize::from(position)) {
+                Some(register) => self.registers[register.index()] = value,
+                None => self.slots.push((8 * self.slots.len() as i32, value)),
             }
-            self.step(&self.body.ops[position], position as u32);
         }
-        if block.leaves && self.is_observed {
-            self.leave(block);
+    }
+
+    pub fn run(&mut self, block: &Block<'_>) {
+        let mut annotations = self.annotations.of(block);
+        (self.weight, self.region) = (block.weight, block.region);
+        (self.vector_source, self.copy) = (None, None);
+        for (position, Lowered { address, op }) in (0..).zip(block.ops) {
+            self.address = *address;
+            while let [next, rest @ ..] = annotations
+                && next.op == position
+            {
+                let register = usize::from(next.register);
+                let mut value = self.registers[register];
+                // A compiler may name a register for a variable a little before it fills it.
+                value.is_guessed |= self.is_observed
+                    && is_overwritten(&block.ops[position as usize..], Reg(next.register));
+                self.registers[register] = self.declared(value, next.pointee, next.offset);
+                annotations = rest;
+            }
+            self.step(op);
+        }
+        if let Some(target) = block.tail_call.filter(|_| self.is_observed) {
+            let kept = self.registers;
+            self.call(target);
+            self.give_back();
+            self.registers = kept;
         }
     }
 
     #[inline]
-    fn step(&mut self, lowered: &Lowered, position: u32) {
-        let (to, value) = match lowered.op {
+    fn step(&mut self, op: &Op) {
+        let (to, value) = match *op {
             Op::Move {
                 to,
                 from: Source::Const(constant),
             } => (to, self.program.moved_constant(constant)),
-            Op::Move {
-                to,
-                from: Source::Reg(from),
-            } => (to, self.operand(from)),
-            Op::Add { to, left, right } => (to, self.sum(self.source(left), self.source(right))),
-            Op::Subtract { to, .. } => {
-                for register in lowered.op.operands().into_iter().flatten() {
-                    self.escapes.lose(&self.registers[register.index()]);
-                }
-                (to, Value::UNKNOWN)
+            Op::Move { to, from } => (to, self.source(from)),
+            Op::Add { to, left, right } => (to, sum(self.source(left), self.source(right))),
+            Op::Subtract { to, left, right } => {
+                (to, difference(self.source(left), self.source(right)))
             }
             Op::AddressOf { to, memory } => (to, self.address(memory)),
             Op::ShiftLeft { to, from, by } => (
                 to,
-                Value::number(self.number(from).times(1i64.wrapping_shl(by.into()))),
+                Value::number(
+                    self.get(from)
+                        .as_index()
+                        .times(1i32.checked_shl(by.into()).unwrap_or(0)),
+                ),
             ),
-            Op::Extend { to, from, .. } if self.registers[from.index()].base == Base::Image => {
-                (to, self.registers[from.index()])
-            }
-            Op::Extend {
-                to,
-                from,
-                bits,
-                signed,
-            } => (to, Value::number(self.number(from).extended(bits, signed))),
-            Op::Mask { to, from, mask } => match self.registers[from.index()].frame_offset() {
-                // Realigning the stack moves it by an unknown amount; any fixed one will do.
-                Some(offset)
-                    if mask.leading_ones() > 48 && self.program.abi.stack_pointer == to =>
-                {
-                    (to, Value::at(Base::Frame, offset & mask as i64))
-                }
-                _ => (to, self.consume(from)),
+            Op::Extend { to, from, bits, .. } => match *self.get(from) {
+                value @ Value {
+                    base: Base::Image, ..
+                } => (to, value),
+                value if bits >= 32 => (to, Value::number(value.as_index())),
+                _ => (to, Value::UNKNOWN),
             },
-            Op::ShiftRight { to, from, .. } => (to, self.consume(from)),
+            // Realigning the stack moves it by an unknown amount; any fixed one will do.
+            Op::Mask { to, from, mask } => match self.get(from).frame_offset() {
+                Some(offset) if self.program.abi.stack_pointer == to => {
+                    (to, Value::at(Base::Frame, offset & mask as i32))
+                }
+                // Aligning a pointer, or clearing its tag, leaves it in its object.
+                _ if mask | 63 == u64::MAX => (to, self.get(from).plus(Offset::unknown_from(0))),
+                _ => (to, Value::UNKNOWN),
+            },
             Op::Select {
                 to,
                 then,
                 otherwise,
                 ..
+            } => (
+                to,
+                self.source(then)
+                    .merged(self.source(otherwise), Direction::Forward),
+            ),
+            Op::Load {
+                to: Some(to),
+                memory,
+                size,
+            } => (to, self.load(memory, size, true)),
+            Op::Load {
+                to: None,
+                memory,
+                size,
             } => {
-                let choices = [self.source(then), self.source(otherwise)];
-                let merged = choices[0].merged(choices[1], Edge::Forward);
-                choices
-                    .iter()
-                    .for_each(|choice| self.escapes.merge(choice, &merged, true));
-                (to, merged)
+                self.load(memory, size, false);
+                return;
             }
-            Op::Load { to, memory, size } => {
-                let value = self.load(memory, size, lowered.address, to.is_some());
-                let Some(to) = to else { return };
-                (to, value)
-            }
-            Op::Clobber(to) => (to, Value::UNKNOWN),
-            Op::Store { memory, size, from } => {
-                return self.store(memory, size, lowered.address, from);
-            }
-            Op::Use(register) => return self.escapes.lose(&self.registers[register.index()]),
-            Op::Call(target) => return self.call(self.source(target).constant(), position),
+            Op::Clobber(to) | Op::ShiftRight { to, .. } => (to, Value::UNKNOWN),
+            Op::Store { memory, size, from } => return self.store(memory, size, from),
+            Op::Use(register) => return self.use_unmodelled(register),
+            Op::Atomic => return self.atomic = self.address,
+            Op::SystemCall => return self.system_call = self.address,
+            Op::Call(target) => return self.call(target),
             Op::Return => return self.give_back(),
-            Op::Atomic | Op::SystemCall => return,
             Op::Compare { .. } | Op::ClobberFlags | Op::Branch(_) | Op::Jump(_) => return,
         };
-        if self.is_observed {
-            self.escapes.hold(&value);
-        }
         self.registers[to.index()] = value;
-        self.valid |= bit(to);
-        self.copied &= !bit(to);
+        self.copy = self.copy.filter(|&(register, _)| register != to);
+    }
+
+    #[inline]
+    fn get(&self, register: Reg) -> &Value {
+        &self.registers[register.index()]
     }
 
     #[inline]
     fn source(&self, source: Source) -> Value {
         match source {
-            Source::Reg(register) => self.registers[register.index()],
-            Source::Const(constant) => self.program.immediate(constant),
-        }
-    }
-
-    /// The value of a register that is put to use, and not merely saved.
-    #[inline]
-    fn operand(&mut self, register: Reg) -> Value {
-        let value = self.registers[register.index()];
-        self.escapes.leaks.breaks_convention |= self.is_observed && value.base == Base::Saved;
-        value
-    }
-
-    /// The register as an index.
-    #[inline]
-    fn number(&mut self, register: Reg) -> Offsets {
-        match &self.registers[register.index()] {
-            value if value.is_pointer() => self.consume(register).offsets,
-            value => value.offsets,
-        }
-    }
-
-    fn consume(&mut self, register: Reg) -> Value {
-        self.give_up(&{ self.registers[register.index()] })
-    }
-
-    /// The result of doing with a value what cannot be followed.
-    fn give_up(&mut self, value: &Value) -> Value {
-        self.escapes.lose(value);
-        Value::UNKNOWN
-    }
-
-    #[inline]
-    fn sum(&mut self, left: Value, right: Value) -> Value {
-        match (left.is_pointer(), right.is_pointer()) {
-            (_, false) => left.plus(right.offsets),
-            (false, true) => right.plus(left.offsets),
-            (true, true) => {
-                self.give_up(&left);
-                self.give_up(&right)
-            }
+            Source::Reg(register) => *self.get(register),
+            Source::Const(constant) => self.program.constant(constant),
         }
     }
 
     #[inline]
-    fn address(&mut self, memory: Memory) -> Value {
+    fn address(&self, memory: Memory) -> Value {
         let variable = match (memory.base, memory.index) {
-            (Some(base), None) => self.operand(base),
-            (None, None) => return Value::at(Base::Image, memory.displacement),
+            (Some(base), None) => *self.get(base),
+            (None, None) => return Value::at(Base::Image, memory.displacement as i32),
             (base, Some(index)) => {
                 let index = match memory.scale {
-                    1 => self.registers[index.index()],
-                    scale => Value::number(self.number(index).times(scale.into())),
+                    1 => *self.get(index),
+                    scale => Value::number(self.get(index).as_index().times(scale.into())),
                 };
-                base.map_or(index, |base| self.sum(self.registers[base.index()], index))
+                base.map_or(index, |base| sum(*self.get(base), index))
             }
         };
-        match variable.is_pointer() {
-            true => variable.shifted(memory.displacement),
-            false => self.sum(variable, self.program.immediate(memory.displacement as u64)),
+        match variable.certainty() {
+            2.. => variable.plus(Offset::exactly(memory.displacement as i32)),
+            _ => sum(variable, self.program.constant(memory.displacement as u64)),
+        }
+    }
+
+    /// An instruction that is not modelled may be a system call, an atomic, or a string copy.
+    fn use_unmodelled(&mut self, register: Reg) {
+        let value = *self.get(register);
+        if !self.is_observed || value.certainty() == 0 {
+            return;
+        }
+        if self.system_call == self.address {
+            self.pass(&self.place(&value), Length::Perhaps(0), Node::Outside);
+        } else if self.atomic == self.address {
+            self.note_atomic(&self.place(&value));
+        } else if let Some((address, other)) = self.used.replace((self.address, value))
+            && address == self.address
+        {
+            self.copy_between(
+                &self.place(&value),
+                &self.place(&other),
+                Length::Exactly(u32::MAX),
+            );
         }
     }
 
     /// The value, given that DWARF has it point `offset` bytes into a `pointee`.
-    fn declared(&mut self, value: Value, pointee: Shape, offset: i64) -> Value {
-        let records = &self.program.debug.records;
-        let (view, cast) = refine(records, value.view, pointee, offset);
-        if self.is_observed {
-            self.observer.found.casts.extend(cast);
+    fn declared(&mut self, value: Value, pointee: Shape, offset: i32) -> Value {
+        if value.view == View::Into(pointee, Offset::exactly(offset)) {
+            return Value {
+                is_guessed: false,
+                ..value
+            };
         }
-        if let (
-            Base::Heap(site),
-            View::Into(
-                Shape {
-                    record,
-                    pointers: 0,
-                },
-                offsets,
-            ),
-        ) = (value.base, view)
-            && offsets.first == value.offsets.first
-        {
-            let known = self.heap_types.entry(site).or_insert(record);
-            if records[record].size > records[*known].size {
-                *known = record;
-            }
+        let place = self.place(&value);
+        let (view, cast) = refine(&self.program.debug.records, place.typed, pointee, offset);
+        if let Some(record) = pointee.by_value().filter(|_| self.is_observed) {
+            self.found.facts.extend(
+                cast.filter(|_| !value.is_guessed)
+                    .map(|old| Fact::Cast(old, record)),
+            );
+            let start = place.offset.single().map(|at| at.wrapping_sub(offset));
+            self.found
+                .facts
+                .extend(place.node.map(|node| Fact::Viewed(node, start, record)));
         }
-        Value { view, ..value }
+        Value {
+            view,
+            is_guessed: false,
+            ..value
+        }
+    }
+}
+
+fn is_overwritten(ops: &[Lowered], register: Reg) -> bool {
+    let is_read = |op: &Op| op.operands().contains(&Some(register)) || matches!(op, Op::Call(_));
+    let mut next = ops
+        .iter()
+        .take(4)
+        .map(|lowered| &lowered.op)
+        .take_while(|op| !is_read(op));
+    next.any(|op| op.result() == Some(register))
+}
+
+/// That of two pointers is a number.
+fn difference(left: Value, right: Value) -> Value {
+    match right.certainty() {
+        2.. => Value::UNKNOWN,
+        _ => left.plus(right.as_index().times(-1)),
+    }
+}
+
+/// The likelier pointer of the two, moved by the other.
+#[inline]
+fn sum(left: Value, right: Value) -> Value {
+    if left.certainty() >= right.certainty() {
+        left.plus(right.as_index())
+    } else {
+        right.plus(left.as_index())
     }
 }

@@ -1,17 +1,19 @@
-//! Turns DWARF's register variables into hints: before this operation, that register has this type.
+//! Turns DWARF's register variables into annotations: before this operation, that register has this type.
 
 use std::ops::Range;
 
 use super::body::{Block, Body, bit, registers, results};
-use super::value::{Offsets, View};
+use super::value::{Offset, View};
 use crate::arch::{Abi, Op, Reg};
 use crate::binary::dwarf::{RecordId, RecordKind, Records, RegisterVariable, Shape};
+use crate::field_order::facts::Pointer;
 
 /// Inlining gives one register many names, but few types.
 const MAX_TYPES_PER_REGISTER: usize = 6;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Hint {
+pub(super) struct Annotation {
+    /// Within its block.
     pub op: u32,
     pub register: u8,
     pub pointee: Shape,
@@ -21,25 +23,25 @@ pub(super) struct Hint {
 #[derive(Default)]
 pub(super) struct TypeAnnotations {
     /// In the order of their operations.
-    all: Vec<Hint>,
-    /// By the rank of the block; empty if there are no hints.
+    all: Vec<Annotation>,
+    /// By the rank of the block; empty if there are no annotations.
     by_block: Vec<Range<u32>>,
 }
 
 impl TypeAnnotations {
-    /// A hint is given where a variable's range starts, and again wherever its register may have changed.
-    pub fn new(body: &Body, variables: &[RegisterVariable], abi: &Abi) -> Self {
-        let (mut hints, mut waiting) = (Self::default(), variables);
+    /// An annotation is given where a variable's range starts, and again wherever its register may have changed.
+    pub fn new(body: &Body<'_>, variables: &[RegisterVariable], abi: &Abi) -> Self {
+        let (mut annotations, mut waiting) = (Self::default(), variables);
         if waiting.is_empty() {
-            return hints;
+            return annotations;
         }
-        hints.all.reserve(2 * variables.len());
-        hints.by_block.resize(body.blocks.len(), 0..0);
+        annotations.all.reserve(2 * variables.len());
+        annotations.by_block.resize(body.blocks.len(), 0..0);
         let mut active = Active::new();
         for block in &body.blocks {
             let (mut changed, mut valid, mut instruction) = (block.live, block.live, None);
-            let first = hints.all.len() as u32;
-            for (op, lowered) in (block.ops.start as u32..).zip(&body.ops[block.ops.clone()]) {
+            let first = annotations.all.len() as u32;
+            for (op, lowered) in (0..).zip(block.ops) {
                 if instruction.replace(lowered.address) != Some(lowered.address) {
                     while let [variable, rest @ ..] = waiting
                         && variable.code.start <= lowered.address
@@ -49,15 +51,15 @@ impl TypeAnnotations {
                     }
                     for register in registers(std::mem::take(&mut changed) & valid & active.in_use)
                     {
-                        let hint = |claim: &Claim| Hint {
+                        let annotation = |claim: &Claim| Annotation {
                             op,
                             register: register as u8,
                             pointee: claim.pointee,
                             offset: claim.offset,
                         };
-                        hints
+                        annotations
                             .all
-                            .extend(active.at(register, lowered.address).iter().map(hint));
+                            .extend(active.at(register, lowered.address).iter().map(annotation));
                     }
                 }
                 changed |= match lowered.op {
@@ -66,12 +68,12 @@ impl TypeAnnotations {
                 };
                 valid |= changed;
             }
-            hints.by_block[block.rank as usize] = first..hints.all.len() as u32;
+            annotations.by_block[block.rank as usize] = first..annotations.all.len() as u32;
         }
-        hints
+        annotations
     }
 
-    pub fn of(&self, block: &Block) -> &[Hint] {
+    pub fn of(&self, block: &Block<'_>) -> &[Annotation] {
         let range = self.by_block.get(block.rank as usize);
         range.map_or(&[], |range| {
             &self.all[range.start as usize..range.end as usize]
@@ -135,49 +137,53 @@ impl Active {
     }
 }
 
-/// The view of a value that is declared to point `offset` bytes into a `pointee`.
+/// The view of a `known` place that is declared to lie `offset` bytes into a `pointee`.
 ///
-/// The older view stays if it says more. Also gives two records seen at one address: a cast.
+/// The older view stays if it says more. Also gives the place that is cast, if neither holds the other.
 pub(super) fn refine(
     records: &Records<'_>,
-    view: View,
+    known: Option<(Shape, Offset)>,
     pointee: Shape,
-    offset: i64,
-) -> (View, Option<(RecordId, RecordId)>) {
-    let declared = View::Into(pointee, Offsets::exactly(offset));
-    let View::Into(known, offsets) = view else {
+    offset: i32,
+) -> (View, Option<Pointer>) {
+    let declared = View::Into(pointee, Offset::exactly(offset));
+    let Some((shape, at)) = known else {
         return (declared, None);
     };
-    if known == pointee {
-        // A pointer that steps through an array may reach the elements around it.
+    // A pointer that steps through an array may reach the elements around it.
+    if shape == pointee {
         return (
-            if offsets.is_unknown {
-                View::Into(pointee, Offsets::unknown_from(offset))
+            if at.varies() {
+                View::Into(pointee, Offset::unknown_from(offset))
             } else {
                 declared
             },
             None,
         );
     }
-    let (Some(old), Some(new)) = (known.by_value(), pointee.by_value()) else {
+    let (Some(old), Some(new)) = (shape.by_value(), pointee.by_value()) else {
         return (declared, None);
     };
-    let Some(start) = records.wrap(old, offsets.first.wrapping_sub(offset), offsets.is_unknown)
-    else {
+    let Some(start) = records.wrap(old, at.first.wrapping_sub(offset).into(), at.varies()) else {
         return (declared, None);
-    };
-    let holds = |outer, start, inner| {
-        records
-            .nesting(outer, start)
-            .any(|found| found == (inner, 0))
     };
     let is_union = |record: RecordId| records[record].kind == RecordKind::Union;
-    if holds(old, start, new) || start == 0 && is_union(new) {
-        (view, None)
-    } else if start != 0 || is_union(old) || holds(new, 0, old) {
-        (declared, None)
-    } else {
-        let is_upcast = records[old].common_prefix(&records[new]) == records[new].members.len();
-        (if is_upcast { view } else { declared }, Some((old, new)))
+    if records.holds(old, start, new) || start == 0 && is_union(new) {
+        return (View::Into(shape, at), None);
     }
+    let is_upcast =
+        start == 0 && records[old].common_prefix(&records[new]) == records[new].extent();
+    // What lies past the end of a record is no part of it.
+    let cast = (i64::from(start) == i64::from(at.first) - i64::from(offset)).then_some(Pointer {
+        record: old,
+        offset: start,
+    });
+    (
+        if is_upcast {
+            View::Into(shape, at)
+        } else {
+            declared
+        },
+        cast,
+    )
 }

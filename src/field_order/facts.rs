@@ -1,0 +1,86 @@
+//! What following the pointers of one family finds.
+
+use super::Coverage;
+use crate::binary::dwarf::RecordId;
+
+/// A place that holds a pointer or the bytes behind one, whatever their type. Functions and calls
+/// go by the low bits of their addresses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Node {
+    /// Files, sockets and streams.
+    Io,
+    /// The kernel, other libraries, and code that has no DWARF.
+    Outside,
+    /// Of a function, by position.
+    Parameter(u32, u8),
+    /// What a function returns to any caller.
+    Returned(u32),
+    /// What one call returns.
+    Result(u32),
+    /// Of a function, by position in its `Locals`.
+    Local(u32, u32),
+    /// By position in `DebugInfo::globals`.
+    Global(u32),
+    /// A member that points to no record, in every object of its type.
+    Field(Pointer),
+}
+
+/// A place in the objects of a type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Pointer {
+    pub record: RecordId,
+    pub offset: u32,
+}
+
+/// How many bytes behind a pointer are meant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Length {
+    Exactly(u32),
+    /// Not known, but the call has this as its largest constant argument.
+    Perhaps(u32),
+}
+
+/// Evidence that the order of some members may matter. `hazards` puts it together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Fact {
+    /// A pointer goes from the first node to the second: with this offset, if it has no type.
+    Flows(Node, Node, Option<i32>),
+    /// A pointer into a record goes to the node.
+    Passed(Pointer, Length, Node),
+    /// Bytes are copied, either way, between a record and the node.
+    Copied(Pointer, Length, Node),
+    /// The bytes at this offset of the node are taken for a record.
+    Viewed(Node, Option<i32>, RecordId),
+    /// A parameter is read without a type, at this offset and for so many bytes, if that is known.
+    Read(Node, u32, Option<u32>),
+    /// A parameter is accessed atomically, without a type, at this offset.
+    AtomicThrough(Node, u32),
+    Atomic(Pointer),
+    /// The bytes of one record are taken for another.
+    Cast(Pointer, RecordId),
+    /// So many bytes are cleared or copied as one.
+    Range(Pointer, u32),
+    /// A loop steps through the record by so many bytes.
+    Walked(Pointer, u32),
+}
+
+/// The accesses that one region of code makes to some bytes of a type.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Touch {
+    pub at: Pointer,
+    pub size: u8,
+    pub is_write: bool,
+    /// The loop that they are in.
+    pub region: u32,
+    pub weight: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Observations {
+    /// In the order of their records, and then of their regions.
+    pub touches: Vec<Touch>,
+    pub facts: Vec<Fact>,
+    pub coverage: Coverage,
+    /// Whether some of the family's code or variables could not be read.
+    pub is_partial: bool,
+}

@@ -1,0 +1,149 @@
+//! What a value points to, and the facts that using it gives.
+
+use super::Machine;
+use crate::binary::dwarf::{Object, Shape};
+use crate::field_order::facts::{Fact, Length, Node, Pointer};
+use crate::field_order::follow::value::{Base, Offset, Value, View};
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    /// Where the pointer came from, or the variable without a record type that it points into.
+    pub node: Option<Node>,
+    /// From the start of `node`.
+    pub offset: Offset,
+    /// The type of the memory. What a variable is declared as comes first.
+    pub typed: Option<(Shape, Offset)>,
+    /// Whether it is in a variable that holds pointers to no record.
+    pub holds_pointers: bool,
+}
+
+impl Machine<'_, '_> {
+    #[inline]
+    pub(super) fn place(&self, at: &Value) -> Place {
+        let mut place = Place {
+            node: None,
+            offset: at.offset,
+            typed: None,
+            holds_pointers: false,
+        };
+        if let View::Into(shape, offset) = at.view {
+            place.typed = Some((shape, offset));
+        }
+        match at.base {
+            Base::Number => {}
+            Base::Import => place.node = Some(Node::Outside),
+            Base::Node(node) => place.node = Some(node),
+            Base::Image => {
+                let address = self.program.address(at.offset.first);
+                if let Some((position, start, object)) = self.program.debug.global_at(address) {
+                    self.enter(
+                        &mut place,
+                        Node::Global(position as u32),
+                        start as i32,
+                        object,
+                    );
+                }
+            }
+            Base::Frame => {
+                if let Some((position, local)) = self.locals.at(at.offset.first, self.address) {
+                    let node = Node::Local(self.function, position as u32);
+                    self.enter(&mut place, node, local.offset, local.object);
+                }
+            }
+        }
+        place
+    }
+
+    /// Makes the place one in a variable.
+    fn enter(&self, place: &mut Place, node: Node, start: i32, object: Object) {
+        let offset = place.offset.first.wrapping_sub(start);
+        place.offset = place.offset.starting_at(offset);
+        let Some(shape) = object.shape else {
+            return (place.node, place.holds_pointers) = (Some(node), object.is_pointer);
+        };
+        // In an array, count from the element.
+        let size = shape
+            .by_value()
+            .map_or(0, |record| self.program.debug.records[record].size);
+        let within = offset.checked_rem(size as i32).unwrap_or(offset);
+        place.typed = Some((shape, place.offset.starting_at(within)));
+    }
+
+    /// Where in a record the place is.
+    #[inline]
+    pub(super) fn pointer(&self, place: &Place) -> Option<Pointer> {
+        let (shape, offset) = place.typed?;
+        let (record, records) = (shape.by_value()?, &self.program.debug.records);
+        Some(Pointer {
+            record,
+            offset: records.wrap(record, offset.first.into(), offset.varies())?,
+        })
+    }
+
+    /// A pointer to `from` goes to another function, or into memory.
+    pub(super) fn pass(&mut self, from: &Place, length: Length, to: Node) {
+        let pointer = match from.typed {
+            Some((
+                Shape {
+                    record,
+                    pointers: 1..,
+                },
+                _,
+            )) if to == Node::Outside => Some(Pointer { record, offset: 0 }),
+            _ => self.pointer(from),
+        };
+        let facts = &mut self.found.facts;
+        facts.extend(pointer.map(|pointer| Fact::Passed(pointer, length, to)));
+        // A header may stand for the whole object that it starts; a member stands only for itself.
+        let is_whole =
+            |(_, offset): (_, Offset)| offset.first == 0 && matches!(length, Length::Perhaps(_));
+        if let Some(node) = from.node.filter(|_| from.typed.is_none_or(is_whole)) {
+            facts.push(Fact::Flows(
+                node,
+                to,
+                from.typed.is_none().then_some(from.offset.first),
+            ));
+        }
+    }
+
+    pub(super) fn copy_between(&mut self, a: &Place, b: &Place, length: Length) {
+        for (this, other) in [(a, b), (b, a)] {
+            let Some(node) = other.node else { continue };
+            let holds_bytes = other.typed.is_none();
+            self.found
+                .facts
+                .extend(match (self.pointer(this), this.node) {
+                    (Some(pointer), _) if holds_bytes => Some(Fact::Copied(pointer, length, node)),
+                    (None, Some(own)) if holds_bytes && own != node => {
+                        Some(Fact::Flows(own, node, None))
+                    }
+                    _ => None,
+                });
+        }
+    }
+
+    pub(super) fn note_atomic(&mut self, at: &Place) {
+        let through = || {
+            Some(Fact::AtomicThrough(
+                at.node?,
+                at.offset.first.try_into().ok()?,
+            ))
+        };
+        self.found
+            .facts
+            .extend(self.pointer(at).map(Fact::Atomic).or_else(through));
+    }
+
+    /// Bytes of a parameter are read. `size` is `None` if there is no telling how many.
+    pub(super) fn note_untyped_read(&mut self, at: &Place, size: Option<u32>) {
+        if let (Some(node @ Node::Parameter(..)), None, start @ 0..) =
+            (at.node, at.typed, at.offset.first)
+        {
+            self.found.facts.push(Fact::Read(
+                node,
+                start as u32,
+                size.filter(|_| !at.offset.varies()),
+            ));
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Good orders to start a search from.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::ops::Range;
+
+use super::placement::Pieces;
+use crate::field_order::demands::{Demands, Span};
+use crate::field_order::{Edge, LINE};
+use crate::support::graph::csr::Csr;
+
+/// Pieces that should share a line, group by group. Those that are never accessed are in none.
+type Groups = Vec<Vec<usize>>;
+
+/// An order with the least padding that sorting can give.
+pub(super) fn compact(pieces: &Pieces<'_>) -> Vec<usize> {
+    Packer::arrange(pieces, &Groups::new(), Style::Compact)
+}
+
+pub(super) fn by_use(pieces: &Pieces<'_>, demands: &Demands, edges: &[Edge]) -> Vec<Vec<usize>> {
+    let mut piece_of = vec![None; pieces.bins.len()];
+    for (piece, bins) in pieces.movable.iter().enumerate() {
+        piece_of[bins.clone()].fill(Some(piece));
+    }
+    let groupings = [
+        by_region(demands, &piece_of),
+        walk(pieces, edges, &piece_of),
+        walk(pieces, &[], &piece_of),
+    ];
+    let styles = [Style::Plain, Style::Compact, Style::Spaced];
+    groupings
+        .iter()
+        .flat_map(|groups| styles.map(|style| Packer::arrange(pieces, groups, style)))
+        .collect()
+}
+
+/// What the heaviest region uses, then what the next one adds, and so on.
+fn by_region(demands: &Demands, piece_of: &[Option<usize>]) -> Groups {
+    let mut is_taken = vec![false; piece_of.len()];
+    // What a loop does only now and then is another group.
+    let runs = demands
+        .regions
+        .iter()
+        .flat_map(|region| region.chunk_by(|a, b| a.1 / 2 <= b.1));
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_by_key(|run| Reverse(run[0].1));
+    let group = |run: &[(_, _)]| {
+        let used = run
+            .iter()
+            .filter_map(|&(span, _): &(Span, u64)| piece_of[span.bin as usize]);
+        used.filter(|&piece| !std::mem::replace(&mut is_taken[piece], true))
+            .collect()
+    };
+    runs.into_iter().map(group).collect()
+}
+
+/// Each next piece is the one most strongly tied, per byte, to those before it. Its own heat is a
+/// tie too, so the walk starts at the hottest, and goes on from there when its surroundings turn cold.
+fn walk(pieces: &Pieces<'_>, edges: &[Edge], piece_of: &[Option<usize>]) -> Groups {
+    let both_ways = edges
+        .iter()
+        .flat_map(|edge| [edge.bins, [edge.bins[1], edge.bins[0]]].map(|ends| (ends, edge.weight)));
+    let links = both_ways.filter_map(|([a, b], weight)| {
+        Some((
+            piece_of[a as usize]? as u32,
+            (piece_of[b as usize]?, weight),
+        ))
+    });
+    let links = Csr::grouped(pieces.movable.len(), links);
+    let heat = |bins: &Range<usize>| {
+        pieces.bins[bins.clone()]
+            .iter()
+            .map(|bin| u128::from(bin.weight))
+            .sum()
+    };
+    let mut ties: Vec<u128> = pieces.movable.iter().map(heat).collect();
+    // Pieces up to a word long count alike: their order is about use, not about size.
+    let entry = |piece, tie: u128| {
+        (
+            (tie << 16) / u128::from(pieces.size(piece).max(8)),
+            Reverse(piece),
+        )
+    };
+    let mut queue: BinaryHeap<_> = ties
+        .iter()
+        .enumerate()
+        .map(|(piece, &tie)| entry(piece, tie))
+        .collect();
+    let mut groups = Groups::new();
+    while let Some((_, Reverse(piece))) = queue.pop() {
+        if std::mem::take(&mut ties[piece]) > 0 {
+            groups.push(vec![piece]);
+            for &(neighbour, weight) in links.of(piece as u32) {
+                if ties[neighbour] > 0 {
+                    ties[neighbour] += u128::from(weight);
+                    queue.push(entry(neighbour, ties[neighbour]));
+                }
+            }
+        }
+    }
+    groups
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    /// Keeps the old order within a line, where that needs no padding.
+    Plain,
+    /// Sorts each line by alignment.
+    Compact,
+    /// Also fills the end of a line with unused pieces, if the next group does not fit there.
+    Spaced,
+}
+
+struct Packer<'p> {
+    pieces: &'p Pieces<'p>,
+    style: Style,
+    order: Vec<usize>,
+    /// In bits.
+    taken: u64,
+}
+
+impl<'p> Packer<'p> {
+    /// Places the groups line by line, and then the rest.
+    fn arrange(pieces: &'p Pieces<'p>, groups: &Groups, style: Style) -> Vec<usize> {
+        let mut packer = Self {
+            pieces,
+            style,
+            order: Vec::new(),
+            taken: pieces.start,
+        };
+        let mut is_used = vec![false; pieces.movable.len()];
+        groups
+            .iter()
+            .flatten()
+            .for_each(|&piece| is_used[piece] = true);
+        let mut unused: Vec<_> = (0..is_used.len())
+            .filter(|&piece| !is_used[piece])
+            .collect();
+        let mut rest = &groups[..];
+        while !rest.is_empty() {
+            let mut room = LINE - (packer.taken / 8) as u32 % LINE;
+            let is_partial = room < LINE;
+            let mut fits = |size: u32| room.checked_sub(size).map(|left| room = left).is_some();
+            let count = rest
+                .iter()
+                .take_while(|group| fits(group.iter().map(|&piece| pieces.size(piece)).sum()))
+                .count();
+            if count == 0 && is_partial && style == Style::Spaced {
+                packer.pack(
+                    unused
+                        .extract_if(.., |&mut piece| fits(pieces.size(piece)))
+                        .collect(),
+                );
+            }
+            let (line, later) = rest.split_at(count.max(1));
+            packer.pack(line.concat());
+            rest = later;
+        }
+        packer.pack(unused);
+        packer.order
+    }
+
+    /// Each time takes the piece that needs the least padding.
+    fn pack(&mut self, mut group: Vec<usize>) {
+        let (pieces, mut by_alignment) = (self.pieces, BTreeMap::<u32, VecDeque<usize>>::new());
+        // Within a line, hot pieces go first: the object may not start where a line does.
+        let rank = |piece: usize| (!pieces.bins[pieces.movable[piece].start].is_hot, piece);
+        group.sort_unstable_by_key(|&piece| rank(piece));
+        for piece in group {
+            by_alignment
+                .entry(pieces.alignment(piece))
+                .or_default()
+                .push_back(piece);
+        }
+        loop {
+            let preference = |queue: &&mut VecDeque<usize>| {
+                let first = &pieces.bins[pieces.movable[queue[0]].start];
+                let widest_first = Reverse(first.alignment * u32::from(self.style != Style::Plain));
+                (
+                    pieces.bits_after(first, self.taken).start,
+                    widest_first,
+                    rank(queue[0]),
+                )
+            };
+            let best = by_alignment
+                .values_mut()
+                .filter(|queue| !queue.is_empty())
+                .min_by_key(preference);
+            let Some(piece) = best.and_then(VecDeque::pop_front) else {
+                return;
+            };
+            let bins = pieces.bins[pieces.movable[piece].clone()].iter();
+            self.taken = bins.fold(self.taken, |taken, bin| pieces.bits_after(bin, taken).end);
+            self.order.push(piece);
+        }
+    }
+}
