@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use rayon::prelude::*;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -48,7 +49,8 @@ pub(crate) struct Log {
     /// Paths below it are written as relative ones.
     root: PathBuf,
     rules: Vec<Rule>,
-    results: Vec<Value>,
+    /// Each as JSON text, which takes a tenth of the memory of its tree.
+    results: Vec<Vec<u8>>,
     failures: Vec<Value>,
 }
 
@@ -63,9 +65,13 @@ impl Log {
     }
 
     pub fn add(&mut self, context: &BinaryContext<'_>, diagnostics: &[Diagnostic]) {
-        for diagnostic in diagnostics {
-            self.results.push(self.result(context, diagnostic));
-        }
+        let results = diagnostics.par_iter().map(|diagnostic| {
+            let mut text = Vec::new();
+            json::write(&mut text, &self.result(context, diagnostic)).expect("memory takes it");
+            text
+        });
+        let mut results = results.collect();
+        self.results.append(&mut results);
     }
 
     pub fn add_failure(&mut self, path: &Path, cause: &str) {
@@ -78,19 +84,24 @@ impl Log {
 
     pub fn write(self, out: &mut impl Write) -> io::Result<()> {
         let rules: Vec<Value> = self.rules.iter().map(rule).collect();
-        let mut log = json!({
-            "$schema": SCHEMA,
-            "version": "2.1.0",
-            "runs": [{
-                "tool": {"driver": {"name": "boltlite", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-                "invocations": [{
-                    "executionSuccessful": self.failures.is_empty(),
-                    "toolExecutionNotifications": self.failures,
-                }],
-            }],
+        let tool = json!({"driver": {"name": "boltlite", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
+        let invocation = json!({
+            "executionSuccessful": self.failures.is_empty(),
+            "toolExecutionNotifications": self.failures,
         });
-        log["runs"][0]["results"] = Value::Array(self.results);
-        json::write_line(out, &log)
+        write!(
+            out,
+            r#"{{"$schema":"{SCHEMA}","version":"2.1.0","runs":[{{"tool":"#
+        )?;
+        json::write(out, &tool)?;
+        write!(out, r#","invocations":["#)?;
+        json::write(out, &invocation)?;
+        write!(out, r#"],"results":["#)?;
+        for (position, result) in self.results.iter().enumerate() {
+            out.write_all(if position > 0 { b"," } else { b"" })?;
+            out.write_all(result)?;
+        }
+        writeln!(out, "]}}]}}")
     }
 
     fn result(&self, context: &BinaryContext<'_>, diagnostic: &Diagnostic) -> Value {
