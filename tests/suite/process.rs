@@ -4,59 +4,115 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Run, boltlite, command, input, limited};
+use crate::support::{Run, address, analyze, boltlite, command, input, items, limited};
+
+/// The subcommands that `--help` lists.
+fn subcommands() -> Vec<String> {
+    let top = boltlite(&[&"--help"]).success().stdout;
+    let listing = top.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let rows = listing
+        .take_while(|line| !line.is_empty())
+        .filter(|line| !line.starts_with("   "));
+    let names = rows.filter_map(|line| line.split_whitespace().next());
+    let names: Vec<String> = names.filter(|&it| it != "help").map(Into::into).collect();
+    assert!(names.len() > 7 && top.contains("Example"), "{top}");
+    names
+}
+
+/// A use of each command that reads a binary, with `bin` and `samples` in the current directory.
+const USES: &[&str] = &[
+    "analyze bin --format=json --profile samples",
+    "show bin main --profile samples",
+    "graph bin --format=html --profile samples",
+    "layout bin --format=json --no-debug-file",
+    "hash bin",
+    "match bin bin --profile samples -o -",
+    "icf bin --format=json",
+    "preflight bin --format=json",
+    "verify bin bin --format=json",
+    "convert bin samples -o -",
+    "refs bin --format=json",
+];
+
+/// A folder with what `USES` need.
+fn workspace(binary: &Path) -> TempDir {
+    let (folder, report) = (TempDir::new().unwrap(), analyze(binary));
+    let functions = items(&report["functions"])
+        .iter()
+        .filter(|it| it["kind"] == "main");
+    let sample = |(count, it): (usize, &Value)| {
+        format!("S {:x} {}\n", address(&it["address"]), count % 97 + 1)
+    };
+    let samples: String = functions.step_by(3).enumerate().map(sample).collect();
+    fs::write(
+        folder.path().join("samples"),
+        format!("E cycles\n{samples}"),
+    )
+    .unwrap();
+    std::os::unix::fs::symlink(binary, folder.path().join("bin")).unwrap();
+    folder
+}
+
+fn in_workspace(folder: &TempDir, words: &str) -> Command {
+    let mut command = command();
+    command.current_dir(folder).args(words.split(' '));
+    command
+}
+
+#[test]
+fn every_command_that_reads_a_binary_is_tried_here() {
+    let mut untried = subcommands();
+    untried.retain(|name| !USES.iter().any(|it| it.starts_with(&format!("{name} "))));
+    assert_eq!(untried, ["explain", "completions", "man"]);
+}
 
 #[test]
 fn output_is_the_same_for_any_number_of_threads() {
-    // Large enough to be divided among the threads at every stage.
-    let binary = Path::new(env!("CARGO_BIN_EXE_boltlite"));
-    for words in [
-        "analyze --format=json",
-        "graph",
-        "icf --format=json",
-        "hash",
-    ] {
-        let run = |threads| {
-            Run::of(
-                command()
-                    .args(words.split(' '))
-                    .arg(binary)
-                    .args(["-j", threads]),
-            )
-        };
-        let (one, many) = (run("1").success(), run("7").success());
+    let libc = Run::of(Command::new("cc").arg("-print-file-name=libc.so.6")).stdout;
+    let folder = workspace(Path::new(libc.trim()));
+    // Only this one is large enough to be divided among the threads at every stage.
+    let own = folder.path().join("own");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_boltlite"), own).unwrap();
+    for words in USES.iter().chain(&["analyze own --format=json"]) {
+        let words = &words.replace(" main", " malloc");
+        let run = |threads| Run::of(in_workspace(&folder, words).args(["-j", threads]));
+        let (one, many) = (run("1"), run("7"));
+        assert!(
+            one.status < 2 && !one.stdout.is_empty(),
+            "`{words}`: {}",
+            one.stderr
+        );
         assert!(one.stdout == many.stdout, "`{words}` differs");
+        assert_eq!(
+            (one.status, one.stderr),
+            (many.status, many.stderr),
+            "{words}"
+        );
     }
 }
 
 #[test]
 fn a_closed_pipe_ends_every_command_quietly() {
-    for name in ["analyze", "graph", "preflight", "hash", "icf", "layout"] {
+    let folder = workspace(&input("adjacent-tables"));
+    for words in USES {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let run = Run::of(
-            command()
-                .arg(name)
-                .arg(input("adjacent-tables"))
-                .stdout(writer),
-        );
-        assert_eq!((run.status, run.stderr.as_str()), (0, ""), "{name}");
+        let run = Run::of(in_workspace(&folder, words).stdout(writer));
+        let open = Run::of(&mut in_workspace(&folder, words));
+        assert_eq!((run.status, run.stderr), (0, open.stderr), "{words}");
     }
 }
 
 #[test]
 fn a_full_standard_output_is_an_error() {
-    for name in ["analyze", "graph", "preflight", "hash", "icf", "layout"] {
+    let folder = workspace(&input("adjacent-tables"));
+    for words in USES {
         let full = fs::File::create("/dev/full").unwrap();
-        let run = Run::of(
-            command()
-                .arg(name)
-                .arg(input("adjacent-tables"))
-                .stdout(full),
-        );
-        assert_eq!(run.status, 2, "{name}");
+        let run = Run::of(in_workspace(&folder, words).stdout(full));
+        assert_eq!(run.status, 2, "{words}");
         assert!(run.stderr.contains("No space left"), "{run:#?}");
     }
 }
@@ -129,16 +185,7 @@ fn logs_and_timings_go_to_standard_error() {
 
 #[test]
 fn every_help_has_an_example() {
-    let top = boltlite(&[&"--help"]).success().stdout;
-    let listing = top.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let rows = listing
-        .take_while(|line| !line.is_empty())
-        .filter(|line| !line.starts_with("   "));
-    let names: Vec<&str> = rows
-        .filter_map(|line| line.split_whitespace().next())
-        .collect();
-    assert!(names.len() > 7 && top.contains("Example"), "{top}");
-    for name in names.into_iter().filter(|&name| name != "help") {
+    for name in subcommands() {
         let help = boltlite(&[&name, &"--help"]).success().stdout;
         assert!(help.contains(&format!("\n  boltlite {name}")), "{help}");
     }
