@@ -32,7 +32,8 @@ const HUGE_PAGE: u64 = 2 << 20;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Splitting {
-    /// Every function and fragment that ran, in address order.
+    /// Every function and fragment that ran, in address order. With a timer's profile, those
+    /// that have samples.
     pub parts: Vec<PartUsage>,
     /// The transfers from one fragment of a family to another, the heaviest first.
     pub crossings: Vec<Crossing>,
@@ -40,6 +41,8 @@ pub struct Splitting {
     pub executed: Footprint,
     /// The memory under the busiest blocks, which make up 99% of execution.
     pub hot: Footprint,
+    /// The sum of [`FamilyCounts::execution`] over all blocks.
+    pub total: f64,
 }
 
 /// What a profile says of one function or fragment.
@@ -126,6 +129,7 @@ impl Splitting {
         Self {
             hot: Footprint::of(hot),
             executed: Footprint::of(all.blocks.iter()),
+            total,
             parts: all.parts,
             crossings: all.crossings,
         }
@@ -238,7 +242,7 @@ impl Sums {
         sums.crossings.extend(calls);
         let blocks: Vec<BlockId> = cfg.block_ids().collect();
         for blocks in blocks.chunk_by(|&a, &b| cfg[a].function == cfg[b].function) {
-            let function = cfg[blocks[0]].function;
+            let (function, earlier) = (cfg[blocks[0]].function, sums.blocks.len());
             let mut part = PartUsage {
                 function,
                 kind: context.function(function).kind(),
@@ -250,9 +254,9 @@ impl Sums {
             for &id in blocks {
                 let block = &cfg[id];
                 part.entries = part.entries.saturating_add(entered[id.index()]);
-                if counts.blocks[id.index()] > 0 {
-                    let (span, execution) =
-                        (block.address..block.end(), execution(cfg, counts, id));
+                let (span, execution) = (block.address..block.end(), counts.execution(cfg, id));
+                // Inference may leave a block with a few samples at zero.
+                if counts.blocks[id.index()] > 0 || execution > 0.0 {
                     part.share += execution;
                     part.executed_bytes += u64::from(block.size);
                     sums.blocks.push(RunBlock { span, execution });
@@ -260,18 +264,21 @@ impl Sums {
                     part.idle_bytes += u64::from(block.size);
                 }
             }
-            sums.parts.extend((part.executed_bytes > 0).then_some(part));
+            // Inference may send counts through a fragment that no sample fell in.
+            if part.share > 0.0 {
+                sums.parts.push(part);
+            } else {
+                sums.blocks.truncate(earlier);
+            }
         }
+        let ran = |address| {
+            let member = cfg.member_containing(address).map(|it| it.id);
+            let found = sums
+                .parts
+                .binary_search_by_key(&member, |it| Some(it.function));
+            found.is_ok()
+        };
+        sums.crossings.retain(|it| ran(it.from) && ran(it.to));
         sums
     }
-}
-
-fn execution(cfg: &Cfg<'_>, counts: &FamilyCounts, id: BlockId) -> f64 {
-    let block = &cfg[id];
-    let instructions = cfg.member_containing(block.address).map_or(0, |member| {
-        (block.address..block.end())
-            .filter(|at| member.scan.is_boundary(at - member.address))
-            .count()
-    });
-    counts.blocks[id.index()] as f64 * instructions as f64
 }

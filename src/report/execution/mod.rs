@@ -6,7 +6,7 @@ pub(super) mod text;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::analysis::cfg::{BlockId, Edge, EdgeKind};
+use crate::analysis::cfg::{BlockId, Cfg, Edge, EdgeKind};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::profile::splitting::Splitting;
@@ -35,10 +35,10 @@ impl Execution {
     pub fn caveat(&self) -> Option<&'static str> {
         match self.profile.kind() {
             ProfileKind::Branches => None,
-            ProfileKind::Samples => {
-                Some("counts are inferred from samples, on a scale of their own")
-            }
-            _ => Some("counts are sampled, so only their ratios hold"),
+            ProfileKind::Samples => Some(
+                "counts are inferred from samples, so only their ratios hold, and rare code looks idle",
+            ),
+            _ => Some("counts are sampled, so only their ratios hold, and rare code looks idle"),
         }
     }
 
@@ -67,6 +67,11 @@ pub(crate) struct Counts<'p>(Option<&'p FamilyCounts>);
 impl<'p> Counts<'p> {
     pub fn block(self, id: BlockId) -> u64 {
         self.0.map_or(0, |counts| counts.blocks[id.index()])
+    }
+
+    /// On the scale of `Splitting::total`.
+    pub fn execution(self, cfg: &Cfg<'_>, id: BlockId) -> f64 {
+        self.0.map_or(0.0, |counts| counts.execution(cfg, id))
     }
 
     /// `None` for the edges of exceptions and calls, which no profile counts.

@@ -61,7 +61,7 @@ function drawEdge({ edge, lane, topY, bottomY }, side, { laneWidth, labelAngle, 
   const sites = edge.connection + (edge.count > 1 ? ` ×${edge.count}` : "");
   const isCounted = edge.taken !== null;
   const taken = isCounted ? `, taken ${counted(edge.taken, "time")}` : "";
-  const label = isCounted ? `${edge.connection}: ${edge.taken.toLocaleString("en", { notation: "compact" })}` : sites;
+  const label = isCounted ? `${edge.connection}:${edge.taken.toLocaleString("en", { notation: "compact" })}` : sites;
   const thickness = edge.taken ? `stroke-width: ${Math.min(5, 1.5 + Math.log10(edge.taken) / 2)}` : "";
   return shape("g", { class: `edge ${edge.isUnrelated ? "unrelated" : edge.connection}${edge.taken === 0 ? " idle" : ""}` },
     shape("title", {}, `${edge.isUnrelated ? "unrelated " : ""}${sites}${taken}: ${edge.from.name} → ${edge.to.name}`),

@@ -47,7 +47,8 @@ function showChart() {
   }
   const keys = Object.entries(all).filter(([tone, size]) => size > 0 || ["main", "warm", "cold"].includes(tone));
   byId("chart").append(element("div", "legend",
-    ...keys.map(([tone, size]) => element("span", tone, `${KIND_NAMES[tone] ?? tone} ${bytes(size)}`))));
+    ...keys.map(([tone, size]) => element("span", tone, `${KIND_NAMES[tone] ?? tone} ${bytes(size)}`)),
+    profile ? link("#profile", "Was it split well?") : ""));
 }
 
 // The family or the finding that the detail shows.

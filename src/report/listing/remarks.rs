@@ -23,10 +23,15 @@ impl Listing<'_> {
             _ if cfg.is_padding(id) => Some("padding"),
             _ => (!block.is_reachable).then_some("no known path leads here"),
         };
-        remarks.extend(self.counts.and_then(|counts| match counts.block(id) {
-            0 => state.is_none().then(|| format!("{DIM}never ran{DIM:#}")),
-            count => Some(heat(format_args!("ran {}", counted(count, "time")))),
-        }));
+        if let Some((counts, execution)) = self.counts.zip(self.execution) {
+            let share = counts.execution(cfg, id) / execution.splitting.total;
+            let ran = format!("ran {}", counted(counts.block(id), "time"));
+            remarks.extend(match (counts.block(id), share > 0.0) {
+                (0, false) => state.is_none().then(|| format!("{DIM}never ran{DIM:#}")),
+                (_, false) => Some(heat(ran)),
+                (_, true) => Some(heat(format_args!("{ran}, {} of execution", percent(share)))),
+            });
+        }
         let is_in = |list: &[u64]| list.binary_search(&block.address).is_ok();
         let roles = [
             state,

@@ -287,8 +287,8 @@ fn a_profile_sorts_and_colours_the_page() {
                 "Crossings between fragments 2"
             ],
             "10.0%",
-            "branch: 50",
-            "branch: 0",
+            "branch:50",
+            "branch:0",
             true
         ])
     );

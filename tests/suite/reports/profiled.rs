@@ -122,7 +122,7 @@ fn a_listing_has_the_counts_of_blocks_and_branches() {
         &squeezed(&built.run("show work").success().stdout),
         &[
             "10.0% work.cold\n60.0% of execution\n",
-            "entered 150 times; 6 bytes never ran\nB0: # ran 100 times\n",
+            "entered 150 times; 6 bytes never ran\nB0: # ran 100 times, 20.0% of execution\n",
             "=> B4 in work.cold; taken 50 (50.0%), not 50\n",
             "-> B3; taken 0 (0%), not 100\n",
             "B3: # never ran\n",
