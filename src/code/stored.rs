@@ -14,6 +14,9 @@ use crate::analysis::scan::Program;
 use crate::binary::elf::Section;
 use crate::support::sorted::distinct;
 
+/// An object with more numbers than this that reach the code, for each that fits it, holds no distances.
+const MAX_MISSES_PER_HIT: usize = 16;
+
 /// Whether a section holds the program's own bytes, rather than tables for the loader or unwinder.
 pub(crate) fn is_program_data(section: &Section<'_>) -> bool {
     let is_unwind = section.name.starts_with(b".eh_frame")
@@ -194,6 +197,10 @@ impl Search<'_> {
         } else {
             Fit::Entry
         };
+        let fitting = hits.iter().filter(|hit| hit.2 >= least).count();
+        if fitting * MAX_MISSES_PER_HIT < hits.len() && !is_side_table {
+            return None;
+        }
         let encoding = base.map_or(Encoding::PcRelative { bias: 0 }, |base| {
             Encoding::Distance { base, scale: 1 }
         });
