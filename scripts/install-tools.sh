@@ -4,13 +4,14 @@ set -euo pipefail
 packages=(
     bolt-22 libbolt-22-dev
     clang-22 lld-22 llvm-22
-    clang-tools-22
+    clang-tools-22 mold
     g++ make
     g++-aarch64-linux-gnu qemu-user
     libgo21-arm64-cross libc6-dbg
     chromium graphviz python3-jsonschema python3-rfc3987
     hyperfine linux-perf time valgrind
     dpkg-dev tcl
+    gdb sqlite3 bash-completion
     git python3 python3-venv
 )
 
