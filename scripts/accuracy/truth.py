@@ -111,7 +111,7 @@ def parse(path: Path) -> Unit:
     for line in path.read_text(errors="replace").splitlines():
         if found := LABEL.match(line):
             label = found[1]
-            if section.startswith(".text"):
+            if section.startswith((".text", ".ltext")):
                 unit.code.add(label)
                 if not label.startswith(".L"):
                     unit.functions.append(current := label)
