@@ -8,6 +8,7 @@ use super::files::{Files, is_unwind_section};
 use super::finding::{Code, Pair};
 use super::roots::{Claim, Roots, Usage};
 use crate::binary::elf::{RelocationKind, Section};
+use crate::code::{Encoding, Reference, stored};
 use crate::symbols::names::printable;
 
 /// Equal stretches of this size are passed over with one comparison.
@@ -16,7 +17,8 @@ const STRIDE: usize = 256;
 impl Roots<'_> {
     pub(super) fn compare_data(&mut self) {
         let Files { original, .. } = self.files;
-        let explained = self.explained();
+        let pointers = self.compare_pointers();
+        let explained = self.explained(pointers);
         for section in original.image.loaded_sections() {
             let is_table =
                 (original.image.relocation_tables().iter()).any(|it| section.contains(it.address));
@@ -32,22 +34,60 @@ impl Roots<'_> {
                 self.compare_zeros(section);
             } else if !is_compared_elsewhere {
                 for range in outside(section.address..section.end(), &explained) {
-                    self.compare_range(section, range.clone());
-                    if !section.is_code()
-                        && matches!(
-                            section.kind,
-                            sh::SHT_PROGBITS | sh::SHT_INIT_ARRAY..=sh::SHT_PREINIT_ARRAY
-                        )
-                    {
-                        self.find_unchanged_pointers(section, range);
-                    }
+                    self.compare_range(section, range);
                 }
             }
         }
     }
 
-    /// Jump tables, which the walk compares, and slots that the loader overwrites; in order.
-    fn explained(&self) -> Vec<Range<u64>> {
+    /// Pairs the pointers to code that no dynamic relocation marks, and gives the fields that changed.
+    /// One that was not updated leads to the old copy of its function, if that is still there.
+    fn compare_pointers(&mut self) -> Vec<Range<u64>> {
+        let Files {
+            context,
+            original,
+            optimised,
+            ..
+        } = self.files;
+        let mut pointers = stored::pointers(context, false);
+        pointers.retain(|it| original.relocations_at(it.from).is_empty());
+        pointers.sort_by_key(|it| (it.from, !it.is_certain));
+        let mut changed: Vec<Range<u64>> = Vec::new();
+        for (position, pointer) in pointers.iter().enumerate() {
+            let (slot, size) = (pointer.from, pointer.field.size() as u8);
+            let [Some(a), Some(b)] =
+                [original, optimised].map(|file| file.image.integer(slot, size))
+            else {
+                continue;
+            };
+            let is_absolute = pointer.encoding == Encoding::Absolute;
+            let step = if is_absolute {
+                b.wrapping_sub(a)
+            } else {
+                b.wrapping_sub(a) as i32 as u64
+            };
+            let target = Pair::new(pointer.target, pointer.target.wrapping_add(step));
+            let usage = match self.files.was_relocated(slot, size.into()) {
+                Some(false) => continue,
+                // Of several readings of a changed field, the likeliest comes first.
+                _ if a != b && changed.last().is_some_and(|last| last.contains(&slot)) => continue,
+                Some(true) if is_absolute => Usage::Pointer,
+                _ if pointer.is_certain || a != b => Usage::Pointer,
+                None if !is_plausible(self.files, &pointers, position) => continue,
+                _ => Usage::Lookalike,
+            };
+            changed.extend((a != b).then_some(slot..slot + u64::from(size)));
+            self.claims.push(Claim {
+                usage,
+                target,
+                from: Pair::same(slot),
+            });
+        }
+        changed
+    }
+
+    /// Adds jump tables, which the walk compares, and slots that the loader overwrites; in order.
+    fn explained(&self, mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
         let tables = self
             .files
             .tables
@@ -62,7 +102,7 @@ impl Roots<'_> {
                 )
             })
             .map(|it| it.slot..it.slot.saturating_add(8));
-        let mut ranges: Vec<_> = tables.chain(slots).collect();
+        ranges.extend(tables.chain(slots));
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, last| {
             let touches = next.start <= last.end;
@@ -111,7 +151,8 @@ impl Roots<'_> {
         }
     }
 
-    /// Finds the pointer to code that the changed byte at `address` is part of, and gives its end.
+    /// Finds the pointer that the changed byte at `address` is part of, and gives its end. This is
+    /// for those that a search misses: in packed structures, and in unrelocated slots of the GOT.
     fn changed_pointer(
         &mut self,
         section: &Section<'_>,
@@ -121,108 +162,34 @@ impl Roots<'_> {
         let Files {
             original,
             optimised,
-            program,
             ..
         } = self.files;
-        let is_got = original.image.got.contains(&address);
-        let values = |slot: u64, size: u8| {
-            let fits =
-                range.start <= slot && slot + u64::from(size) <= range.end && !section.is_code();
-            let pair = Pair::new(
+        if section.is_code()
+            || original.image.is_position_independent && !original.image.got.contains(&address)
+        {
+            return None;
+        }
+        let pointer = |(slot, size): (u64, u8)| {
+            let end = Some(slot.checked_add(size.into())?)
+                .filter(|&end| range.start <= slot && end <= range.end)?;
+            let target = Pair::new(
                 original.image.integer(slot, size)?,
                 optimised.image.integer(slot, size)?,
             );
-            fits.then_some(pair)
-        };
-        let is_target = |it: &Pair| {
-            original.image.is_code(it.original) && optimised.image.is_code(it.optimised)
-        };
-        let is_start = |it: &Pair| program.functions.starting_at(it.original).is_some();
-        let absolute = |(slot, size): (u64, u8)| {
-            let target = values(slot, size)
-                .filter(|it| is_target(it) || self.files.is_layout_symbol(*it))?;
-            let is_plausible = slot.is_multiple_of(8) || is_start(&target);
-            (is_plausible && (is_got || !original.image.is_position_independent))
-                .then_some((slot, size, target))
-        };
-        // A distance from the field, or from the start of the object that holds it.
-        let slot = address & !3;
-        let relative = |base: u64| {
-            let signed = |value: u64| base.wrapping_add(value as i32 as u64);
-            let target =
-                values(slot, 4).map(|it| Pair::new(signed(it.original), signed(it.optimised)))?;
-            (is_target(&target) && is_start(&target)).then_some((slot, 4, target))
+            let is_code = original.image.is_code(target.original)
+                && optimised.image.is_code(target.optimised);
+            (is_code || self.files.is_layout_symbol(target)).then_some((slot, end, target))
         };
         let unaligned = (0..4).map(|back| (address.wrapping_sub(back), 8));
-        let (slot, size, target) = ([(address & !7, 8)]
+        let (slot, end, target) = [(address & !7, 8)]
             .into_iter()
             .chain(unaligned)
-            .chain([(slot, 4)]))
-        .find_map(absolute)
-        .or_else(|| {
-            (0..=slot - section.address.min(slot))
-                .step_by(4)
-                .take(MAX_OBJECT_WORDS)
-                .find_map(|back| relative(slot - back))
-        })?;
+            .chain([(address & !3, 4)])
+            .find_map(pointer)?;
         self.address(Usage::Pointer, target, Pair::same(slot), &|| {
             "a pointer".into()
         });
-        Some(slot + u64::from(size))
-    }
-
-    /// A pointer that was not updated leads to the old copy of its function, if that is still there.
-    fn find_unchanged_pointers(&mut self, section: &Section<'_>, range: Range<u64>) {
-        let Files {
-            original,
-            optimised,
-            program,
-            ..
-        } = self.files;
-        let code = &program.scanner.ranges.code;
-        let is_unchanged = |slot, size| original.bytes(slot, size) == optimised.bytes(slot, size);
-        let mut add = |slot: u64, size: u64, target: u64, is_likely: bool| {
-            let usage = match self.files.was_relocated(slot, size) {
-                Some(true) => Usage::Pointer,
-                None if is_likely => Usage::Lookalike,
-                _ => return,
-            };
-            if original.image.is_code(target) && is_unchanged(slot, size) {
-                self.claims.push(Claim {
-                    usage,
-                    target: Pair::same(target),
-                    from: Pair::same(slot),
-                });
-            }
-        };
-        let from = |alignment: u64| {
-            let first = range.start.next_multiple_of(alignment);
-            (
-                (first..).step_by(alignment as usize),
-                original.image.bytes(first, range.end.saturating_sub(first)),
-            )
-        };
-        if !original.image.is_position_independent {
-            let (slots, bytes) = from(8);
-            let values = bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&word| u64::from_le_bytes(word));
-            for (slot, value) in slots.zip(values).filter(|(_, value)| code.contains(value)) {
-                add(slot, 8, value, true);
-            }
-        }
-        // Distances are too often numbers to count unless the linker says so.
-        if self.files.was_relocated(section.address, section.size) == Some(true) {
-            let (slots, bytes) = from(4);
-            for (slot, &word) in slots.zip(bytes.as_chunks().0) {
-                let target = slot.wrapping_add(i32::from_le_bytes(word) as u64);
-                if code.contains(&target) && program.functions.starting_at(target).is_some() {
-                    add(slot, 4, target, false);
-                }
-            }
-        }
+        Some(end)
     }
 
     fn data_differs(&mut self, section: &Section<'_>, address: u64) {
@@ -241,11 +208,33 @@ impl Roots<'_> {
     }
 }
 
-/// How far back the start of a table of distances is looked for.
-const MAX_OBJECT_WORDS: usize = 1 << 10;
+/// Whether a number that lies within the code is worth taking for an address. One that names the
+/// inside of a function is, if a neighbour does too: labels come in tables.
+fn is_plausible(files: &Files<'_>, pointers: &[Reference], position: usize) -> bool {
+    const MAX_STRIDE: u64 = 64;
+    let (functions, own) = (&files.program.functions, &pointers[position]);
+    let family = |it: &Reference| {
+        Some(
+            files
+                .context
+                .relations()
+                .leader(functions.containing(it.target)?),
+        )
+    };
+    let is_sibling = |it: &Reference| {
+        it.from.abs_diff(own.from) <= MAX_STRIDE
+            && it.target != own.target
+            && family(it) == family(own)
+    };
+    functions.starting_at(own.target).is_some()
+        || pointers[position.saturating_sub(2)..]
+            .iter()
+            .take(5)
+            .any(is_sibling)
+}
 
 /// The parts of `range` that none of the sorted, disjoint `holes` covers.
-pub(super) fn outside(range: Range<u64>, holes: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
+fn outside(range: Range<u64>, holes: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
     let Range { start, end } = range;
     let holes = holes[holes.partition_point(|hole| hole.end <= start)..]
         .iter()

@@ -122,7 +122,10 @@ impl<'a> File<'a> {
             .search_table
             .partition_point(|entry| entry.0 <= address);
         let &(start, fde) = self.search_table[..after].last()?;
-        fde.filter(|fde| fde.address == start && address - start < fde.size.into())
+        // A negative size covers nothing.
+        fde.filter(|fde| {
+            fde.address == start && address - start < i32::try_from(fde.size).unwrap_or(0) as u64
+        })
     }
 
     /// Whether the loader fills every slot of the PLT before the program starts.

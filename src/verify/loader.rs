@@ -158,6 +158,32 @@ impl Roots<'_> {
                 texts,
             );
         }
+        // The PLT is compared as bytes, so no walk asks for its rows.
+        for plt in original
+            .image
+            .loaded_sections()
+            .iter()
+            .filter(|it| it.is_plt())
+        {
+            let [a, b] =
+                [original, optimised].map(|file| file.unwind.rows(&file.fde_at(plt.address)?));
+            if a != b {
+                // `-use-old-text` loses the entry, which no exception needs.
+                let code = if b.is_none() {
+                    Code::ImpreciseUnwind
+                } else {
+                    Code::UnwindDiffers
+                };
+                let texts =
+                    [a, b].map(|rows| format!("{} rows", rows.map_or(0, |rows| rows.len())));
+                self.differs(
+                    code,
+                    Pair::same(plt.address),
+                    "the unwind rules of the PLT differ",
+                    texts,
+                );
+            }
+        }
         if let Some(damage) = original
             .unwind
             .damage

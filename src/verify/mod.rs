@@ -31,7 +31,7 @@ mod walk;
 pub use files::VerifyError;
 pub use finding::{Code, Finding, Place, Verdict};
 
-use crate::analysis::context::BinaryContext;
+use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
 use crate::binary::elf::Binary;
 use files::{Files, Loaded};
@@ -90,7 +90,7 @@ impl Verification {
                 Verdict::Differs => &mut families.differs,
             } += 1;
         }
-        let of_family = |it: crate::Function<'_>| verdicts[it.leader().id().index()];
+        let of_family = |it: Function<'_>| verdicts[it.leader().id().index()];
         Ok(Self {
             verdicts: original.functions().map(of_family).collect(),
             families,

@@ -13,6 +13,8 @@ pub(super) enum Usage {
     Transfer,
     /// Code runs past the end of its function, which a compiler's never does.
     RunOn,
+    /// Control goes there from bytes that may never run.
+    Guess,
     /// The program holds it as a value.
     Pointer,
     /// It may be a number that only looks like an address.

@@ -118,7 +118,7 @@ impl<'a> Search<'a> {
         {
             match self.seeds[id.index()] {
                 Some(seed) if seed == target.optimised => return None,
-                None if matches!(claim.usage, Usage::Transfer | Usage::Pointer) => {
+                None if matches!(claim.usage, Usage::Transfer | Usage::Guess | Usage::Pointer) => {
                     self.seeds[id.index()] = Some(target.optimised);
                     claim.usage = Usage::Seed;
                 }
@@ -196,7 +196,7 @@ impl<'a> Search<'a> {
         unreached.retain(|&leader| !is_complete && !self.units.contains_key(&Unit::Family(leader)));
         findings.extend(unreached.first().map(|&first| {
             let at = Pair::new(self.files.program.functions[first].address, 0);
-            let cause = format!("{} families were not reached", unreached.len());
+            let cause = format!("families that were not reached: {}", unreached.len());
             let texts = [
                 self.files.context.describe_address(at.original),
                 "no symbol".into(),
@@ -232,6 +232,10 @@ impl<'a> Search<'a> {
                 (Usage::RunOn, _) => (
                     Code::UnprovedCode,
                     format!("code runs on into `{name}`, which no longer follows"),
+                ),
+                (Usage::Guess, _) => (
+                    Code::UnprovedJump,
+                    format!("code that a jump may reach leads to `{name}`, which changed"),
                 ),
                 (Usage::Lookalike, _) => (
                     Code::UnprovedAddress,

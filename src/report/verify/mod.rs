@@ -11,6 +11,7 @@ use crate::analysis::checks::{Explanation, Severity, Site};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::binary::elf::Binary;
+use crate::bolt::model::skip_pattern;
 use crate::bolt::names::BoltNames;
 use crate::verify::{Code, FamilyCounts, Finding, Verdict, Verification};
 
@@ -135,7 +136,7 @@ impl Report<'_> {
     fn skip_lines(&self, names: &BoltNames<'_>, id: FunctionId) -> Vec<String> {
         let family = self.original.function(id).family();
         family
-            .map(|member| String::from_utf8_lossy(&names.name(member.id())).into_owned())
+            .map(|member| skip_pattern(&names.name(member.id())))
             .collect()
     }
 
@@ -179,7 +180,12 @@ impl Report<'_> {
         }
         let (mut message, mut help) = (cause.clone(), remedy(*code).to_owned());
         if let &Some(id) = function {
-            message = format!("`{}`: {cause}", self.original.function(id).display_name());
+            message = format!(
+                "`{}`: {cause}",
+                text::abridged(&self.original.function(id).display_name())
+            );
+        }
+        if let Some(id) = function.filter(|_| severity == Severity::Error) {
             let lines = self.skip_lines(names, id);
             let kind = if lines.len() == 1 {
                 "this line"

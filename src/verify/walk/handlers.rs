@@ -47,7 +47,6 @@ enum Handling {
 
 impl Walk<'_> {
     fn handling(&mut self, side: Side, call: Step) -> Handling {
-        // The unwinder looks up the byte before the return address.
         let (file, address) = (self.files.side(side), call.end() - 1);
         let last = &mut self.handlers.last[side as usize];
         if !last.is_some_and(|fde| address.wrapping_sub(fde.address) < fde.size.into()) {
@@ -74,13 +73,14 @@ impl Walk<'_> {
     pub(super) fn compare_handlers(&mut self, a: Step, b: Step, node: Node) {
         use Handling::*;
         let (at, files) = (Pair::new(a.address, b.address), self.files);
+        // The unwinder looks up the byte before the return address.
+        self.compare_rows(Pair::new(a.end() - 1, b.end() - 1), a.successor);
         let (x, y) = (
             self.handling(Side::Original, a),
             self.handling(Side::Optimised, b),
         );
         let (code, cause) = match (&x, &y) {
-            (Passes(_), Passes(None)) => return,
-            (Passes(None), Passes(Some(_))) => return,
+            (Passes(_), Passes(None)) | (Passes(None), Passes(_)) => return,
             (Passes(Some(p)), Passes(Some(q))) | (Terminates(p), Terminates(q)) => {
                 match self.same_personality(at, p, q) {
                     true => return,
@@ -112,7 +112,8 @@ impl Walk<'_> {
                 (Code::HandlerDiffers, cause)
             }
             (Unreadable, _) => (Code::UnprovedMetadata, "its exception table cannot be read"),
-            (Terminates(_), Passes(_)) => {
+            // BOLT writes no table that has no call sites.
+            (Terminates(_), Passes(None)) => {
                 (Code::LostTerminate, "a call that must not throw may now")
             }
             (Lands(..), _) => (Code::HandlerDiffers, "a call lost its landing pad"),

@@ -149,12 +149,12 @@ impl<'a> Walk<'a> {
         }
         self.entry = None;
         loop {
-            let known = self.nodes.len();
+            let known = (self.nodes.len(), self.tables.readings());
             self.follow_pages();
             self.assume_tables_stay();
             self.drain();
             self.hold_layout();
-            if self.nodes.len() == known {
+            if (self.nodes.len(), self.tables.readings()) == known {
                 break;
             }
         }
@@ -367,10 +367,9 @@ impl<'a> Walk<'a> {
     }
 
     fn claim(&mut self, usage: Usage, target: Pair, from: Pair) {
-        let usage = if self.layout.is_guessing {
-            Usage::Lookalike
-        } else {
-            usage
+        let usage = match usage {
+            Usage::Transfer | Usage::RunOn if self.layout.is_guessing => Usage::Guess,
+            _ => usage,
         };
         let is_seed = || {
             let id = self.files.program.functions.starting_at(target.original);

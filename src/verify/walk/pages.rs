@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::super::files::File;
 use super::super::finding::{Code, Pair};
 use super::{Node, Walk};
+use crate::analysis::cfg::Exit;
 use crate::arch::equivalence::Operand;
 use crate::arch::{Abi, Lowered, Memory, Op, Reg, Source};
 use crate::support::graph::csr::Csr;
@@ -25,7 +26,7 @@ pub(super) struct Pages {
     /// Pairs that the optimised file enters through a thunk, and the original does not.
     after_thunks: Vec<Pair>,
     /// Instructions whose offsets differ, until each is seen to complete a page.
-    offsets: Vec<Node>,
+    offsets: FxHashSet<Node>,
     completed: FxHashSet<(Node, Pair)>,
     followed_edges: usize,
 }
@@ -34,6 +35,8 @@ pub(super) struct Pages {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
     Register(Reg),
+    /// A register that a call may have overwritten. GCC knows which ones its own callees spare.
+    Spared(Reg),
     /// A place in the frame, by its base register and offset.
     Slot(Reg, i64),
 }
@@ -69,7 +72,7 @@ impl Pages {
     }
 
     pub fn note_offset(&mut self, node: Node) {
-        self.offsets.push(node);
+        self.offsets.insert(node);
     }
 
     pub fn overwrite_before(&mut self, at: Pair) {
@@ -142,7 +145,8 @@ impl Walk<'_> {
                 let is_held = |register| holders.contains(&Holder::Register(register));
                 if let (Some(page), Some((base, offset, operand))) =
                     (page, completion(operation.op))
-                    && is_held(base)
+                    && (is_held(base)
+                        || holders.contains(&Holder::Spared(base)) && self.is_no_result(node, base))
                 {
                     self.complete(node, index, page, offset, operand);
                 } else if !moves(operation.op, abi, &holders)
@@ -166,13 +170,18 @@ impl Walk<'_> {
         }
     }
 
+    /// Whether a register that is read after a call must hold what it did before.
+    fn is_no_result(&self, node: Node, register: Reg) -> bool {
+        let abi = self.files.program.decoder().abi();
+        ![abi.result, abi.second_result].contains(&register) || self.pages.offsets.contains(&node)
+    }
+
     fn never_returns(&mut self, address: u64, operations: &[Lowered]) -> bool {
         operations.iter().any(|it| matches!(it.op, Op::Call(_)))
             && self.cfg().is_some_and(|cfg| {
                 cfg.pad_of(address).is_none()
                     && cfg.block_containing(address).is_some_and(|id| {
-                        cfg[id].exit == crate::analysis::cfg::Exit::NoReturnCall
-                            && cfg.last_instruction(id) == address
+                        cfg[id].exit == Exit::NoReturnCall && cfg.last_instruction(id) == address
                     })
             })
     }
@@ -206,12 +215,7 @@ impl Walk<'_> {
 
     pub(super) fn check_page_offsets(&mut self) {
         let completed: FxHashSet<Node> = self.pages.completed.iter().map(|it| it.0).collect();
-        if let Some(&node) = self
-            .pages
-            .offsets
-            .iter()
-            .find(|node| !completed.contains(node))
-        {
+        if let Some(&node) = self.pages.offsets.difference(&completed).min() {
             self.mismatch(self.nodes[node as usize]);
         }
     }
@@ -272,10 +276,17 @@ fn apply(op: Op, abi: &Abi, holders: &mut Vec<Holder>) {
     let gained = copy(op, abi)
         .filter(|(from, _)| holders.contains(from))
         .map(|(_, to)| to);
+    for holder in holders.iter_mut() {
+        if let (Holder::Register(register), Op::Call(_)) = (*holder, op)
+            && !abi.preserves(register)
+        {
+            *holder = Holder::Spared(register);
+        }
+    }
     holders.retain(|&holder| match (holder, op) {
-        (Holder::Register(register), Op::Call(_)) => abi.preserves(register),
+        (Holder::Spared(_), Op::Call(Source::Reg(_))) => false,
         (Holder::Slot(..), Op::Store { memory, .. }) => slot(memory, abi) != Some(holder),
-        (Holder::Register(register) | Holder::Slot(register, _), _) => {
+        (Holder::Register(register) | Holder::Spared(register) | Holder::Slot(register, _), _) => {
             op.result() != Some(register)
         }
     });

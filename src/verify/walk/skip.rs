@@ -196,7 +196,13 @@ impl Walk<'_> {
     /// Whether `address` is where compilers aim the cases that cannot happen: just past a function,
     /// in no other.
     pub(super) fn is_nowhere(&mut self, address: u64) -> bool {
-        self.is_end(address) && self.files.program.functions.containing(address).is_none()
+        let (program, bytes) = (
+            self.files.program,
+            self.files.original.image.bytes(address, 16),
+        );
+        self.is_end(address)
+            && program.functions.containing(address).is_none()
+            && (bytes.is_empty() || program.decoder().padding(bytes) > 0)
     }
 
     /// Only one side has this branch. That is right if it decides nothing.
@@ -211,7 +217,7 @@ impl Walk<'_> {
         };
         if let Successor::Branch(predicate, target) = a.successor
             && predicate.relation != Relation::Other
-            && (self.is_nowhere(target) || self.meet(Side::Original, a, target))
+            && (self.is_nowhere(target) || self.meet(a, target))
         {
             return next(a.end(), b.address, Arrival::Sequence);
         }
@@ -228,19 +234,25 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether both ways out of a branch lead straight to one other instruction.
-    fn meet(&mut self, side: Side, branch: Step, target: u64) -> bool {
-        let [taken, not_taken] = [target, branch.end()].map(|mut address| {
+    /// Whether both ways out of a branch of the original lead straight to one instruction. Back to
+    /// a branch does not count, or a loop of such branches would match anything.
+    fn meet(&mut self, branch: Step, target: u64) -> bool {
+        let [taken, not_taken] = [target, branch.end()].map(|address| {
+            let mut step = self.step(Side::Original, address);
             for _ in 0..MAX_JUMPS {
-                let step = self.step(side, address);
-                address = match step.successor {
-                    Successor::Nop => step.end(),
-                    Successor::Jump(to) => to,
+                step = match step.successor {
+                    Successor::Nop => self.step(Side::Original, step.end()),
+                    Successor::Jump(to) => self.step(Side::Original, to),
                     _ => break,
                 };
             }
-            address
+            step
         });
-        taken == not_taken && taken > branch.address
+        taken.address == not_taken.address
+            && (taken.address > branch.address
+                || matches!(
+                    taken.successor,
+                    Successor::Next | Successor::Call(_) | Successor::Elsewhere
+                ))
     }
 }

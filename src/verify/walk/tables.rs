@@ -27,6 +27,8 @@ pub(super) struct Tables<'a> {
     counterparts: FxHashMap<u64, SmallVec<[u64; 2]>>,
     /// The position, the optimised base and the optimised origin of each table that was read.
     read: FxHashSet<(usize, u64, u64)>,
+    /// By position.
+    is_read: Vec<bool>,
     targets: Option<FxHashSet<u64>>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Tables<'a> {
     pub fn reset(&mut self, list: &'a [JumpTable]) {
         *self = Self {
             list,
+            is_read: vec![false; list.len()],
             ..Self::default()
         };
         for (position, table) in list.iter().enumerate() {
@@ -49,6 +52,10 @@ impl<'a> Tables<'a> {
         self.anchors.sort_unstable();
         self.anchors.dedup();
         self.jumps.sort_unstable();
+    }
+
+    pub fn readings(&self) -> usize {
+        self.read.len()
     }
 
     pub fn is_node(&self, node: &Pair) -> bool {
@@ -119,13 +126,26 @@ impl Walk<'_> {
     }
 
     /// A table that no operand was seen to name is reached in some other way, and so has not moved.
+    /// The operands come before the jump, so those whose jumps were met are settled first.
     pub(super) fn assume_tables_stay(&mut self) {
-        for index in 0..self.tables.anchors.len() {
-            let (anchor, position) = self.tables.anchors[index];
-            self.tables
-                .counterparts
-                .entry(anchor)
-                .or_insert_with(|| [anchor][..].into());
+        let is_unread = |&position: &usize| !self.tables.is_read[position];
+        let is_met = |&position: &usize| {
+            self.other_nodes
+                .contains_key(&Pair::new(TABLE_NODE, position as u64))
+        };
+        let unread = (0..self.tables.list.len()).filter(is_unread);
+        let mut due: Vec<usize> = unread.clone().filter(is_met).collect();
+        if due.is_empty() && self.pending.is_empty() {
+            due.extend(unread.take(1));
+        }
+        for position in due {
+            let table = &self.tables.list[position];
+            for anchor in [table.base(), table.origin] {
+                self.tables
+                    .counterparts
+                    .entry(anchor)
+                    .or_insert_with(|| [anchor][..].into());
+            }
             self.read_table(position);
         }
     }
@@ -166,6 +186,7 @@ impl Walk<'_> {
             };
             for &origin in origins {
                 if self.tables.read.insert((position, base, origin)) {
+                    self.tables.is_read[position] = true;
                     let node = self.table_node(position, None);
                     self.pair_entries(table, base, origin, Some(node));
                 }

@@ -202,7 +202,8 @@ fn thunk(text: Text<'_>, first: Word) -> Option<(u8, u64)> {
         first.is(0xff00_0000, 0x5800_0000) && made.value.wrapping_sub(first.address) <= 16;
     let literal = u64::from_le_bytes(*text.from(made.value).first_chunk().filter(|_| is_literal)?);
     if jumps_at(1) {
-        return Some((8, literal));
+        // Zero is what a dynamic relocation leaves in the file.
+        return Some((8, literal)).filter(|_| literal != 0);
     }
     let base = at(1).filter(|it| it.rd() == IP1)?.adr()?;
     (at(2)?.bits == ADD_X16_X16_X17 && jumps_at(3)).then_some((16, base.wrapping_add(literal)))

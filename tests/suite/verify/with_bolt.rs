@@ -1,0 +1,207 @@
+//! llvm-bolt's own output: right under each option that only lays out, and wrong where it is known to be.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use boltlite::verify::Code;
+use tempfile::TempDir;
+
+use super::{errors, mutants, verify};
+use crate::support::{Compiled, Run, assert_has, boltlite, compile_with, repository};
+
+const PROGRAM: &str = r#"
+#include <cstdio>
+#include <stdexcept>
+#define KEEP __attribute__((noinline))
+volatile int sink;
+struct Guard { int tag; ~Guard() { std::printf("clean-up %d\n", tag); } };
+struct Shape { virtual int area(int) const = 0; };
+struct Square : Shape { int area(int x) const override { return x * x + sink; } };
+struct Tile : Shape { int area(int x) const override { return x * x + sink; } };
+KEEP void work(int x) {
+    if (x == 7) throw x;
+    if (x == 8) throw std::runtime_error("eight");
+    if (x == 9) throw 2.5;
+}
+KEEP static int small(int x) { return x + sink; }
+KEEP int pick(int x, const Shape &shape) {
+    switch (x % 6) {
+    case 0: return small(x) + 1;
+    case 1: return shape.area(x) - 2;
+    case 2: sink = 0; return 11;
+    case 3: return std::puts("three") > 0;
+    case 4: return shape.area(9) * 3;
+    default: return small(4) ^ 5;
+    }
+}
+KEEP void guarded(int x) { Guard guard{x}; work(x); }
+KEEP int catcher(int x) {
+    try { guarded(x); } catch (int n) { return n; } catch (const std::exception &e) { return std::puts(e.what()); }
+    return 0;
+}
+int main() {
+    Square square; Tile tile;
+    const Shape *volatile shapes[] = {&square, &tile};
+    for (int x = 0; x < 12; x++) {
+        try { std::printf("%d %d\n", pick(x, *shapes[x / 6]), catcher(x)); } catch (...) { std::puts("other"); }
+    }
+}"#;
+
+const SPLIT: &str =
+    "-reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions -split-all-cold -split-eh";
+
+fn build(driver: &str, flags: &[&str]) -> Compiled {
+    let flags = [&["-O2", "-fno-reorder-blocks-and-partition"], flags].concat();
+    compile_with(driver, &[("main.cc", PROGRAM)], &flags)
+}
+
+fn bolt(input: &Path, options: &str) -> PathBuf {
+    let (output, mut command) = (
+        input.with_extension("bolt"),
+        Command::new("/usr/lib/llvm-22/bin/llvm-bolt"),
+    );
+    command
+        .current_dir(input.parent().unwrap())
+        .arg(input)
+        .arg("-o")
+        .arg(&output);
+    Run::of(command.args(options.split_whitespace())).success();
+    output
+}
+
+/// An x86-64 build with relocations, and its profile in `profile`.
+fn profiled(flags: &[&str]) -> Compiled {
+    let program = build("g++", &[flags, &["-Wl,--emit-relocs"]].concat());
+    let instrumented = bolt(&program.path(), "-instrument -instrumentation-file=profile");
+    Run::of(Command::new(instrumented).current_dir(program.path().parent().unwrap())).success();
+    program
+}
+
+#[track_caller]
+fn assert_proved(input: &Path, options: &str) {
+    let verification = verify(input, fs::read(bolt(input, options)).unwrap());
+    assert!(
+        verification.is_proved(),
+        "{options}: {:#?}",
+        verification.findings()
+    );
+}
+
+#[test]
+#[ignore = "needs BOLT and g++"]
+fn options_that_only_lay_out_are_proved() {
+    for flags in [["-fPIE", "-pie"], ["-fno-pie", "-no-pie"]] {
+        let program = profiled(&flags);
+        for options in [
+            "-icf=safe -enable-bat",
+            "-split-strategy=cdsplit -icf=all -use-gnu-stack",
+            "-plt=all -peepholes=all -tail-duplication=aggressive -jump-tables=move",
+            "-use-old-text -lite=0",
+        ] {
+            assert_proved(&program.path(), &format!("-data=profile {SPLIT} {options}"));
+        }
+        assert_proved(&build("g++", &flags).path(), "-reorder-blocks=reverse");
+    }
+}
+
+#[test]
+#[ignore = "needs BOLT and g++"]
+fn an_option_that_rewrites_instructions_is_named() {
+    let program = profiled(&[]);
+    let output = bolt(&program.path(), "-data=profile -inline-all");
+    let run = boltlite(&[&"verify", &program.path(), &output]);
+    assert_eq!(run.status, 1);
+    assert_has(
+        &run.stdout,
+        &["0 differ", "error[unproved-rewrite]", "`-inline-all`"],
+    );
+    boltlite(&[&"verify", &program.path(), &output, &"--allow=unproved"]).success();
+    let swapped = boltlite(&[&"verify", &output, &program.path()]);
+    assert_eq!(swapped.status, 2);
+    assert_has(&swapped.stderr, &["name the original first"]);
+}
+
+#[test]
+#[ignore = "needs BOLT, g++ and strip"]
+fn a_stripped_output_is_proved_from_its_entries() {
+    let program = profiled(&[]);
+    let output = bolt(&program.path(), &format!("-data=profile {SPLIT}"));
+    Run::of(Command::new("llvm-strip-22").arg(&output)).success();
+    boltlite(&[&"verify", &program.path(), &output]).success();
+}
+
+#[test]
+#[ignore = "needs BOLT and g++"]
+fn no_mutant_of_bolts_output_passes_unless_it_means_the_same() {
+    for flags in [["-fPIE", "-pie"], ["-fno-pie", "-no-pie"]] {
+        let program = profiled(&flags);
+        let output = bolt(&program.path(), &format!("-data=profile -lite=0 {SPLIT}"));
+        mutants::check(&program.path(), &output, 400);
+    }
+}
+
+#[test]
+#[ignore = "needs BOLT, the AArch64 toolchain and qemu"]
+fn no_mutant_of_bolts_aarch64_output_passes_unless_it_means_the_same() {
+    let program = build("aarch64-linux-gnu-g++", &["-Wl,--emit-relocs"]);
+    let output = bolt(
+        &program.path(),
+        "-reorder-blocks=reverse -split-functions -split-strategy=random2",
+    );
+    mutants::check(&program.path(), &output, 200);
+}
+
+#[test]
+#[ignore = "needs BOLT and g++"]
+fn a_dropped_noexcept_is_a_warning_that_can_be_denied() {
+    let source = "#include <cstdio>\n__attribute__((noipa)) void fail(int x) { if (x > 5) throw x; }\n\
+        __attribute__((noipa)) int calm(int x) noexcept { fail(x); return x; }\n\
+        int main(int count, char **) { return calm(count) - 1; }";
+    let program = compile_with("g++", &[("main.cc", source)], &["-O2", "-Wl,--emit-relocs"]);
+    let output = bolt(&program.path(), "");
+    let verification = verify(&program.path(), fs::read(&output).unwrap());
+    assert_eq!(
+        Vec::from_iter(verification.findings().iter().map(|it| it.code)),
+        [Code::LostTerminate]
+    );
+    assert!(verification.is_proved());
+    assert_eq!(
+        boltlite(&[&"verify", &program.path(), &output, &"--deny=warnings"]).status,
+        1
+    );
+}
+
+#[test]
+#[ignore = "needs BOLT, clang and the AArch64 toolchain"]
+fn the_programs_that_bolt_breaks_are_not_proved() {
+    let cases = [
+        ("a64-pac-b-key", Some("unwind-differs")),
+        ("a64-subtracted-table", Some("instruction-differs")),
+        ("label-differences", Some("instruction-differs")),
+        ("lpstart-machine-split", Some("handler-differs")),
+        ("stride-jump", Some("unproved-jump")),
+        ("a64-compiler-tables", None),
+        ("computed-goto", None),
+        ("empty-cold-fragment", None),
+        ("large-model", None),
+    ];
+    let folder = TempDir::new().unwrap();
+    let mut build = Command::new(repository("scripts/build-inputs.sh"));
+    build
+        .env("CASE_LDFLAGS", "-Wl,--emit-relocs")
+        .arg(folder.path());
+    Run::of(build.args(cases.map(|case| case.0))).success();
+    for (name, expected) in cases {
+        let input = folder.path().join(name).join("bin");
+        let verification = verify(
+            &input,
+            fs::read(bolt(&input, "-reorder-blocks=reverse")).unwrap(),
+        );
+        assert_eq!(
+            Vec::from_iter(errors(&verification)),
+            Vec::from_iter(expected),
+            "{name}"
+        );
+    }
+}
