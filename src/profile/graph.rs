@@ -1,6 +1,6 @@
 //! A family's graph as a profile sees it.
 
-use crate::analysis::cfg::{BlockId, Cfg, Edge, EdgeKind};
+use crate::analysis::cfg::{BlockId, Cfg, Edge, EdgeKind, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::arch::Record;
 use crate::support::sorted::distinct;
@@ -98,4 +98,26 @@ pub(super) fn transfer_at(context: &BinaryContext<'_>, address: u64) -> Option<R
         })
         .ok()?;
     Some(records[at]).filter(|record| record.kind.is_call() || record.kind.ends_block())
+}
+
+pub(super) fn is_lone_jump(cfg: &Cfg<'_>, block: BlockId) -> bool {
+    cfg[block].exit == Exit::Jump && cfg.last_instruction(block) == cfg[block].address
+}
+
+pub(super) fn starts_function(cfg: &Cfg<'_>, block: BlockId) -> bool {
+    cfg.member_containing(cfg[block].address)
+        .is_some_and(|member| member.address == cfg[block].address)
+}
+
+/// The calls of a block, and its last instruction if that jumps or branches out of the family.
+pub(super) fn departures<'c>(
+    cfg: &'c Cfg<'_>,
+    block: BlockId,
+) -> impl Iterator<Item = (u64, &'c Record)> {
+    let stays = counted_edges(cfg, block)
+        .next()
+        .is_some_and(|edge| edge.kind != EdgeKind::FallThrough);
+    let leaves = !stays && matches!(cfg[block].exit, Exit::Branch | Exit::Jump | Exit::Indirect);
+    cfg.records(block)
+        .filter(move |(_, record)| record.kind.is_call() || leaves && record.kind.ends_block())
 }

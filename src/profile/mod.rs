@@ -22,7 +22,7 @@ mod write;
 
 use std::io::Cursor;
 
-use crate::analysis::context::BinaryContext;
+use crate::analysis::context::{BinaryContext, Function};
 pub(crate) use crate::bolt::text::{lines, without_byte_order_mark};
 use counts::Families;
 pub use counts::FamilyCounts;
@@ -116,7 +116,7 @@ impl Profile {
     }
 
     /// The counts of the family that `function` is in, if any of it ran.
-    pub fn counts(&self, function: crate::Function<'_>) -> Option<&FamilyCounts> {
+    pub fn counts(&self, function: Function<'_>) -> Option<&FamilyCounts> {
         self.families.get(&function.leader().id())
     }
 }

@@ -5,11 +5,11 @@ use std::io::{Read, Seek};
 
 use super::attribute::{self, Attributed};
 use super::counts::{Families, absorb};
+use super::infer::Sampling;
 use super::merge::{Part, merge};
 use super::translate::Translator;
 use super::{Profile, ProfileError, ProfileKind, SourceSummary, infer, optimised};
 use crate::analysis::context::BinaryContext;
-use crate::bolt::text::Event;
 
 /// Builds a [`Profile`] from any number of files, of any formats.
 ///
@@ -33,7 +33,7 @@ pub struct ProfileReader<'c> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Scale {
     kind: ProfileKind,
-    event: Option<Event>,
+    sampling: Option<Sampling>,
     is_of_optimised: bool,
 }
 
@@ -89,13 +89,13 @@ impl<'c> ProfileReader<'c> {
         let Attributed {
             families,
             samples,
-            event,
+            sampling,
             sightings,
             summary,
         } = attribute::attribute(context, translated)?;
         let scale = Scale {
             kind: summary.kind,
-            event,
+            sampling,
             is_of_optimised: summary.is_of_optimised,
         };
         let sum = self.sums.entry(scale).or_default();
@@ -125,14 +125,14 @@ impl<'c> ProfileReader<'c> {
         for (scale, sum) in self.sums {
             let context = self.translator.context_of(scale.is_of_optimised);
             let (weight, mut families) = (sum.weighted_total / sum.total, sum.families);
-            if let Some(event) = scale.event {
+            if let Some(sampling) = scale.sampling {
                 // Weights do not make samples any surer.
                 let samples = Vec::from_iter(
                     sum.samples
                         .iter()
                         .map(|(&address, &count)| (address, count / weight)),
                 );
-                families = infer::from_samples(context, event, &samples);
+                families = infer::from_samples(context, sampling, &samples);
                 families
                     .values_mut()
                     .for_each(|counts| counts.scale(weight));
@@ -171,7 +171,8 @@ impl Sum {
     /// The Good-Turing estimate.
     fn unseen_share(&self) -> Option<f64> {
         let counts = || self.sightings.iter().map(|sighting| sighting.2 as f64);
-        (!self.sightings.is_empty())
-            .then(|| counts().filter(|&count| count == 1.0).sum::<f64>() / counts().sum::<f64>())
+        (!self.sightings.is_empty()).then(|| {
+            counts().filter(|&count| count == 1.0).count() as f64 / counts().sum::<f64>().max(1.0)
+        })
     }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::counts::add;
 use super::graph::transfer_at;
+use super::infer::Sampling;
 use super::translate::{Mismatches, Observations, Translated};
 use super::{FamilyCounts, Format, ProfileError, ProfileKind, SourceSummary};
 use crate::analysis::cfg::Cfg;
@@ -16,7 +17,6 @@ use crate::analysis::functions::FunctionId;
 use crate::arch::Record;
 use crate::bolt::fdata::Branch;
 use crate::bolt::preaggregated::Trace;
-use crate::bolt::text::Event;
 
 /// A profile of another build fits in the functions that did not change, and one of this build has
 /// a few stray records. These shares of mismatches tell the two apart in what BOLT wrote.
@@ -28,9 +28,9 @@ const MAX_IDENTIFIED_MISMATCHED_WEIGHT: f64 = 0.5;
 
 pub(super) struct Attributed {
     pub families: Vec<(FunctionId, FamilyCounts)>,
-    /// Instructions with their numbers of samples, of `event`.
+    /// Instructions with their numbers of samples.
     pub samples: Vec<(u64, u64)>,
-    pub event: Option<Event>,
+    pub sampling: Option<Sampling>,
     /// For a sampled profile, each distinct thing that was seen, as two addresses, and how often.
     pub sightings: Vec<(u64, u64, u64)>,
     pub summary: SourceSummary,
@@ -50,7 +50,7 @@ pub(super) fn attribute(
     let mut result = Attributed {
         families: Vec::new(),
         samples: Vec::new(),
-        event: None,
+        sampling: None,
         sightings: Vec::new(),
         summary,
     };
@@ -80,10 +80,13 @@ pub(super) fn attribute(
         Observations::Samples(event, samples) => {
             samples.iter().for_each(|sample| weigh(sample.1));
             result.add_samples(context, samples, is_by_block, &mut mismatches);
-            result.event = Some(*event);
+            result.sampling = Some(Sampling {
+                event: *event,
+                is_by_block,
+            });
         }
     }
-    if result.event.is_none() {
+    if result.sampling.is_none() {
         (result.summary.branches, result.summary.mismatched_branches) =
             (weight as u64, mismatches.weight as u64);
     }

@@ -120,6 +120,10 @@ impl Counter<'_> {
         };
         let starts_block = self.cfg[target].address == to;
         let is_next = record.is_some_and(|record| to == from + u64::from(record.size));
+        if is_next && self.cfg[source].exit == Exit::NoReturnCall {
+            // BOLT does not know that the call never returns.
+            return Some(());
+        }
         let is_call = record.is_some_and(|record| record.kind.is_call()) && !is_next;
         if is_call
             && starts_block

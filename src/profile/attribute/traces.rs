@@ -184,6 +184,7 @@ impl Counter<'_> {
         }
     }
 
+    /// A jump to the next instruction may be missing from a stack, so any edge to the next block will do.
     fn run(&mut self, start: u64, end: u64, count: u64) -> Option<()> {
         let (first, last) = (
             self.cfg.block_containing(start)?,
@@ -192,7 +193,7 @@ impl Counter<'_> {
         let steps = || (first.0..last.0).map(|block| (BlockId(block), BlockId(block + 1), count));
         let is_possible = start <= end
             && is_instruction(self.cfg, start)
-            && steps().all(|(block, next, _)| fall_through(self.cfg, block) == Some(next));
+            && steps().all(|(block, next, _)| has_edge(self.cfg, block, next));
         is_possible.then(|| self.counts.edges.extend(steps()))
     }
 }

@@ -1,16 +1,19 @@
 //! Finds, for each family that ran, addresses that correspond in the output and the input.
+//!
+//! They come from the pairing that `verify` finds. Where that proves nothing, BOLT's own note is used.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::context::BinaryContext;
+use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
 use crate::binary::elf::{Symbol, SymbolKind};
 use crate::bolt::bat;
 use crate::profile::ProfileError;
 use crate::profile::counts::Families;
 use crate::support::sorted::{distinct, run_of};
+use crate::verify;
 
 /// One family of the output, and one of the input that it stands for; by their leaders.
 pub(super) struct Pair {
@@ -44,9 +47,36 @@ pub(super) fn pair(
             })
         });
     let note = note.transpose()?.unwrap_or_default();
+    let leader_at = |address| {
+        optimised
+            .function_containing(address)
+            .map(|it| it.leader().id())
+    };
+    let has_run = |address| leader_at(address).is_some_and(|leader| ran.contains_key(&leader));
+    let paired = verify::pair(original, optimised.binary(), has_run)
+        .map_err(|error| ProfileError::Unrelated(error.to_string()))?;
+    // By the output's family: the anchors, and whether any rests on an unproved pairing.
+    let mut walked = FxHashMap::<FunctionId, (Anchors, bool)>::default();
+    for family in paired {
+        for anchor in family.instructions {
+            let Some(leader) = leader_at(anchor.0) else {
+                continue;
+            };
+            let (anchors, is_doubtful) = walked.entry(leader).or_default();
+            anchors.entry(family.original).or_default().push(anchor);
+            *is_doubtful |= !family.is_proved;
+        }
+    }
     let mut pairs = Vec::new();
     for leader in distinct(ran.keys().copied()) {
-        let family = namesakes.anchors(leader, &note);
+        let is_noted = optimised
+            .function(leader)
+            .family()
+            .any(|it| !run_of(&note, |it| it.address, it.address()).is_empty());
+        let family = match walked.remove(&leader) {
+            Some((anchors, is_doubtful)) if !(is_doubtful && is_noted) => anchors,
+            _ => namesakes.anchors(leader, &note),
+        };
         let twins = family.len();
         pairs.extend(family.into_iter().map(|(original, anchors)| Pair {
             original,
@@ -99,7 +129,7 @@ impl<'c> Namesakes<'c> {
     }
 
     /// The functions of the input that became the one at `address`.
-    fn origins(&self, address: u64) -> impl Iterator<Item = crate::Function<'c>> {
+    fn origins(&self, address: u64) -> impl Iterator<Item = Function<'c>> {
         let moves = run_of(&self.moves, |it| it.0, address);
         let starts = moves
             .iter()

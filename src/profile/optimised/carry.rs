@@ -6,11 +6,13 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::analysis::cfg::{BlockId, Cfg, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::arch::InstructionKind;
 use crate::profile::counts::{add, count_of};
-use crate::profile::graph::{counted_edges, entry_blocks, has_edge, transfer_at};
+use crate::profile::graph::{
+    counted_edges, departures, entry_blocks, has_edge, is_lone_jump, transfer_at,
+};
 use crate::profile::{FamilyCounts, infer};
 use crate::support::graph::csr::Csr;
 use crate::support::sorted::{distinct, run_of};
@@ -27,12 +29,7 @@ pub(super) fn carry(
     entries: &FxHashMap<u64, u64>,
     ran: &FamilyCounts,
 ) -> (FamilyCounts, f64) {
-    let is_idle = |block: BlockId| {
-        is_lone_jump(old, block)
-            || context
-                .program()
-                .is_padding(old[block].address, old[block].size.into())
-    };
+    let is_idle = |block: BlockId| is_lone_jump(old, block) || old.is_padding(block);
     let detours = old
         .block_ids()
         .filter(|&block| old[block].exit != Exit::Indirect && is_idle(block));
@@ -88,10 +85,6 @@ pub(super) fn carry(
             1.0
         },
     )
-}
-
-fn is_lone_jump(cfg: &Cfg<'_>, block: BlockId) -> bool {
-    cfg[block].exit == Exit::Jump && cfg.last_instruction(block) == cfg[block].address
 }
 
 /// For each block of the output, the input's blocks that it is made of, in order.
@@ -286,15 +279,7 @@ impl Carrier<'_> {
         }) {
             return Some(());
         }
-        let leaves = |block: BlockId| {
-            let stays = counted_edges(self.old, block)
-                .next()
-                .is_some_and(|edge| edge.kind != EdgeKind::FallThrough);
-            matches!(
-                self.old[block].exit,
-                Exit::Branch | Exit::Jump | Exit::Indirect
-            ) && !stays
-        };
+        let leaves = |block| departures(self.old, block).any(|it| !it.1.kind.is_call());
         let mut exit = source;
         if !leaves(source) {
             let is_exit = |&block: &BlockId| is_lone_jump(self.old, block) && leaves(block);

@@ -303,7 +303,7 @@ impl<'c> Target<'c> {
         let is_other_build = |file: &&MappedFile| {
             self.has_name_of(file) && !file.build_ids.is_empty() && !self.has_id_of(file)
         };
-        let files = || recording.files.iter().filter(|file| file.samples > 0);
+        let files = || recording.files.iter();
         if let Some(file) = files()
             .find(has_flipped_id)
             .filter(|_| !self.context.program().image.is_bolt_output())
@@ -383,7 +383,8 @@ fn contents(recording: &Recording) -> String {
             .iter()
             .map(|&id| format!(" (build id {})", hex(id)));
         (
-            file.samples,
+            file.samples
+                .max(file.tally.as_ref().map_or(0, |it| it.stacks)),
             printable(&file.path).into_owned() + &String::from_iter(ids),
         )
     });

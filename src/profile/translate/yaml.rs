@@ -131,7 +131,7 @@ struct Reader<'a> {
     /// By BOLT's number for the function.
     callees: &'a FxHashMap<u32, FunctionId>,
     cfg: &'a Cfg<'a>,
-    function: crate::Function<'a>,
+    function: crate::analysis::context::Function<'a>,
     /// The number and address of each block that the profile lists, in order.
     listed: Vec<(u32, u64)>,
 }

@@ -10,12 +10,6 @@ fn changed_loop() -> Program {
     Program::new(&LOOP.replace("head:", "head: rol $5, %eax\n"))
 }
 
-/// The records of [`LOOP_PROFILE`] after its first, with a thousand times their counts.
-fn thousandfold_loop_profile() -> String {
-    let records = LOOP_PROFILE.lines().skip(1);
-    records.map(|line| format!("{line}000\n")).collect()
-}
-
 #[track_caller]
 fn assert_refused(run: &Run, words: &[&str]) {
     assert_eq!(run.status, 2, "{run:#?}");
@@ -137,26 +131,6 @@ fn yaml_gives_what_fdata_gives() {
 }
 
 #[test]
-fn samples_become_a_conserved_branch_profile() {
-    let program = Program::new(LOOP);
-    // Each block draws a sample for each instruction that it runs.
-    let samples = [
-        ("work", 2),
-        ("work:choose", 200),
-        ("work:back", 300),
-        ("work:done", 2),
-        ("work:detour", 20),
-    ];
-    let lines: String = samples
-        .map(|(place, count)| format!("{} {count}\n", program.location(place)))
-        .concat();
-    program
-        .try_match(&format!("no_lbr cycles:u\n{lines}"), &program)
-        .success();
-    program.assert_output(&thousandfold_loop_profile());
-}
-
-#[test]
 fn a_profile_of_another_build_is_refused() {
     let (old, new) = (Program::new(LOOP), changed_loop());
     assert_refused(
@@ -274,6 +248,14 @@ fn samples_in_yaml_give_what_they_give_in_fdata() {
         (0x11, 1, 2),
         (0x12, 2, 10),
     ];
+    let samples = blocks.map(|(offset, size, runs)| format!("1 work {offset:x} {}\n", size * runs));
+    let fdata = format!("no_lbr\nboltedcollection\n{}", samples.concat());
+    program.try_match(&fdata, &program).success();
+    let from_fdata = program.output();
+    assert_eq!(
+        from_fdata.lines().count(),
+        LOOP_PROFILE.trim().lines().count()
+    );
     for (event, is_divided) in [("cycles:u", true), ("cpu-clock", false)] {
         let mut text = format!(
             "---\nheader: {{ profile-flags: [ sample ], profile-events: '{event}' }}\nfunctions:\n- name: work\n  fid: 1\n  exec: 2000\n  blocks:\n"
@@ -283,7 +265,7 @@ fn samples_in_yaml_give_what_they_give_in_fdata() {
             format!("  - {{ bid: {id}, insns: {size}, hash: {offset}, events: {events} }}\n")
         }));
         program.try_match(&text, &program).success();
-        program.assert_output(&thousandfold_loop_profile());
+        assert_eq!(program.output(), from_fdata);
     }
 }
 

@@ -1,6 +1,8 @@
 //! Functions that llvm-bolt does not know by their own symbols.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use crate::support::{Compiled, Run, Symbols, boltlite, compile};
@@ -68,4 +70,69 @@ fn bolt_finds_the_functions_by_those_names() {
         let yaml = fs::read_to_string(folder.join("yaml")).unwrap();
         assert!(yaml.contains(&name), "{before} {strip}: {yaml}");
     }
+}
+
+#[test]
+fn names_from_a_debug_file_are_read_but_not_written() {
+    let (compiled, _, by_name) = build("", "--strip-debug", Some("part/1"));
+    let binary = compiled.path();
+    let by_address = format!(
+        "0 [unknown] 0 1 __BOLT_FDE_FUNCat{:x} 0 0 1\n",
+        Symbols::of(&binary).start("part")
+    );
+    let split = "objcopy --only-keep-debug bin bin.debug && objcopy --strip-all --add-gnu-debuglink=bin.debug bin";
+    Run::of(
+        Command::new("sh")
+            .args(["-c", split])
+            .current_dir(binary.with_file_name("")),
+    )
+    .success();
+    assert_eq!(convert(&compiled, by_name.as_bytes()), by_address);
+}
+
+#[test]
+fn a_thread_local_at_address_zero_takes_no_number() {
+    let sources = [
+        (
+            "a.c",
+            "static __thread int state; int bump(void) { return ++state; }",
+        ),
+        (
+            "b.c",
+            "static int state(void) { return 0; } int main(void) { return state(); }",
+        ),
+    ];
+    let profile = "0 [unknown] 0 1 state/1 0 0 1\n";
+    assert_eq!(
+        convert(&compile(&sources, &[]), profile.as_bytes()),
+        profile
+    );
+}
+
+#[test]
+fn yaml_names_may_hold_anything() {
+    let text = ".text\n.globl _start\n.type _start, @function\n_start: ret\n.size _start, 1";
+    let compiled = compile(&[("prog.s", text)], &["-nostdlib"]);
+    let name = b"f(*)\xff(*x)";
+    let mut rename = Command::new("objcopy");
+    rename
+        .arg("--redefine-sym")
+        .arg(OsStr::from_bytes(&[b"_start=", &name[..]].concat()));
+    Run::of(rename.arg(compiled.path())).success();
+    let yaml = [
+        b"header: { profile-flags: [ lbr ] }\nfunctions:\n- { fid: 1, exec: 3, name: '",
+        &name[..],
+        b"(*2)' }",
+    ];
+    assert_eq!(
+        convert(&compiled, &yaml.concat()),
+        "0 [unknown] 0 1 f(*)\u{fffd}(*x) 0 0 3\n"
+    );
+}
+
+fn convert(compiled: &Compiled, profile: &[u8]) -> String {
+    let [old, new] = ["old", "new"].map(|name| compiled.path().with_file_name(name));
+    fs::write(&old, profile).unwrap();
+    boltlite(&[&"convert", &compiled.path(), &old, &"-o", &new]).success();
+    String::from_utf8_lossy(&fs::read(new).unwrap()).into()
 }

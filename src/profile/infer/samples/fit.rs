@@ -1,0 +1,137 @@
+//! Moves a family's flow towards the likeliest that is conserved.
+//!
+//! The log-likelihood is a sum over arcs. Each step of Newton's method replaces every term by a
+//! parabola; the best conserved flow for those is that of a network of resistors, which is one linear
+//! solve. No arc may change by more than a fixed factor in a step. That keeps flows positive, and the
+//! next step restores the conservation that it broke.
+
+use std::f64::consts::LN_2;
+
+use rustc_hash::FxHashMap;
+
+use super::Callee;
+use super::costs::{Costs, LEVELS, LOWEST_COUNT, Likelihood};
+use super::family::{Family, Role};
+
+const MAX_SHRINK: f64 = 0.3;
+const MAX_GROWTH: f64 = 4.0;
+const MIN_FLOW: f64 = 1e-6;
+/// The parabolas are too narrow where terms cancel, so each step starts from ahead of the last.
+const MOMENTUM: f64 = 0.8;
+/// Lets an arc that has no evidence follow the others.
+const MIN_CURVATURE: f64 = 0.02;
+/// The fit ends early once no arc changes by more than this share.
+const TOLERANCE: f64 = 0.002;
+
+/// Gamma priors on entries, as shape and rate: a pad is entered about once in 2,000 samples.
+const START_PRIOR: (f64, f64) = (0.1, 0.0);
+const RARE_ENTRY_PRIOR: (f64, f64) = (0.01, 20.0);
+/// How many places' worth of evidence a callee's count is for its callers together, and the samples at
+/// which it has half of that. Anything from 5 to 20 added 0.02 to the benchmark's gain.
+const CALLEE_WEIGHT: f64 = 10.0;
+const CALLEE_SAMPLES: f64 = 3.0;
+
+pub(super) fn improve(
+    family: &mut Family,
+    costs: &Costs,
+    callees: &FxHashMap<u64, Callee>,
+    steps: usize,
+) {
+    let likelihoods = likelihoods(family, costs, callees);
+    let Family {
+        arcs,
+        flow,
+        laplacian,
+        ..
+    } = family;
+    let (mut previous, mut wished) = (flow.clone(), flow.clone());
+    let (mut conductances, mut potentials) = (flow.clone(), vec![0.0; 2 * likelihoods.len()]);
+    for _ in 0..steps {
+        potentials.fill(0.0);
+        for (index, arc) in arcs.iter().enumerate() {
+            let last = std::mem::replace(&mut previous[index], flow[index]);
+            let count =
+                flow[index] * (1.0 + MOMENTUM * ((flow[index] / last).clamp(0.5, 2.0) - 1.0));
+            let gamma =
+                |(shape, rate): (f64, f64)| (shape - rate * count, shape + rate * count / 2.0);
+            // Both are with respect to the count's logarithm.
+            let (slope, curvature) = match arc.role {
+                Role::Node { prior } => {
+                    let (slope, curvature) = derivatives(&likelihoods[index], count);
+                    (slope - prior, curvature)
+                }
+                Role::Way { prior, .. } => (prior, prior),
+                Role::Exit => (0.0, 0.0),
+                Role::Start => gamma(START_PRIOR),
+                Role::RareEntry => gamma(RARE_ENTRY_PRIOR),
+            };
+            let give = count / (curvature + MIN_CURVATURE);
+            (flow[index], conductances[index], wished[index]) =
+                (count, count * give, count + slope * give);
+            arc.to
+                .inspect(|&to| potentials[to as usize] += wished[index]);
+            arc.from
+                .inspect(|&from| potentials[from as usize] -= wished[index]);
+        }
+        laplacian.solve(&conductances, &mut potentials);
+        let potential = |node: Option<u32>| node.map_or(0.0, |node| potentials[node as usize]);
+        let mut is_settled = true;
+        for (index, arc) in arcs.iter().enumerate() {
+            let next =
+                wished[index] - conductances[index] * (potential(arc.to) - potential(arc.from));
+            flow[index] = next
+                .max(flow[index] * MAX_SHRINK)
+                .min(flow[index] * MAX_GROWTH)
+                .max(MIN_FLOW);
+            is_settled &=
+                (flow[index] - previous[index]).abs() <= TOLERANCE * flow[index] + 100.0 * MIN_FLOW;
+        }
+        if is_settled {
+            break;
+        }
+    }
+}
+
+/// For each node, from its own samples and from those of the functions that it calls.
+fn likelihoods(
+    family: &Family,
+    costs: &Costs,
+    callees: &FxHashMap<u64, Callee>,
+) -> Vec<Likelihood> {
+    let mut likelihoods = Vec::from_iter(
+        family
+            .observed()
+            .map(|(observations, _)| costs.likelihood(observations)),
+    );
+    for (block, callee) in family
+        .calls
+        .iter()
+        .filter_map(|(block, target)| Some((*block as usize, callees.get(target)?)))
+    {
+        let share = family.flow[block] / callee.called;
+        let weight =
+            (CALLEE_WEIGHT * share * callee.samples / (callee.samples + CALLEE_SAMPLES)) as f32;
+        let expected = ((callee.entered * share).log2() - LOWEST_COUNT) as f32;
+        for (level, likelihood) in likelihoods[block].iter_mut().enumerate() {
+            // A parabola near the expected count, and a straight line far from it, where other callers may be the cause.
+            let distance = (level as f32 - expected) * LN_2 as f32;
+            *likelihood -= weight * (1.0 + distance * distance).sqrt();
+        }
+    }
+    likelihoods
+}
+
+/// The slope at `count`, and a curvature that is never too small for a safe step.
+#[inline]
+fn derivatives(likelihood: &Likelihood, count: f64) -> (f64, f64) {
+    let position = (count.log2() - LOWEST_COUNT).clamp(1.0, (LEVELS - 2) as f64);
+    let level = (position + 0.5) as usize;
+    let [below, here, above] =
+        [level - 1, level, level + 1].map(|level| f64::from(likelihood[level]));
+    let bend = above - 2.0 * here + below;
+    let slope = ((above - below) / 2.0 + (position - level as f64) * bend) / LN_2;
+    (
+        slope,
+        (slope.max(0.0) + (-bend / (LN_2 * LN_2)).max(0.0)).max(-slope / 2.0),
+    )
+}
