@@ -2,6 +2,8 @@
 
 pub(in crate::arch) mod equivalence;
 pub(in crate::arch) mod exact;
+#[cfg(test)]
+mod mnemonics;
 
 use capstone::arch::arm64::Arm64OperandType;
 

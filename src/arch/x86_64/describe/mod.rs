@@ -2,26 +2,13 @@
 
 pub(in crate::arch) mod equivalence;
 pub(in crate::arch) mod exact;
+mod mnemonics;
 
-use std::sync::LazyLock;
-
-use iced_x86::{Mnemonic, Register};
+use iced_x86::Register;
 
 use crate::arch::public::ReferenceKind;
 use crate::arch::x86_64::sweep::{control_flow, has_memory_operand};
 use crate::arch::{AddressRanges, Class, Instruction, InstructionKind};
-
-static MNEMONICS: LazyLock<Vec<(String, Class)>> = LazyLock::new(|| {
-    let name = |mnemonic| match mnemonic {
-        Mnemonic::INVALID => "(bad)".to_owned(),
-        _ => format!("{mnemonic:?}").to_ascii_lowercase(),
-    };
-    let classed = |name: String| {
-        let class = Class::of(&name);
-        (name, class)
-    };
-    Mnemonic::values().map(name).map(classed).collect()
-});
 
 pub(super) fn describe(
     code: &[u8],
@@ -29,7 +16,7 @@ pub(super) fn describe(
     ranges: &AddressRanges,
     out: &mut Vec<Instruction>,
 ) {
-    let mnemonics = &*MNEMONICS;
+    let mnemonics = &*mnemonics::NAMES;
     let mut decoder = crate::arch::x86_64::iced(code, address);
     let mut decoded = iced_x86::Instruction::default();
     while decoder.can_decode() {
