@@ -80,6 +80,14 @@ impl<T> Csr<T> {
         &self.items
     }
 
+    /// The same lists, with each item changed.
+    pub fn map<U>(self, change: impl FnMut(T) -> U) -> Csr<U> {
+        Csr {
+            starts: self.starts,
+            items: self.items.into_iter().map(change).collect(),
+        }
+    }
+
     pub fn nodes(&self) -> usize {
         self.starts.len() - 1
     }

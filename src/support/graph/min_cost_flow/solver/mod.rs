@@ -7,7 +7,9 @@
 //! and the empty flow is always feasible, so the loop ends.
 //!
 //! Nothing is local at a very wide switch. If searches spend too long there, [`rounds`] does the rest.
+//! Nor is it where targets drift along a huge graph, which [`bulk`] finishes.
 
+mod bulk;
 mod rounds;
 
 use std::cmp::Reverse;
@@ -19,6 +21,9 @@ use super::Csr;
 const TURN: usize = 8;
 /// How many such turns the searches may take for each arc of the graph.
 const TURNS_PER_ARC: usize = 32;
+/// How many nodes they may visit for each arc, and in any graph. Compiled functions need far fewer.
+const VISITS_PER_ARC: usize = 64;
+const MIN_VISITS: usize = 1 << 21;
 
 /// An arc without an upper bound, whose flow costs `weight` for each unit away from `target`.
 #[derive(Clone, Copy, Debug)]
@@ -31,10 +36,11 @@ pub struct Arc {
 
 /// The flow on each arc of a cheapest circulation.
 pub fn circulate(nodes: usize, arcs: &[Arc]) -> Vec<u64> {
-    circulate_within(nodes, arcs, TURNS_PER_ARC * arcs.len())
+    let max_visits = MIN_VISITS.max(VISITS_PER_ARC * arcs.len());
+    circulate_within(nodes, arcs, TURNS_PER_ARC * arcs.len(), max_visits)
 }
 
-fn circulate_within(nodes: usize, arcs: &[Arc], most_turns: usize) -> Vec<u64> {
+fn circulate_within(nodes: usize, arcs: &[Arc], max_turns: usize, max_visits: usize) -> Vec<u64> {
     let mut surplus = vec![0i128; nodes];
     for arc in arcs {
         surplus[arc.from as usize] -= i128::from(arc.target);
@@ -49,7 +55,9 @@ fn circulate_within(nodes: usize, arcs: &[Arc], most_turns: usize) -> Vec<u64> {
     }
     // In address order each search would cross everything settled so far. In this order, settled
     // regions merge like the halves of a merge sort.
-    sources.sort_unstable_by_key(|node| node.trailing_zeros() as u64 * nodes as u64 + *node as u64);
+    let strides = (0..=sources.len().ilog2()).map(|level| 1 << level);
+    let merged = strides.flat_map(|stride| sources.iter().skip(stride - 1).step_by(2 * stride));
+    sources = merged.copied().collect();
     let mut solver = Solver {
         arcs,
         moves: Csr::positions(nodes, arcs.iter().flat_map(|arc| [arc.from, arc.to])),
@@ -63,15 +71,23 @@ fn circulate_within(nodes: usize, arcs: &[Arc], most_turns: usize) -> Vec<u64> {
         level: Vec::new(),
         cursor: vec![0; nodes],
         turns: 0,
+        visits: 0,
     };
     for &source in &sources {
-        while solver.surplus[source as usize] > 0 && solver.turns < most_turns {
+        while solver.surplus[source as usize] > 0
+            && solver.turns < max_turns
+            && solver.visits < max_visits
+        {
             let sink = solver.nearest_deficit(source);
             solver.augment(source, sink);
         }
     }
     sources.retain(|&source| solver.surplus[source as usize] > 0);
-    solver.move_together(sources);
+    if solver.visits < max_visits {
+        solver.move_together(sources);
+    } else {
+        solver.move_in_bulk(sources);
+    }
     solver.flow
 }
 
@@ -93,6 +109,8 @@ struct Solver<'a> {
     cursor: Vec<usize>,
     /// How many turns have been taken by nodes that need more than one.
     turns: usize,
+    /// How many nodes the searches have visited.
+    visits: usize,
 }
 
 struct Residual {
@@ -158,6 +176,7 @@ impl Solver<'_> {
             let distance = std::mem::replace(&mut self.distance[node as usize], i64::MAX);
             self.potential[node as usize] += (distance - reach).min(0);
         }
+        self.visits += settled;
         self.frontier.clear();
         self.level.clear();
         sink
@@ -195,6 +214,15 @@ impl Solver<'_> {
         }
     }
 
+    fn send(&mut self, step: u32, amount: u64) {
+        let flow = &mut self.flow[step as usize / 2];
+        *flow = if step.is_multiple_of(2) {
+            *flow + amount
+        } else {
+            *flow - amount
+        };
+    }
+
     fn augment(&mut self, source: u32, sink: u32) {
         let mut amount = self.surplus[source as usize].min(-self.surplus[sink as usize]);
         let mut node = sink;
@@ -207,12 +235,7 @@ impl Solver<'_> {
         while node != source {
             let step = self.reached_by[node as usize];
             node = self.residual(step).from;
-            let flow = &mut self.flow[step as usize / 2];
-            *flow = if step.is_multiple_of(2) {
-                *flow + amount as u64
-            } else {
-                *flow - amount as u64
-            };
+            self.send(step, amount as u64);
         }
         self.surplus[source as usize] -= amount;
         self.surplus[sink as usize] += amount;
@@ -277,18 +300,23 @@ mod tests {
         #[test]
         fn agrees_with_brute_force(arcs in prop::collection::vec(arc(), 0..7)) {
             let least = brute_force(&arcs, &mut Vec::new());
-            for most_turns in [0, usize::MAX] {
-                let flow = circulate_within(NODES as usize, &arcs, most_turns);
+            for max_turns in [0, usize::MAX] {
+                let flow = circulate_within(NODES as usize, &arcs, max_turns, usize::MAX);
                 prop_assert!(is_conserved(&arcs, &flow));
                 prop_assert_eq!(cost(&arcs, &flow), least);
             }
         }
 
         #[test]
-        fn rounds_may_take_over_at_any_time(arcs in prop::collection::vec(arc(), 20..60), most_turns in 0..20usize) {
-            let flow = circulate_within(NODES as usize, &arcs, most_turns);
+        fn moves_in_bulk_conserve_the_flow(arcs in prop::collection::vec(arc(), 0..60), max_visits in 0..20usize) {
+            prop_assert!(is_conserved(&arcs, &circulate_within(NODES as usize, &arcs, usize::MAX, max_visits)));
+        }
+
+        #[test]
+        fn rounds_may_take_over_at_any_time(arcs in prop::collection::vec(arc(), 20..60), max_turns in 0..20usize) {
+            let flow = circulate_within(NODES as usize, &arcs, max_turns, usize::MAX);
             prop_assert!(is_conserved(&arcs, &flow));
-            prop_assert_eq!(cost(&arcs, &flow), cost(&arcs, &circulate_within(NODES as usize, &arcs, usize::MAX)));
+            prop_assert_eq!(cost(&arcs, &flow), cost(&arcs, &circulate_within(NODES as usize, &arcs, usize::MAX, usize::MAX)));
         }
     }
 }
