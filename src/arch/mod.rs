@@ -1,12 +1,14 @@
 //! Decoders. Everything that knows an instruction set is below this module.
 
 mod aarch64;
+mod forms;
 mod instruction;
 mod lowered;
 mod record;
 mod x86_64;
 
 pub(crate) use aarch64::page_role::*;
+pub(crate) use forms::{Addresses, Derived, Forms, NO_ADDRESS};
 pub(crate) use instruction::*;
 pub(crate) use lowered::{Abi, Condition, Lowered, Memory, Op, Reg, Source};
 pub use record::InstructionKind;

@@ -7,29 +7,69 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::{Session, Status, input, output, profile};
-use crate::binary::elf::Binary;
+use crate::binary::elf::{Binary, DebugFile, LoadError};
+use crate::profile::refuse_optimised;
 use crate::profile::stale::ProfiledBuild;
 use crate::report;
+
+/// With fewer samples, a function that takes a thousandth of the time more often than not has one or none.
+const MIN_SAMPLES: u64 = 1000;
 
 /// Carry a profile of an old build to a new one, as fdata that llvm-bolt takes for fresh
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  boltlite match old/app new/app --profile old.fdata -o new.fdata\n  boltlite match app.blp new/app -o new.fdata"
+    after_help = "--profile is that of OLD, and is not needed with a stored OLD.\n\nExamples:\n  boltlite match old/app new/app --profile old.fdata -o new.fdata\n  boltlite match app.blp new/app -o new.fdata"
 )]
 pub(super) struct Arguments {
     /// The build that was profiled, or what `hash --profile` stored of it
     old: PathBuf,
     /// The build that needs a profile
     new: PathBuf,
-    /// The profile of OLD, fdata or YAML; not needed with a stored OLD
-    #[arg(long, value_name = "FILE")]
-    profile: Option<PathBuf>,
+    #[command(flatten)]
+    profile: profile::ProfileOptions,
     /// Where to write the profile of NEW
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Also write what was carried, inferred and lost to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Take symbols and source lines from this file, for whichever build it belongs to. Repeat it
+    /// for the other [default: found by build id or .gnu_debuglink]
+    #[arg(long, value_name = "FILE")]
+    debug_file: Vec<PathBuf>,
+    /// Use no separate debug file, even if one is installed
+    #[arg(long, conflicts_with = "debug_file")]
+    no_debug_file: bool,
+}
+
+impl Arguments {
+    /// Opens one of the builds with the first debug file that fits it, trying `first` first.
+    fn open(&self, path: &Path, first: usize) -> Result<Binary, LoadError> {
+        let files = self
+            .debug_file
+            .iter()
+            .cycle()
+            .skip(first)
+            .take(self.debug_file.len());
+        let mut fitting =
+            files.filter_map(|file| Binary::open_with(path, &DebugFile::At(file.clone())).ok());
+        match fitting.next() {
+            Some(binary) => Ok(binary),
+            None if self.no_debug_file => Binary::open_with(path, &DebugFile::Ignore),
+            None => Binary::open(path),
+        }
+    }
+
+    /// Fails for a debug file that fits neither build.
+    fn check_debug_files(&self, old: Option<&Binary>) -> anyhow::Result<()> {
+        for file in &self.debug_file {
+            let open = |path: &Path| Binary::open_with(path, &DebugFile::At(file.clone()));
+            if old.is_none_or(|old| open(old.path()).is_err()) {
+                open(&self.new).context("--debug-file fits neither build")?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
@@ -40,18 +80,22 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         report,
         ..
     } = arguments;
-    let binary = Binary::open(new)?;
-    let old_binary = is_elf(old).then(|| Binary::open(old)).transpose()?;
-    let mut inputs: Vec<&Path> = old_binary
-        .iter()
-        .chain([&binary])
-        .flat_map(input::files_of)
-        .collect();
+    let binary = arguments.open(new, 1)?;
+    let old_binary = is_elf(old).then(|| arguments.open(old, 0)).transpose()?;
+    arguments.check_debug_files(old_binary.as_ref())?;
+    let old_debug = old_binary
+        .as_ref()
+        .and_then(Binary::debug_path)
+        .map(Path::to_owned);
+    let mut inputs = input::files_of(&binary);
     inputs.extend(
-        [Some(old.as_path()), arguments.profile.as_deref()]
-            .into_iter()
-            .flatten(),
+        old_debug
+            .iter()
+            .chain([old])
+            .chain(&arguments.debug_file)
+            .map(PathBuf::as_path),
     );
+    inputs.extend(arguments.profile.files());
     // Refused before any work, so that a failed run writes neither file.
     [Some(output), report.as_ref()]
         .into_iter()
@@ -66,9 +110,16 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
 
     let bar = session.progress(1).with_message("reading the old build");
     bar.tick();
-    let build = old_build(arguments, old_binary.as_ref(), session)?;
+    let (build, old_refusal) = old_build(arguments, old_binary, session)?;
     bar.set_message("pairing functions");
     let context = session.analyze(&binary)?;
+    match (old_refusal, refuse_optimised(&context)) {
+        (None, Ok(())) => {}
+        (Some(refusal), Ok(())) => return Err(refusal),
+        // A stored profile does not say who wrote its binary.
+        (None, Err(refusal)) if is_elf(old) => return Err(refusal.into()),
+        (_, Err(refusal)) => log::warn!("{refusal}"),
+    }
     let on_progress = |done: usize, total: usize| {
         if done == 1 {
             bar.set_length(total as u64);
@@ -83,12 +134,15 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     // The process is about to end, and freeing these piece by piece takes a while.
     std::mem::forget((build, context));
 
-    output::write_to(Some(output), &inputs, |out| out.write_all(&carried.fdata))?;
-    if let Some(path) = report {
-        output::write_to(Some(path), &inputs, |out| {
-            report::carried::write_json(out, &carried.summary)
-        })?;
-    }
+    let profile = output::stage(output, &inputs, |out| out.write_all(&carried.fdata))?;
+    let write_report =
+        |out: &mut output::Sink<'_>| report::carried::write_json(out, &carried.summary);
+    let staged = report
+        .as_ref()
+        .map(|path| output::stage(path, &inputs, write_report));
+    let staged = staged.transpose()?;
+    profile.commit()?;
+    staged.map_or(Ok(()), output::Staged::commit)?;
     // The summary must not end up inside a file that was sent to standard output.
     if ![Some(output), report.as_ref()]
         .into_iter()
@@ -96,6 +150,15 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         .any(|path| output::is_stdout(path))
     {
         session.print_styled(|out| report::carried::write_text(out, &carried.summary))?;
+    }
+    if let Some(samples) = carried
+        .summary
+        .samples
+        .filter(|&samples| samples < MIN_SAMPLES)
+    {
+        log::warn!(
+            "the profile has too few samples to show what runs: {samples}, where it takes {MIN_SAMPLES} or more"
+        );
     }
     if carried.summary.lost > carried.summary.total / 2 {
         log::warn!(
@@ -116,11 +179,12 @@ fn is_elf(path: &Path) -> bool {
         && magic == *goblin::elf::header::ELFMAG
 }
 
+/// With the reason to refuse it, if llvm-bolt wrote it.
 fn old_build(
     arguments: &Arguments,
-    binary: Option<&Binary>,
+    binary: Option<Binary>,
     session: &Session,
-) -> anyhow::Result<ProfiledBuild> {
+) -> anyhow::Result<(ProfiledBuild, Option<anyhow::Error>)> {
     let old = arguments.old.display();
     let Some(binary) = binary else {
         let text = std::fs::read(&arguments.old).with_context(|| format!("cannot read {old}"))?;
@@ -128,15 +192,20 @@ fn old_build(
             .time("profile", || ProfiledBuild::read(&text))
             .with_context(|| old.to_string())?;
         ensure!(
-            arguments.profile.is_none(),
+            !arguments.profile.is_given(),
             "{old} holds its own counts, so --profile has no use"
         );
-        return Ok(build);
+        return Ok((build, None));
     };
-    let path = arguments.profile.as_deref().with_context(|| {
-        format!("{old} is a binary, so its profile is needed: give --profile FILE")
-    })?;
-    let context = session.analyze(binary)?;
-    let profile = profile::read(path, &context, session)?;
-    Ok(session.time("hash", || ProfiledBuild::new(&context, &profile)))
+    ensure!(
+        arguments.profile.is_given(),
+        "{old} is a binary, so its profile is needed: give --profile FILE"
+    );
+    let context = session.analyze(&binary)?;
+    let profile = arguments
+        .profile
+        .read(&context, session)?
+        .expect("a profile is given");
+    let build = session.time("hash", || ProfiledBuild::new(&context, &profile));
+    Ok((build, refuse_optimised(&context).err().map(Into::into)))
 }

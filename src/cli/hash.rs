@@ -12,16 +12,14 @@ use crate::report::hashes::Listing;
 /// List the stable hashes of every function and block, or store a profile for `match`
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  boltlite hash ./app --format json\n  boltlite hash ./app --profile app.fdata -o app.blp"
+    after_help = "With --profile, each block's count is listed. With -o as well, the profile is stored so that `match` needs no old binary.\n\nExamples:\n  boltlite hash ./app --format json\n  boltlite hash ./app --profile app.fdata -o app.blp"
 )]
 pub(super) struct Arguments {
     /// The executable or shared object
     #[arg(value_name = "BIN")]
     binary: PathBuf,
-    /// A profile of BIN, fdata or YAML. With -o, store it so that `match` needs no old binary;
-    /// without, list each block's count
-    #[arg(long, value_name = "FILE")]
-    profile: Option<PathBuf>,
+    #[command(flatten)]
+    profile: profile::ProfileOptions,
     /// The format of the listing [default: text]
     #[arg(long)]
     format: Option<Format>,
@@ -41,13 +39,9 @@ enum Format {
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
-    let profile = arguments
-        .profile
-        .as_deref()
-        .map(|path| profile::read(path, &context, session))
-        .transpose()?;
+    let profile = arguments.profile.read(&context, session)?;
     let mut inputs = input::files_of(&binary);
-    inputs.extend(arguments.profile.as_deref());
+    inputs.extend(arguments.profile.files());
     let path = arguments.output.as_deref();
     if let Some(profile) = profile.as_ref().filter(|_| path.is_some()) {
         if arguments.format.is_some() {
@@ -57,6 +51,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         }
         let build = session.time("hash", || ProfiledBuild::new(&context, profile));
         output::write_to(path, &inputs, |out| build.write(out))?;
+        // The process is about to end, and freeing these piece by piece takes a while.
+        std::mem::forget((build, context));
         return Ok(Status::Done);
     }
     // A bar would be drawn in the middle of a listing on the terminal.

@@ -167,19 +167,3 @@ impl ProfileOptions {
         Ok(profile)
     }
 }
-
-pub(super) fn read(
-    path: &Path,
-    context: &BinaryContext<'_>,
-    session: &Session,
-) -> anyhow::Result<Profile> {
-    let profiles = vec![WeightedFile {
-        path: path.into(),
-        weight: None,
-    }];
-    ProfileOptions {
-        profiles,
-        optimised: None,
-    }
-    .read_all(context, session)
-}

@@ -120,24 +120,3 @@ impl Profile {
         self.families.get(&function.leader().id())
     }
 }
-
-pub(crate) mod fdata {
-    pub(crate) use crate::bolt::fdata::escape;
-
-    pub(crate) fn write_record(
-        out: &mut Vec<u8>,
-        from: Option<(&[u8], u64)>,
-        to: Option<(&[u8], u64)>,
-        count: u64,
-    ) {
-        crate::bolt::fdata::write_record(
-            out,
-            crate::bolt::fdata::Branch {
-                from,
-                to,
-                count,
-                mispredictions: 0,
-            },
-        );
-    }
-}

@@ -25,18 +25,41 @@ pub(crate) fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<
     )
 }
 
+/// How many of the functions without counts are named.
+const LISTED: usize = 5;
+
 pub(crate) fn write_text(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    let share = |weight: u64| {
-        format!(
-            "{:5.1}%",
-            100.0 * weight as f64 / summary.total.max(1) as f64
-        )
+    write_weights(out, summary)?;
+    write_functions(out, summary)?;
+    write_losses(out, summary)
+}
+
+/// A weight's share of the old profile's, together with what that is estimated to have missed.
+fn share(summary: &Summary, weight: u64) -> String {
+    let whole = summary.total as f64 + uncounted_weight(summary) as f64;
+    format!("{:5.1}%", 100.0 * weight as f64 / whole.max(1.0))
+}
+
+fn uncounted_weight(summary: &Summary) -> u64 {
+    let weights = summary.uncounted.iter().map(|function| function.weight);
+    weights.fold(0, u64::saturating_add)
+}
+
+fn shown(name: &str) -> String {
+    if name.is_empty() {
+        "(unnamed)".into()
+    } else {
+        demangle(name.as_bytes())
+    }
+}
+
+fn write_weights(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    let basis = match summary.samples {
+        Some(samples) => counted(samples, "sample"),
+        None if summary.is_inferred => "sampled and counted profiles".into(),
+        None => counted(summary.total, "block execution"),
     };
-    writeln!(
-        out,
-        "{BOLD}Weight{BOLD:#} of {}",
-        counted(summary.total, "block execution")
-    )?;
+    writeln!(out, "{BOLD}Weight{BOLD:#} of {basis}")?;
     let levels = summary.carried.iter().map(|(level, &weight)| {
         let label = match level {
             Level::Strict => "carried by the strict hash",
@@ -47,13 +70,23 @@ pub(crate) fn write_text(out: &mut impl Write, summary: &Summary) -> io::Result<
         };
         (weight, label)
     });
-    for (weight, label) in levels.chain([
+    let uncounted = (!summary.uncounted.is_empty()).then(|| {
+        (
+            uncounted_weight(summary),
+            "estimated, in functions that the profile has no counts for",
+        )
+    });
+    let rest = [
         (summary.inferred, "inferred from flow"),
         (summary.lost, "lost"),
-    ]) {
-        writeln!(out, "  {}  {label}", share(weight))?;
+    ];
+    for (weight, label) in levels.chain(rest).chain(uncounted) {
+        writeln!(out, "  {}  {label}", share(summary, weight))?;
     }
+    Ok(())
+}
 
+fn write_functions(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     let functions = &summary.functions;
     writeln!(
         out,
@@ -81,7 +114,10 @@ pub(crate) fn write_text(out: &mut impl Write, summary: &Summary) -> io::Result<
     for (count, label) in paired.chain(others).filter(|row| row.0 > 0) {
         writeln!(out, "  {:>6}  {label}", number(count as u64))?;
     }
+    Ok(())
+}
 
+fn write_losses(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     if !summary.losses.is_empty() {
         writeln!(
             out,
@@ -89,17 +125,20 @@ pub(crate) fn write_text(out: &mut impl Write, summary: &Summary) -> io::Result<
         )?;
     }
     for loss in &summary.losses {
-        let name = if loss.name.is_empty() {
-            "(unnamed)".into()
-        } else {
-            demangle(loss.name.as_bytes())
-        };
+        let [lost, inferred] = [loss.lost, loss.inferred].map(|weight| share(summary, weight));
+        writeln!(out, "  {lost}    {inferred}  {}", shown(&loss.name))?;
+    }
+    if !summary.uncounted.is_empty() {
+        let functions = counted(summary.uncounted.len() as u64, "function");
         writeln!(
             out,
-            "  {}    {}  {name}",
-            share(loss.lost),
-            share(loss.inferred)
+            "{BOLD}Called, but without counts{BOLD:#}: {functions}, given estimates"
         )?;
+        writeln!(out, "{DIM}estimate          calls{DIM:#}")?;
+    }
+    for function in summary.uncounted.iter().take(LISTED) {
+        let (weight, calls) = (share(summary, function.weight), number(function.calls));
+        writeln!(out, "  {weight}  {calls:>13}  {}", shown(&function.name))?;
     }
     Ok(())
 }

@@ -1,18 +1,21 @@
 //! The listing of `boltlite hash`. It can run to millions of blocks, so it is written in batches.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use rayon::prelude::*;
 
 use super::hex::{digits, leading_zeros};
 use super::json::{self, SCHEMA};
-use crate::analysis::context::BinaryContext;
+use crate::analysis::cfg::Cfg;
+use crate::analysis::context::{BinaryContext, Function};
+use crate::analysis::functions::FunctionId;
 use crate::profile::Profile;
-use crate::profile::hashing::{BlockHashes, FunctionHashes, Hasher, stable_name};
+use crate::profile::hashing::{BlockHashes, Hasher, stable_name};
 use crate::symbols::names::printable;
 
 /// How many functions are hashed and held at a time.
-const BATCH: usize = 1024;
+const BATCH: usize = 256;
 
 pub(crate) struct Listing<'a> {
     pub context: &'a BinaryContext<'a>,
@@ -29,28 +32,18 @@ impl Listing<'_> {
             out,
             "function: address hash stable-name\n  block: address strict opcode call loose predecessors successors{count}"
         )?;
-        self.write_functions(out, b"", |text, function, counts| {
-            let name = self
-                .context
-                .function(function.function)
-                .name()
-                .unwrap_or_default();
-            push_hex(text, "", self.context.function(function.function).address());
-            push_hash(text, " ", function.hash);
-            writeln!(
-                text,
-                " {}",
-                printable(stable_name(&String::from_utf8_lossy(&name)).as_bytes())
-            )?;
-            for (position, block) in function.blocks.iter().enumerate() {
+        self.write_functions(out, b"", |text, entry| {
+            push_hex(text, "", entry.function.address());
+            push_hashes(text, [(" ", entry.hash)]);
+            text.push(b' ');
+            text.extend_from_slice(printable(entry.listed_name().as_bytes()).as_bytes());
+            text.push(b'\n');
+            for (position, block) in entry.blocks.iter().enumerate() {
                 push_hex(text, "  ", block.address);
-                hashes(block)
-                    .into_iter()
-                    .for_each(|(_, hash)| push_hash(text, " ", hash));
-                counts
-                    .get(position)
-                    .map(|count| write!(text, " {count}"))
-                    .transpose()?;
+                push_hashes(text, hashes(block).map(|(_, hash)| (" ", hash)));
+                if let Some(count) = entry.counts.get(position) {
+                    write!(text, " {count}")?;
+                }
                 text.push(b'\n');
             }
             Ok(())
@@ -59,38 +52,24 @@ impl Listing<'_> {
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         write!(out, "{{\"schema\":{SCHEMA},\"functions\":[")?;
-        self.write_functions(out, b",", |text, function, counts| {
-            let name = self.context.function(function.function).name();
+        self.write_functions(out, b",", |text, entry| {
+            let name = entry.function.name();
             let name = name.as_deref().map(String::from_utf8_lossy);
             text.extend(b"{\"name\":");
             json::write(text, &name)?;
             text.extend(b",\"stable_name\":");
-            json::write(text, &name.as_deref().map(stable_name))?;
-            push_hex(
-                text,
-                ",\"address\":\"",
-                self.context.function(function.function).address(),
-            );
-            push_hash(text, "\",\"hash\":\"", function.hash);
+            json::write(text, &name.map(|_| entry.listed_name()))?;
+            push_hex(text, ",\"address\":\"", entry.function.address());
+            push_hashes(text, [("\",\"hash\":\"", entry.hash)]);
             text.extend(b"\",\"blocks\":[");
-            for (position, block) in function.blocks.iter().enumerate() {
-                push_hex(
-                    text,
-                    if position == 0 {
-                        "{\"address\":\""
-                    } else {
-                        ",{\"address\":\""
-                    },
-                    block.address,
-                );
-                hashes(block)
-                    .into_iter()
-                    .for_each(|(key, hash)| push_hash(text, key, hash));
+            for (position, block) in entry.blocks.iter().enumerate() {
+                text.extend((position > 0).then_some(b','));
+                push_hex(text, "{\"address\":\"", block.address);
+                push_hashes(text, hashes(block));
                 text.push(b'"');
-                counts
-                    .get(position)
-                    .map(|count| write!(text, ",\"count\":{count}"))
-                    .transpose()?;
+                if let Some(count) = entry.counts.get(position) {
+                    write!(text, ",\"count\":{count}")?;
+                }
                 text.push(b'}');
             }
             text.write_all(b"]}")
@@ -102,29 +81,38 @@ impl Listing<'_> {
         &self,
         out: &mut impl Write,
         separator: &[u8],
-        render: impl Fn(&mut Vec<u8>, &FunctionHashes, &[u64]) -> io::Result<()> + Sync,
+        render: impl Fn(&mut Vec<u8>, &Entry) -> io::Result<()> + Sync,
     ) -> io::Result<()> {
         let hasher = Hasher::new(self.context);
         let functions = hasher.functions();
+        let render_part = |(part, text): (&[FunctionId], &mut Vec<u8>)| {
+            part.iter().try_for_each(|&id| {
+                text.extend(if id == functions[0] { b"" } else { separator });
+                hasher.with_hashes(id, |hash, blocks, cfg| {
+                    if cfg.members().len() > 1 {
+                        blocks.sort_by_key(|block| block.address);
+                    }
+                    let (function, counts) =
+                        (self.context.function(id), self.counts(id, blocks, cfg));
+                    let stable_name = &hasher.referents.stable_names[id.index()];
+                    render(
+                        text,
+                        &Entry {
+                            function,
+                            stable_name,
+                            hash,
+                            blocks,
+                            counts,
+                        },
+                    )
+                })
+            })
+        };
         let mut texts = vec![Vec::new(); rayon::current_num_threads()];
         for (number, batch) in functions.chunks(BATCH).enumerate() {
-            let mut hashes = hasher.hash(batch);
-            let share = hashes.len().div_ceil(texts.len());
             texts.iter_mut().for_each(Vec::clear);
-            hashes
-                .par_chunks_mut(share)
-                .zip(&mut texts)
-                .try_for_each(|(part, text)| {
-                    part.iter_mut().try_for_each(|function| {
-                        function.blocks.sort_by_key(|block| block.address);
-                        text.extend(if function.function == functions[0] {
-                            b""
-                        } else {
-                            separator
-                        });
-                        render(text, function, &self.counts(function))
-                    })
-                })?;
+            let parts = batch.par_chunks(batch.len().div_ceil(texts.len()));
+            parts.zip(&mut texts).try_for_each(render_part)?;
             texts.iter().try_for_each(|text| out.write_all(text))?;
             (self.on_progress)(number * BATCH + batch.len(), functions.len());
         }
@@ -132,22 +120,42 @@ impl Listing<'_> {
     }
 
     /// One for each block, or none if there is no profile.
-    fn counts(&self, function: &FunctionHashes) -> Vec<u64> {
+    fn counts(&self, function: FunctionId, blocks: &[BlockHashes], cfg: &Cfg<'_>) -> Vec<u64> {
         let Some(profile) = self.profile else {
             return Vec::new();
         };
-        let Some(counts) = profile.counts(self.context.function(function.function)) else {
-            return vec![0; function.blocks.len()];
-        };
-        let cfg = self.context.cfg(function.function);
-        function
-            .blocks
+        let counts = profile.counts(self.context.function(function));
+        let count =
+            |block: &BlockHashes| Some(counts?.blocks[cfg.block_at(block.address)?.index()]);
+        blocks
             .iter()
-            .map(|block| {
-                cfg.block_at(block.address)
-                    .map_or(0, |id| counts.blocks[id.index()])
-            })
+            .map(|block| count(block).unwrap_or(0))
             .collect()
+    }
+}
+
+/// One function of the listing.
+struct Entry<'a> {
+    function: Function<'a>,
+    stable_name: &'a str,
+    hash: u64,
+    blocks: &'a [BlockHashes],
+    counts: Vec<u64>,
+}
+
+impl Entry<'_> {
+    /// Unlike the name that enters hashes, this keeps a symbol's version.
+    fn listed_name(&self) -> Cow<'_, str> {
+        match self
+            .function
+            .name()
+            .filter(|name| memchr::memchr(b'@', name).is_some())
+        {
+            Some(name) => stable_name(&String::from_utf8_lossy(&name))
+                .into_owned()
+                .into(),
+            None => self.stable_name.into(),
+        }
     }
 }
 
@@ -163,14 +171,21 @@ fn hashes(block: &BlockHashes) -> [(&'static str, u64); 6] {
     ]
 }
 
-fn push_hash(text: &mut Vec<u8>, before: &str, value: u64) {
-    text.extend_from_slice(before.as_bytes());
-    text.extend_from_slice(b"0x");
-    text.extend_from_slice(&digits(value));
+#[inline(always)]
+fn push_hashes<const N: usize>(text: &mut Vec<u8>, hashes: [(&str, u64); N]) {
+    for (before, value) in hashes {
+        text.extend_from_slice(before.as_bytes());
+        text.extend_from_slice(b"0x");
+        text.extend_from_slice(&digits(value));
+    }
 }
 
+#[inline(always)]
 fn push_hex(text: &mut Vec<u8>, before: &str, value: u64) {
     text.extend_from_slice(before.as_bytes());
     text.extend_from_slice(b"0x");
-    text.extend_from_slice(&digits(value)[leading_zeros(value)..]);
+    // A copy of fixed size needs no call.
+    let zeros = leading_zeros(value);
+    text.extend_from_slice(&digits(value << (4 * zeros)));
+    text.truncate(text.len() - zeros);
 }

@@ -25,7 +25,7 @@ const CLONE_MARKERS: [&str; 7] = [
 /// assert_eq!(stable_name("_ZN4toml5parse17h0123456789abcdefE"), "toml::parse");
 /// ```
 pub fn stable_name(name: &str) -> Cow<'_, str> {
-    let name = if name.contains('.') {
+    let name = if memchr::memchr(b'.', name.as_bytes()).is_some() {
         without_build_suffixes(name)
     } else {
         Cow::Borrowed(name)

@@ -1,191 +1,320 @@
 //! One family's instructions, block by block, with their addresses resolved.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::referents::{Referent, Referents};
-use crate::analysis::cfg::{BlockId, Cfg, Exit};
+use crate::analysis::cfg::{Block, BlockId, Cfg, Exit};
 use crate::analysis::functions::FunctionId;
-use crate::arch::{Instruction, InstructionKind};
+use crate::arch::{Addresses, Derived, Forms, Instruction, InstructionKind, NO_ADDRESS};
 use crate::support::memo::Memo;
 
 /// Stands for the name of the function itself, so that renaming a recursive one moves no hash.
 const OWN_NAME: u64 = 1;
 
-/// What an instruction says, apart from its own bytes.
-#[derive(Clone, Copy)]
-pub(crate) struct Meaning {
+/// Hears every instruction but the nops, and the end of every block of the graph, in address order.
+pub(crate) trait Collector: Default {
+    type Derived: Derived;
+
+    fn clear(&mut self) {}
+    fn add(&mut self, _: &Self::Derived) {}
+    fn end_block(&mut self) {}
+}
+
+impl Collector for () {
+    type Derived = ();
+}
+
+impl Derived for () {
+    fn of(_: &Instruction) {}
+}
+
+#[derive(Clone, Copy, Default)]
+struct Named<T> {
     /// The hash of the mnemonic's name.
-    pub mnemonic: u64,
+    mnemonic: u64,
+    rest: T,
+}
+
+impl<T: Derived> Derived for Named<T> {
+    fn of(instruction: &Instruction) -> Self {
+        Self {
+            mnemonic: xxh3_64(instruction.mnemonic.as_bytes()),
+            rest: T::of(instruction),
+        }
+    }
+}
+
+/// An instruction that names an address outside the family's graph, or goes through a pointer.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub address: u64,
+    pub kind: Option<InstructionKind>,
+    /// The address that it names. Of two, the immediate.
+    pub target: Option<u64>,
     /// The hash of the names that its operands stand for, or 0.
     pub names: u64,
-    /// The function whose start it names, unless it jumps there inside the family.
+    /// The function whose start it names.
     pub function: Option<FunctionId>,
     /// Whether it is a call, or a jump out of the family.
     pub calls: bool,
 }
 
-/// The buffers are reused from one family to the next, within one binary.
+/// Where a block's parts end in the lists of [`Parts`].
+#[derive(Clone, Copy, Default)]
+struct Ends {
+    bytes: u32,
+    mnemonics: u32,
+    sites: u32,
+    /// Whether its last instruction is a jump inside the family.
+    is_plain_jump: bool,
+    /// Whether it holds more than padding.
+    has_code: bool,
+}
+
+/// The blocks' parts, one block after another.
 #[derive(Default)]
-pub(crate) struct Code<'c> {
+struct Parts<C> {
+    /// What the strict hash covers.
+    bytes: Vec<u8>,
+    mnemonics: Vec<[u8; 8]>,
+    sites: Vec<Site>,
+    /// A first for no block, and then one for each.
+    ends: Vec<Ends>,
+    collector: C,
+}
+
+impl<C: Collector> Parts<C> {
+    #[inline]
+    fn end_block(&mut self, flags: Ends) {
+        self.ends.push(Ends {
+            bytes: self.bytes.len() as u32,
+            mnemonics: self.mnemonics.len() as u32,
+            sites: self.sites.len() as u32,
+            ..flags
+        });
+        self.collector.end_block();
+    }
+}
+
+/// The buffers are reused from one family to the next, within one binary.
+pub(crate) struct Code<'c, C: Collector = ()> {
     pub cfg: Cfg<'c>,
     /// The blocks that are neither data nor padding, those of the entry's fragment first.
     pub blocks: Vec<BlockId>,
-    spans: Vec<Range<usize>>,
-    instructions: Vec<Instruction>,
-    meanings: Vec<Meaning>,
-    /// The hashes of mnemonics, by where their static names are.
-    mnemonics: Memo<(usize, usize), u64>,
+    /// For each block of the graph, its position in `blocks`.
+    pub positions: Vec<Option<u32>>,
+    parts: Parts<C>,
+    forms: Forms<'c, Named<C::Derived>>,
     /// What some addresses in this binary stand for.
     referents: Memo<u64, Referent>,
-    /// Loose hashes, by the opcode hash and whether the last instruction is a plain jump.
-    pub(super) loose: RefCell<Memo<(u64, bool), u64>>,
 }
 
-impl<'c> Code<'c> {
+impl<'c, C: Collector> Code<'c, C> {
+    pub fn new(referents: &Referents<'c>) -> Self {
+        let context = referents.context;
+        Self {
+            cfg: Cfg::default(),
+            blocks: Vec::new(),
+            positions: Vec::new(),
+            parts: Parts::default(),
+            forms: Forms::new(context.architecture(), &context.program().scanner.ranges),
+            referents: Memo::default(),
+        }
+    }
+
     /// Decodes the family that `main` is the entry of.
     pub fn load(&mut self, referents: &Referents<'c>, main: FunctionId) {
-        let program = referents.context.program();
         referents.context.rebuild_cfg(&mut self.cfg, main);
-        self.instructions.clear();
+        let parts = &mut self.parts;
+        parts.bytes.clear();
+        parts.mnemonics.clear();
+        parts.sites.clear();
+        parts.ends.clear();
+        parts.ends.push(Ends::default());
+        parts.collector.clear();
         // Whole runs are decoded at once: on AArch64 an address is built across blocks.
-        for run in self.cfg.blocks().chunk_by(|a, b| {
-            a.function == b.function
-                && ![a.exit, b.exit]
-                    .iter()
-                    .any(|exit| matches!(exit, Exit::Data | Exit::Undecodable))
-        }) {
-            let (start, end) = (run[0].address, run[run.len() - 1].end());
-            if run[0].exit != Exit::Data {
-                program.describe(start, end - start, &mut self.instructions);
-            }
+        let is_code = |block: &Block| !matches!(block.exit, Exit::Data | Exit::Undecodable);
+        let runs = (self.cfg.blocks())
+            .chunk_by(|a, b| a.function == b.function && is_code(a) && is_code(b));
+        for run in runs {
+            let mut reader = Reader {
+                cfg: &self.cfg,
+                referents,
+                memo: &mut self.referents,
+                main,
+            };
+            reader.read(run, &mut self.forms, parts);
         }
-        self.spans.clear();
+
+        let entry = referents.context.function(main).address();
         self.blocks.clear();
-        let mut start = 0;
-        for (id, block) in self.cfg.block_ids().zip(self.cfg.blocks()) {
-            // Nops move behind their block's span, which is cheaper than closing the gaps.
-            let (mut end, mut next) = (start, start);
-            while let Some(instruction) = self
-                .instructions
-                .get(next)
-                .filter(|it| it.address < block.end())
-            {
-                if !instruction.is_nop {
-                    if end < next {
-                        self.instructions.swap(end, next);
-                    }
-                    end += 1;
-                }
-                next += 1;
-            }
-            let is_padding = !block.is_reachable
-                && self.instructions[start..end]
-                    .iter()
-                    .all(|instruction| instruction.mnemonic == "int3");
-            if block.address == program.functions[main].address
-                || !(is_padding || block.exit == Exit::Data)
-            {
-                self.blocks.push(id);
-            }
-            self.spans.push(start..end);
-            start = next;
-        }
-        self.meanings.clear();
-        self.meanings
-            .extend(self.instructions.iter().map(|instruction| {
-                let name = instruction.mnemonic.as_bytes();
-                let mnemonic = self
-                    .mnemonics
-                    .get((name.as_ptr().addr(), name.len()), || xxh3_64(name));
-                let referent = |address| *self.referents.get(address, || referents.at(address));
-                meaning(referent, &self.cfg, main, instruction, *mnemonic)
-            }));
+        self.blocks.extend(self.cfg.block_ids().filter(|&id| {
+            let block = &self.cfg[id];
+            let is_padding = !block.is_reachable && !parts.ends[id.index() + 1].has_code;
+            block.address == entry || !(is_padding || block.exit == Exit::Data)
+        }));
         if self.cfg.members().len() > 1 {
             self.blocks.sort_by_key(|&id| self.cfg[id].function != main);
         }
+        self.positions.clear();
+        self.positions.resize(self.cfg.blocks().len(), None);
+        for (id, position) in self.blocks.iter().zip(0..) {
+            self.positions[id.index()] = Some(position);
+        }
     }
 
-    /// For each block of the graph, its position in `blocks`.
-    pub fn positions(&self) -> Vec<Option<u32>> {
-        let mut positions = vec![None; self.cfg.blocks().len()];
-        self.blocks
-            .iter()
-            .zip(0..)
-            .for_each(|(id, position)| positions[id.index()] = Some(position));
-        positions
-    }
-
-    /// Every instruction, nops too, in no useful order.
-    pub fn all(&self) -> impl Iterator<Item = (&Instruction, &Meaning)> {
-        self.instructions.iter().zip(&self.meanings)
-    }
-
-    /// The instructions of a block, less its nops.
     #[inline]
-    pub fn instructions(
-        &self,
-        block: BlockId,
-    ) -> impl DoubleEndedIterator<Item = (&Instruction, &Meaning)> + ExactSizeIterator {
-        let span = &self.spans[block.index()];
-        self.instructions[span.clone()]
-            .iter()
-            .zip(&self.meanings[span.clone()])
+    fn span(&self, block: BlockId, end: impl Fn(&Ends) -> u32) -> Range<usize> {
+        end(&self.parts.ends[block.index()]) as usize
+            ..end(&self.parts.ends[block.index() + 1]) as usize
+    }
+
+    /// The block's bytes, with names in the place of addresses.
+    #[inline]
+    pub(super) fn bytes(&self, block: BlockId) -> &[u8] {
+        &self.parts.bytes[self.span(block, |ends| ends.bytes)]
+    }
+
+    /// The hash of each mnemonic in a block, less its nops.
+    #[inline]
+    pub fn mnemonics(&self, block: BlockId) -> &[[u8; 8]] {
+        &self.parts.mnemonics[self.span(block, |ends| ends.mnemonics)]
+    }
+
+    #[inline]
+    pub fn sites(&self, block: BlockId) -> &[Site] {
+        &self.parts.sites[self.span(block, |ends| ends.sites)]
+    }
+
+    pub fn all_sites(&self) -> &[Site] {
+        &self.parts.sites
+    }
+
+    #[inline]
+    pub(super) fn ends_in_plain_jump(&self, block: BlockId) -> bool {
+        self.parts.ends[block.index() + 1].is_plain_jump
+    }
+
+    pub fn collector(&self) -> &C {
+        &self.parts.collector
     }
 }
 
-#[inline]
-fn meaning(
-    mut referent: impl FnMut(u64) -> Referent,
-    cfg: &Cfg<'_>,
+struct Reader<'a, 'c> {
+    cfg: &'a Cfg<'c>,
+    referents: &'a Referents<'c>,
+    memo: &'a mut Memo<u64, Referent>,
     main: FunctionId,
-    instruction: &Instruction,
-    mnemonic: u64,
-) -> Meaning {
-    let mut meaning = Meaning {
-        mnemonic,
-        names: 0,
-        function: None,
-        calls: false,
-    };
-    let addresses = [instruction.reference, instruction.constant_reference];
-    match instruction.kind {
-        None if addresses == [None; 2] => return meaning,
-        Some(InstructionKind::Branch | InstructionKind::Jump)
-            if instruction.reference.is_some_and(|to| {
-                cfg.member_containing(to)
-                    .or_else(|| {
-                        cfg.member_ending_at(to)
-                            .filter(|_| instruction.kind == Some(InstructionKind::Branch))
-                    })
-                    .is_some()
-            }) =>
+}
+
+impl Reader<'_, '_> {
+    /// Appends the parts of adjacent blocks of one fragment.
+    fn read<C: Collector>(
+        &mut self,
+        run: &[Block],
+        forms: &mut Forms<'_, Named<C::Derived>>,
+        parts: &mut Parts<C>,
+    ) {
+        let (start, end) = (run[0].address, run[run.len() - 1].end());
+        let (mut block, mut block_end, mut flags) = (0, run[0].end(), Ends::default());
+        let member = self.cfg.member_containing(start);
+        if let Some(member) = member.filter(|_| run[0].exit != Exit::Data) {
+            let code = self.referents.context.program().image.bytes_from(start);
+            let starts = starts_after(&member.scan.boundaries, (start - member.address) as usize);
+            forms.visit(
+                (code, start, (end - start) as usize),
+                starts,
+                |address, form, addresses| {
+                    while address >= block_end {
+                        parts.end_block(std::mem::take(&mut flags));
+                        block += 1;
+                        block_end = run[block].end();
+                    }
+                    if form.is_nop {
+                        return;
+                    }
+                    // A copy of fixed size needs no call.
+                    let length = parts.bytes.len() + usize::from(form.length);
+                    parts.bytes.extend_from_slice(&form.encoding);
+                    parts.bytes.truncate(length);
+                    parts.mnemonics.push(form.derived.mnemonic.to_le_bytes());
+                    parts.collector.add(&form.derived.rest);
+                    flags.has_code |= !form.is_breakpoint;
+                    flags.is_plain_jump = form.kind == Some(InstructionKind::Jump);
+                    let is_inside = form.is_jump & member.contains(addresses[0]);
+                    let names_something =
+                        (addresses[0] & addresses[1] != NO_ADDRESS) | form.is_indirect;
+                    if names_something & !is_inside
+                        && let Some(site) = self.site(address, form.kind, addresses)
+                    {
+                        flags.is_plain_jump = false;
+                        if site.names != 0 {
+                            parts.bytes.extend_from_slice(&site.names.to_le_bytes());
+                        }
+                        parts.sites.push(site);
+                    }
+                },
+            );
+        }
+        for _ in block..run.len() {
+            parts.end_block(std::mem::take(&mut flags));
+        }
+    }
+
+    /// `None` for a jump inside the family.
+    #[inline]
+    fn site(
+        &mut self,
+        address: u64,
+        kind: Option<InstructionKind>,
+        addresses: Addresses,
+    ) -> Option<Site> {
+        use InstructionKind::{Branch, Jump, JumpSlot};
+        let addresses = addresses.map(|address| (address != NO_ADDRESS).then_some(address));
+        if let (Some(Branch | Jump), Some(to)) = (kind, addresses[0])
+            && (self.cfg.member_containing(to).is_some()
+                || kind == Some(Branch) && self.cfg.member_ending_at(to).is_some())
         {
-            return meaning;
+            return None;
         }
-        Some(flow) => {
-            meaning.calls = flow.is_call()
-                || matches!(
-                    flow,
-                    InstructionKind::Branch | InstructionKind::Jump | InstructionKind::JumpSlot
-                )
-        }
-        // A page holds whatever the linker put there.
-        None if instruction.mnemonic == "adrp" => return meaning,
-        None => {}
-    }
-    for address in addresses.into_iter().flatten() {
-        let name = match referent(address) {
-            Referent::Function(id, name) => {
-                meaning.function = Some(id);
-                if id == main { OWN_NAME } else { name }
-            }
-            Referent::Named(name) => name,
-            Referent::Anonymous => 0,
+        let mut site = Site {
+            address,
+            kind,
+            target: addresses[1].or(addresses[0]),
+            names: 0,
+            function: None,
+            calls: kind
+                .is_some_and(|kind| kind.is_call() || matches!(kind, Branch | Jump | JumpSlot)),
         };
-        meaning.names = meaning.names.rotate_left(1) ^ name;
+        for address in addresses.into_iter().flatten() {
+            let name = match *self.memo.get(address, || self.referents.at(address)) {
+                Referent::Function(id, name) => {
+                    site.function = Some(id);
+                    if id == self.main { OWN_NAME } else { name }
+                }
+                Referent::Named(name) => name,
+                Referent::Anonymous => 0,
+            };
+            site.names = site.names.rotate_left(1) ^ name;
+        }
+        Some(site)
     }
-    meaning
+}
+
+/// The set bits after `first`, counted from it.
+#[inline]
+fn starts_after(words: &[u64], first: usize) -> impl Iterator<Item = usize> {
+    let mut index = first / 64;
+    let mut word = words.get(index).map_or(0, |word| word & !1 << (first % 64));
+    std::iter::from_fn(move || {
+        while word == 0 {
+            index += 1;
+            word = *words.get(index)?;
+        }
+        let bit = 64 * index + word.trailing_zeros() as usize;
+        word &= word - 1;
+        Some(bit - first)
+    })
 }

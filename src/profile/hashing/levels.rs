@@ -3,160 +3,145 @@
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{BlockHashes, Code};
+use super::{BlockHashes, Code, Collector};
 use crate::analysis::cfg::{BlockId, EdgeKind};
-use crate::arch::InstructionKind;
-use crate::binary::elf::Architecture;
+use crate::support::memo::Memo;
 
-/// Room for most blocks.
-const BUFFER: usize = 512;
-
-pub(super) fn strict(code: &Code<'_>, architecture: Architecture) -> Vec<BlockHashes> {
-    let mut bytes = Vec::with_capacity(BUFFER);
-    let block = |&id: &BlockId| {
-        bytes.clear();
-        for (instruction, meaning) in code.instructions(id) {
-            // An x86 jump is encoded by how far it goes.
-            if architecture == Architecture::X86_64
-                && matches!(
-                    instruction.kind,
-                    Some(InstructionKind::Branch | InstructionKind::Jump)
-                )
-            {
-                bytes.extend_from_slice(&meaning.mnemonic.to_le_bytes());
-            } else {
-                // A copy of fixed size needs no call.
-                let end = bytes.len() + usize::from(instruction.size);
-                bytes.extend_from_slice(&instruction.encoding);
-                bytes.truncate(end);
-            }
-            if meaning.names != 0 {
-                bytes.extend_from_slice(&meaning.names.to_le_bytes());
-            }
-        }
-        BlockHashes {
-            address: code.cfg[id].address,
-            strict: xxh3_64(&bytes),
-            ..BlockHashes::default()
-        }
-    };
-    code.blocks.iter().map(block).collect()
+/// Works out the hashes of one family after another, in the same buffers.
+#[derive(Default)]
+pub(crate) struct Levels {
+    pub blocks: Vec<BlockHashes>,
+    /// Loose hashes, by the opcode hash and whether the last instruction is a plain jump.
+    loose: Memo<(u64, bool), u64>,
+    numbers: Vec<Option<u32>>,
+    bytes: Vec<u8>,
+    words: Vec<[u8; 8]>,
 }
 
-pub(super) fn function(code: &Code<'_>, blocks: &[BlockHashes]) -> u64 {
-    // Blocks of nops come and go with alignment, so each takes the number of the next.
-    let mut numbers = vec![None; code.cfg.blocks().len()];
-    let mut number = 0u32;
-    for &id in &code.blocks {
-        numbers[id.index()] = Some(number);
-        number += u32::from(code.instructions(id).len() > 0);
+impl Levels {
+    /// Starts the blocks with their strict hashes, and returns the function's hash.
+    pub fn strict(&mut self, code: &Code<'_, impl Collector>) -> u64 {
+        self.blocks.clear();
+        self.blocks
+            .extend(code.blocks.iter().map(|&id| BlockHashes {
+                address: code.cfg[id].address,
+                strict: xxh3_64(code.bytes(id)),
+                ..BlockHashes::default()
+            }));
+        self.function(code)
     }
-    let mut bytes = Vec::with_capacity(16 * blocks.len());
-    let mut first_users = FxHashMap::default();
-    for (&id, block) in code.blocks.iter().zip(blocks) {
-        if code.instructions(id).len() > 0 {
-            bytes.extend_from_slice(&block.strict.to_le_bytes());
+
+    fn function(&mut self, code: &Code<'_, impl Collector>) -> u64 {
+        let Self {
+            blocks,
+            numbers,
+            bytes,
+            ..
+        } = self;
+        // Blocks of nops come and go with alignment, so each takes the number of the next.
+        numbers.clear();
+        numbers.resize(code.cfg.blocks().len(), None);
+        let mut number = 0u32;
+        for &id in &code.blocks {
+            numbers[id.index()] = Some(number);
+            number += u32::from(!code.mnemonics(id).is_empty());
         }
-        let mut jump_to = |to: BlockId| {
-            if let Some(number) = numbers[to.index()] {
-                bytes.extend_from_slice(&number.to_le_bytes());
+        bytes.clear();
+        let mut first_users = FxHashMap::default();
+        for (&id, block) in code.blocks.iter().zip(blocks) {
+            if !code.mnemonics(id).is_empty() {
+                bytes.extend_from_slice(&block.strict.to_le_bytes());
             }
-        };
-        let jumps = code
-            .cfg
-            .own_edges(id)
-            .filter(|edge| edge.kind != EdgeKind::FallThrough);
-        jumps.for_each(|edge| jump_to(edge.to));
-        for table in code.cfg.tables_of(id) {
-            // A table is spelled out once, however many jumps share it.
-            let first_user = *first_users.entry(table).or_insert(id);
-            if first_user != id {
-                jump_to(first_user);
-                continue;
+            let mut jump_to = |to: BlockId| {
+                if let Some(number) = numbers[to.index()] {
+                    bytes.extend_from_slice(&number.to_le_bytes());
+                }
+            };
+            let jumps = code
+                .cfg
+                .own_edges(id)
+                .filter(|edge| edge.kind != EdgeKind::FallThrough);
+            jumps.for_each(|edge| jump_to(edge.to));
+            for table in code.cfg.tables_of(id) {
+                // A table is spelled out once, however many jumps share it.
+                let first_user = *first_users.entry(table).or_insert(id);
+                if first_user != id {
+                    jump_to(first_user);
+                    continue;
+                }
+                code.cfg
+                    .table_targets(table)
+                    .iter()
+                    .copied()
+                    .for_each(&mut jump_to);
             }
+        }
+        xxh3_64(bytes)
+    }
+
+    /// Fills in the opcode, call and loose hashes.
+    pub fn add_looser(&mut self, code: &Code<'_, impl Collector>) {
+        let words = &mut self.words;
+        let sort =
+            |words: &mut [[u8; 8]]| words.sort_unstable_by_key(|&word| u64::from_le_bytes(word));
+        for (&id, block) in code.blocks.iter().zip(&mut self.blocks) {
+            let (mnemonics, jumps) = (code.mnemonics(id), code.ends_in_plain_jump(id));
+            block.opcode = xxh3_64(mnemonics.as_flattened());
+            block.loose = *self.loose.get((block.opcode, jumps), || {
+                words.clear();
+                words.extend(&mnemonics[..mnemonics.len() - usize::from(jumps)]);
+                words.dedup();
+                sort(words);
+                words.dedup();
+                xxh3_64(words.as_flattened())
+            });
+
+            words.clear();
+            let calls = code
+                .sites(id)
+                .iter()
+                .filter(|site| site.calls && site.names != 0);
+            words.extend(calls.map(|site| site.names.to_le_bytes()));
+            if !words.is_empty() {
+                sort(words);
+                block.call = xxh3_64(words.as_flattened());
+            }
+        }
+    }
+
+    pub(super) fn add_neighbours(&mut self, code: &Code<'_>) {
+        let (blocks, positions) = (&mut self.blocks, &code.positions);
+        let position = |id: BlockId| positions[id.index()].map(|position| position as usize);
+        let targets = |table| {
             code.cfg
                 .table_targets(table)
                 .iter()
-                .copied()
-                .for_each(&mut jump_to);
+                .filter_map(|&to| position(to))
+        };
+        // For each table, the hash of its targets and that of its jumps: their pairs could be quadratic.
+        let mut tables: FxHashMap<usize, (u64, u64)> = FxHashMap::default();
+        for (from, &id) in code.blocks.iter().enumerate() {
+            for to in code.cfg.own_edges(id).filter_map(|edge| position(edge.to)) {
+                blocks[from].successors = add_neighbour(blocks[from].successors, blocks[to].loose);
+                blocks[to].predecessors =
+                    add_neighbour(blocks[to].predecessors, blocks[from].loose);
+            }
+            for table in code.cfg.tables_of(id) {
+                let hash_targets = || {
+                    targets(table)
+                        .map(|to| blocks[to].loose)
+                        .fold(0, add_neighbour)
+                };
+                let (successors, jumps) =
+                    tables.entry(table).or_insert_with(|| (hash_targets(), 0));
+                blocks[from].successors = add_neighbour(blocks[from].successors, *successors);
+                *jumps = add_neighbour(*jumps, blocks[from].loose);
+            }
         }
-    }
-    xxh3_64(&bytes)
-}
-
-/// Fills in the opcode, call and loose hashes.
-pub(crate) fn add_looser(code: &Code<'_>, blocks: &mut [BlockHashes]) {
-    let mut words: Vec<[u8; 8]> = Vec::with_capacity(BUFFER / 8);
-    let mut loose = code.loose.borrow_mut();
-    let sort = |words: &mut [[u8; 8]]| words.sort_unstable_by_key(|&word| u64::from_le_bytes(word));
-    for (&id, block) in code.blocks.iter().zip(blocks) {
-        words.clear();
-        let mut has_calls = false;
-        words.extend(code.instructions(id).map(|(_, meaning)| {
-            has_calls |= meaning.calls;
-            meaning.mnemonic.to_le_bytes()
-        }));
-        block.opcode = xxh3_64(words.as_flattened());
-
-        let jumps = code
-            .instructions(id)
-            .next_back()
-            .is_some_and(|(last, meaning)| {
-                last.kind == Some(InstructionKind::Jump) && !meaning.calls
-            });
-        block.loose = *loose.get((block.opcode, jumps), || {
-            words.truncate(words.len() - usize::from(jumps));
-            words.dedup();
-            sort(&mut words);
-            words.dedup();
-            xxh3_64(words.as_flattened())
-        });
-        if !has_calls {
-            continue;
-        }
-
-        words.clear();
-        let calls = code
-            .instructions(id)
-            .filter(|(_, meaning)| meaning.calls && meaning.names != 0);
-        words.extend(calls.map(|(_, meaning)| meaning.names.to_le_bytes()));
-        if !words.is_empty() {
-            sort(&mut words);
-            block.call = xxh3_64(words.as_flattened());
-        }
-    }
-}
-
-pub(super) fn add_neighbours(code: &Code<'_>, blocks: &mut [BlockHashes]) {
-    let positions = code.positions();
-    let position = |id: BlockId| positions[id.index()].map(|position| position as usize);
-    let targets = |table| {
-        code.cfg
-            .table_targets(table)
-            .iter()
-            .filter_map(|&to| position(to))
-    };
-    // For each table, the hash of its targets and that of its jumps: their pairs could be quadratic.
-    let mut tables: FxHashMap<usize, (u64, u64)> = FxHashMap::default();
-    for (from, &id) in code.blocks.iter().enumerate() {
-        for to in code.cfg.own_edges(id).filter_map(|edge| position(edge.to)) {
-            blocks[from].successors = add_neighbour(blocks[from].successors, blocks[to].loose);
-            blocks[to].predecessors = add_neighbour(blocks[to].predecessors, blocks[from].loose);
-        }
-        for table in code.cfg.tables_of(id) {
-            let hash_targets = || {
-                targets(table)
-                    .map(|to| blocks[to].loose)
-                    .fold(0, add_neighbour)
-            };
-            let (successors, jumps) = tables.entry(table).or_insert_with(|| (hash_targets(), 0));
-            blocks[from].successors = add_neighbour(blocks[from].successors, *successors);
-            *jumps = add_neighbour(*jumps, blocks[from].loose);
-        }
-    }
-    for (table, (_, jumps)) in tables {
-        for to in targets(table) {
-            blocks[to].predecessors = add_neighbour(blocks[to].predecessors, jumps);
+        for (table, (_, jumps)) in tables {
+            for to in targets(table) {
+                blocks[to].predecessors = add_neighbour(blocks[to].predecessors, jumps);
+            }
         }
     }
 }

@@ -8,17 +8,20 @@ mod levels;
 mod referents;
 
 pub use crate::symbols::stable::stable_name;
-pub(crate) use code::{Code, Meaning};
-pub(crate) use levels::{add_looser, add_neighbour};
+pub(crate) use code::{Code, Collector, Site};
+pub(crate) use levels::{Levels, add_neighbour};
 pub(crate) use referents::{Referent, Referents};
 
 use rayon::prelude::*;
 
+use crate::analysis::cfg::Cfg;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
+use crate::support::memo::PerThread;
 
 /// The hashes of one block. Nops and addresses enter none of them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct BlockHashes {
     /// Where the block starts.
     pub address: u64,
@@ -38,6 +41,7 @@ pub struct BlockHashes {
 
 /// The hashes of a function, with its fragments.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FunctionHashes {
     /// The member of the family that holds its entry.
     pub function: FunctionId,
@@ -61,6 +65,7 @@ pub struct FunctionHashes {
 /// ```
 pub struct Hasher<'c> {
     pub(crate) referents: Referents<'c>,
+    buffers: PerThread<(Code<'c>, Levels)>,
 }
 
 impl<'c> Hasher<'c> {
@@ -68,6 +73,7 @@ impl<'c> Hasher<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         Self {
             referents: Referents::new(context),
+            buffers: PerThread::default(),
         }
     }
 
@@ -85,23 +91,29 @@ impl<'c> Hasher<'c> {
 
     /// Hashes some of [`functions`](Self::functions), in parallel.
     pub fn hash(&self, functions: &[FunctionId]) -> Vec<FunctionHashes> {
-        let hash = |code: &mut Code<'c>, &function: &FunctionId| {
-            code.load(&self.referents, function);
-            let (hash, mut blocks) = self.strict_hashes(code);
-            levels::add_looser(code, &mut blocks);
-            levels::add_neighbours(code, &mut blocks);
-            FunctionHashes {
+        let hash = |&function: &FunctionId| {
+            self.with_hashes(function, |hash, blocks, _| FunctionHashes {
                 function,
                 hash,
-                blocks,
-            }
+                blocks: blocks.to_vec(),
+            })
         };
-        functions.par_iter().map_init(Code::default, hash).collect()
+        functions.par_iter().map(hash).collect()
     }
 
-    /// The function's hash, and its blocks with only their strict hashes.
-    pub(crate) fn strict_hashes(&self, code: &Code<'_>) -> (u64, Vec<BlockHashes>) {
-        let blocks = levels::strict(code, self.referents.context.architecture());
-        (levels::function(code, &blocks), blocks)
+    /// Lends `read` a function's hash, its blocks' hashes and its graph. `read` must start no parallel job.
+    pub(crate) fn with_hashes<T>(
+        &self,
+        function: FunctionId,
+        read: impl FnOnce(u64, &mut [BlockHashes], &Cfg<'c>) -> T,
+    ) -> T {
+        let new = || (Code::new(&self.referents), Levels::default());
+        self.buffers.with(new, |(code, levels)| {
+            code.load(&self.referents, function);
+            let hash = levels.strict(code);
+            levels.add_looser(code);
+            levels.add_neighbours(code);
+            read(hash, &mut levels.blocks, &code.cfg)
+        })
     }
 }

@@ -102,7 +102,7 @@ impl<'c> Referents<'c> {
 
     /// Looks through the GOT.
     pub fn at(&self, address: u64) -> Referent {
-        if !self.context.program().scanner.ranges.got.contains(&address) {
+        if !self.context.program().image.got.contains(&address) {
             return self.directly_at(address);
         }
         match self.context.program().image.pointer(address) {

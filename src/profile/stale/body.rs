@@ -3,79 +3,86 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::describe::Describer;
-use super::features::{self, Kind};
+use super::describe::{Decoded, Describer};
+use super::dispatch::{self, SharedTable};
+use super::features::{self, Extractor, Kind};
 use super::indirect::held_callees;
-use super::model::{Block, Body, Call, Edge, End};
-use crate::analysis::cfg::{self, BlockId, EdgeKind, Exit};
+use super::model::{Block, Body, Call, Edge, End, Table};
+use crate::analysis::cfg::{BlockId, EdgeKind, Exit};
 use crate::analysis::functions::FunctionId;
 use crate::arch::InstructionKind;
-use crate::profile::hashing::{BlockHashes, Code};
+use crate::binary::elf::Pointer;
+use crate::profile::hashing::{Code, Site};
 use crate::profile::{FamilyCounts, counted_edges, entry_blocks};
-use crate::support::graph::csr::Csr;
-use crate::support::sorted::run_of;
+use crate::support::sorted::{distinct, run_of};
 
 /// Where the parts of a [`Body`] are in the binary.
 #[derive(Default)]
 pub struct Addresses {
-    /// Each block's start and last instruction; `None` for the block of a conditional tail call.
-    pub blocks: Vec<Option<(u64, u64)>>,
-    /// Whether BOLT has each edge. It has none that runs off the end of a fragment.
-    pub is_written: Vec<bool>,
+    /// The start and last instruction of each block. Those that stand for no code come after these.
+    pub blocks: Vec<(u64, u64)>,
+    /// The blocks that run off the end of their fragment, with the next. BOLT has no such edge.
+    pub run_ons: Vec<(u32, u32)>,
     /// Each call's instruction, and its target unless that is in a register.
     pub calls: Vec<(u64, Option<u64>)>,
 }
 
-/// `hashes` and `features` are in the order of the code's blocks.
 pub fn build(
     describer: &Describer<'_>,
-    code: &Code<'_>,
-    hashes: &[BlockHashes],
-    features: &Csr,
+    decoded: &Decoded<'_>,
     counts: Option<&FamilyCounts>,
 ) -> (Body, Addresses) {
+    let code = &decoded.code;
     let size = code.blocks.len();
-    let calls = code.all().filter(|(_, meaning)| meaning.calls).count();
+    let calls = code.all_sites().iter().filter(|site| site.calls).count();
     let mut builder = Builder {
         describer,
         code,
         counts,
-        positions: code.positions(),
         held: held_callees(&describer.hasher.referents, code),
         body: Body {
             blocks: Vec::with_capacity(size),
             edges: Vec::with_capacity(size * 7 / 4),
             calls: Vec::with_capacity(calls),
+            dispatched: Vec::new(),
+            tables: Vec::new(),
+            first_line: describer.lines.at(code.cfg[code.blocks[0]].address),
         },
         addresses: Addresses {
             blocks: Vec::with_capacity(size),
-            is_written: Vec::with_capacity(size * 7 / 4),
+            run_ons: Vec::new(),
             calls: Vec::with_capacity(calls),
         },
         branches_out: Vec::new(),
-        edges: Vec::new(),
     };
+    let shared = builder.shared_tables();
+    let sharers = distinct(shared.iter().flat_map(|table| &table.jumps).copied());
     let is_entry = entry_blocks(describer.context, &code.cfg);
-    for ((position, &id), hashes) in (0..).zip(&code.blocks).zip(hashes) {
-        builder.add_block(
-            id,
-            hashes,
-            features.of(position),
-            position == 0 || is_entry[id.index()],
-        );
+    for ((position, &id), hashes) in (0..).zip(&code.blocks).zip(&decoded.levels.blocks) {
+        let (own, named) = (code.collector().of(id), decoded.named.of(position));
+        let mut features = SmallVec::with_capacity(own.len() + named.len() + 1);
+        features.extend_from_slice(own);
+        features.extend_from_slice(named);
+        let is_entry = position == 0 || is_entry[id.index()];
+        let block = Block {
+            strict: hashes.strict,
+            opcode: hashes.opcode,
+            call: hashes.call,
+            loose: hashes.loose,
+            features,
+            entered: is_entry.then(|| counts.map_or(0, |counts| counts.entered[id.index()])),
+            ..Block::default()
+        };
+        builder.add_block(id, block, sharers.binary_search(&position).is_ok());
     }
-    builder.finish()
+    builder.finish(shared)
 }
 
 struct Builder<'a, 'c> {
     describer: &'a Describer<'c>,
-    code: &'a Code<'a>,
+    code: &'a Code<'a, Extractor>,
     counts: Option<&'a FamilyCounts>,
-    /// Each block's position in the body.
-    positions: Vec<Option<u32>>,
     held: FxHashMap<u64, FunctionId>,
-    /// The edges out of the block being added.
-    edges: Vec<cfg::Edge>,
     body: Body,
     addresses: Addresses,
     /// Conditional tail calls. Each gets a block after the real ones, so that a branch has two edges.
@@ -83,177 +90,193 @@ struct Builder<'a, 'c> {
 }
 
 impl Builder<'_, '_> {
-    fn add_block(&mut self, id: BlockId, hashes: &BlockHashes, own: &[u32], is_entry: bool) {
+    fn position(&self, id: BlockId) -> Option<u32> {
+        self.code.positions[id.index()]
+    }
+
+    fn shared_tables(&self) -> Vec<SharedTable> {
+        let cfg = &self.code.cfg;
+        let jumps = (0..)
+            .zip(&self.code.blocks)
+            .filter(|(_, id)| cfg[**id].exit == Exit::Indirect);
+        let keyed = jumps.map(|(position, &id)| (position, Vec::from_iter(cfg.tables_of(id))));
+        dispatch::shared_tables(keyed.filter(|(_, tables)| !tables.is_empty()), |tables| {
+            let targets = tables.iter().flat_map(|&table| cfg.table_targets(table));
+            targets.filter_map(|&to| self.position(to)).collect()
+        })
+    }
+
+    fn add_block(&mut self, id: BlockId, mut block: Block, shares_table: bool) {
         let (code, from) = (self.code, self.body.blocks.len() as u32);
-        let &BlockHashes {
-            strict,
-            opcode,
-            call,
-            loose,
-            ..
-        } = hashes;
-        let entered = is_entry.then(|| self.counts.map_or(0, |counts| counts.entered[id.index()]));
-        let mut block = Block {
-            features: SmallVec::from_slice(own),
-            strict,
-            opcode,
-            call,
-            loose,
-            entered,
-            ..Block::default()
-        };
         let first_edge = self.body.edges.len();
-        self.edges.clear();
-        counted_edges(&code.cfg, id).for_each(|edge| self.edges.push(edge));
-        self.edges.dedup_by_key(|edge| edge.to);
-        let has_edges = !self.edges.is_empty();
-        for (instruction, meaning) in code.instructions(id) {
-            if meaning.calls
-                || instruction.kind == Some(InstructionKind::JumpIndirect) && !has_edges
-            {
-                let is_direct = matches!(
-                    instruction.kind,
-                    Some(InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch)
-                );
-                let named = meaning
-                    .function
-                    .filter(|_| instruction.kind != Some(InstructionKind::CallIndirect));
-                let callee = named.or_else(|| self.held.get(&instruction.address).copied());
-                let target = callee
-                    .map(|id| self.describer.context.function(id).address())
-                    .or(instruction.reference.filter(|_| is_direct));
-                let call = self.call(
-                    from,
-                    instruction.address,
-                    callee,
-                    !instruction.kind.is_some_and(InstructionKind::is_call),
-                );
-                if instruction.kind == Some(InstructionKind::Branch) {
-                    let to = (code.blocks.len() + self.branches_out.len()) as u32;
-                    self.body.edges.push(Edge {
-                        from,
-                        to,
-                        count: call.count,
-                    });
-                    self.addresses.is_written.push(false);
-                    self.branches_out
-                        .push((Call { block: to, ..call }, (instruction.address, target)));
-                } else {
-                    self.body.calls.push(call);
-                    self.addresses.calls.push((instruction.address, target));
-                }
+        let has_edges = counted_edges(&code.cfg, id).next().is_some();
+        for site in code.sites(id) {
+            if site.calls || site.kind == Some(InstructionKind::JumpIndirect) && !has_edges {
+                self.add_call(from, site);
             }
         }
-        self.add_edges(id, from);
+        if shares_table {
+            self.add_dispatched(id, from);
+        } else {
+            self.add_edges(id, from);
+        }
         block.end = match code.cfg[id].exit {
             Exit::Indirect if has_edges => End::Switch,
             Exit::Return | Exit::Jump | Exit::Indirect if !has_edges => End::Return,
             _ => End::Plain,
         };
         if self.body.edges.len() == first_edge + 2
-            && let Some((condition, end, test)) = features::branch(code.instructions(id))
+            && let Some((condition, end, test)) = code.collector().branch(id)
         {
             (block.end, block.test) = (end, test);
             block.features.push(test);
             if !condition.taken_first {
                 self.body.edges.swap(first_edge, first_edge + 1);
-                self.addresses.is_written.swap(first_edge, first_edge + 1);
             }
         }
+        let (start, last) = (code.cfg[id].address, code.cfg.last_instruction(id));
+        (block.lines, block.last_line) = self.describer.lines.between(start, last);
         self.body.blocks.push(block);
-        self.addresses
-            .blocks
-            .push(Some((code.cfg[id].address, code.cfg.last_instruction(id))));
+        self.addresses.blocks.push((start, last));
     }
 
     fn add_edges(&mut self, id: BlockId, from: u32) {
         let cfg = &self.code.cfg;
         let ran = self.counts.filter(|counts| counts.blocks[id.index()] > 0);
-        for edge in &self.edges {
-            let Some(to) = self.positions[edge.to.index()] else {
-                continue;
+        let mut last = None;
+        counted_edges(cfg, id).for_each(|edge| {
+            let is_repeated = last.replace(edge.to) == Some(edge.to);
+            let Some(to) = self.position(edge.to).filter(|_| !is_repeated) else {
+                return;
             };
-            self.body.edges.push(Edge {
-                from,
-                to,
-                count: ran.map_or(0, |counts| counts.edge(id, edge.to)),
-            });
-            self.addresses.is_written.push(
-                edge.kind != EdgeKind::FallThrough || cfg[id].function == cfg[edge.to].function,
-            );
+            let count = ran.map_or(0, |counts| counts.edge(id, edge.to));
+            self.body.edges.push(Edge { from, to, count });
+            if edge.kind == EdgeKind::FallThrough && cfg[id].function != cfg[edge.to].function {
+                self.addresses.run_ons.push((from, to));
+            }
+        });
+    }
+
+    fn add_dispatched(&mut self, id: BlockId, from: u32) {
+        let taken =
+            (self.counts).map_or(&[][..], |counts| run_of(&counts.edges, |edge| edge.0, id));
+        for &(_, to, count) in taken {
+            let edge = self.position(to).map(|to| Edge { from, to, count });
+            self.body.dispatched.extend(edge);
         }
     }
 
-    fn call(&self, block: u32, site: u64, callee: Option<FunctionId>, tail: bool) -> Call {
-        let records = self
-            .counts
-            .map_or(&[][..], |counts| run_of(&counts.calls, |call| call.0, site));
-        let callee = callee.and_then(|id| self.describer.index_of(id));
-        let target = |&(_, to, count): &(u64, Option<u64>, u64)| {
-            Some((
-                self.describer.index_of(
-                    self.describer
-                        .context
-                        .program()
-                        .functions
-                        .starting_at(to?)?,
-                )?,
-                count,
-            ))
+    fn add_call(&mut self, block: u32, site: &Site) {
+        use InstructionKind::{Branch, CallIndirect, Jump};
+        let (describer, cfg) = (self.describer, &self.code.cfg);
+        let is_direct = matches!(site.kind, Some(InstructionKind::Call | Jump | Branch));
+        // The slot of an IFUNC names its resolver, and holds whichever function that picks.
+        let slot = site.target.filter(|_| !is_direct);
+        let pointer = slot.and_then(|slot| describer.context.program().image.pointer(slot));
+        let is_chosen =
+            site.kind == Some(CallIndirect) || matches!(pointer, Some(Pointer::Resolved(_)));
+        let named = site.function.filter(|_| !is_chosen);
+        let callee = named.or_else(|| self.held.get(&site.address).copied());
+        let target = callee.map(|id| describer.context.function(id).address());
+        let addresses = (site.address, target.or(site.target.filter(|_| is_direct)));
+        let callee = callee.and_then(|id| describer.index_of(id));
+
+        let records = (self.counts).map_or(&[][..], |counts| {
+            run_of(&counts.calls, |call| call.0, site.address)
+        });
+        let reached = |&(_, to, count): &(u64, Option<u64>, u64)| {
+            let id = describer.context.program().functions.starting_at(to?)?;
+            Some((describer.index_of(id)?, count))
         };
-        let targets = records
-            .iter()
-            .filter(|_| callee.is_none())
-            .filter_map(target)
-            .collect();
-        Call {
+        let call = Call {
             block,
             callee,
-            tail,
+            name: if site.kind == Some(CallIndirect) {
+                0
+            } else {
+                site.names as u32
+            },
+            tail: !site.kind.is_some_and(InstructionKind::is_call),
             count: records
                 .iter()
                 .fold(0, |sum, record| sum.saturating_add(record.2)),
-            targets,
+            targets: records
+                .iter()
+                .filter(|_| callee.is_none())
+                .filter_map(reached)
+                .collect(),
+            pad: cfg.pad_of(site.address).and_then(|pad| self.position(pad)),
+            unwound: 0,
+        };
+        if site.kind == Some(Branch) {
+            let to = (self.code.blocks.len() + self.branches_out.len()) as u32;
+            self.body.edges.push(Edge {
+                from: block,
+                to,
+                count: call.count,
+            });
+            self.branches_out
+                .push((Call { block: to, ..call }, addresses));
+        } else {
+            self.body.calls.push(call);
+            self.addresses.calls.push(addresses);
         }
     }
 
-    fn finish(mut self) -> (Body, Addresses) {
+    fn finish(mut self, shared: Vec<SharedTable>) -> (Body, Addresses) {
+        self.label_cases();
         for (call, addresses) in self.branches_out {
             self.body.blocks.push(Block {
                 end: End::Return,
                 ..Block::default()
             });
-            self.addresses.blocks.push(None);
             self.body.calls.push(call);
             self.addresses.calls.push(addresses);
         }
-        // The arms of a switch often look alike, but for the case that leads to them.
-        let mut is_labelled = vec![false; self.body.blocks.len()];
-        for table in self
+        dispatch::add_blocks(&mut self.body, shared);
+        (self.body.blocks.iter_mut()).for_each(|block| block.features.sort_unstable());
+        if self.counts.is_some() {
+            self.body.settle();
+        }
+        (self.body, self.addresses)
+    }
+
+    /// The arms of a switch often look alike, but for the case that leads to them.
+    fn label_cases(&mut self) {
+        let tables = self
             .describer
             .context
-            .tables_of(self.code.cfg.members()[0].id)
-        {
-            for (case, &target) in (0..).zip(&table.targets) {
-                let Some(position) = self
-                    .code
-                    .cfg
-                    .block_at(target)
-                    .and_then(|id| self.positions[id.index()])
-                else {
-                    continue;
-                };
-                if !std::mem::replace(&mut is_labelled[position as usize], true) {
-                    self.body.blocks[position as usize]
-                        .features
-                        .push(features::feature(Kind::Case, [case]));
+            .tables_of(self.code.cfg.members()[0].id);
+        let mut is_labelled = vec![
+            false;
+            if tables.is_empty() {
+                0
+            } else {
+                self.body.blocks.len()
+            }
+        ];
+        let position = |id: Option<BlockId>| self.code.positions[id?.index()];
+        for table in tables {
+            let cases = table
+                .targets
+                .iter()
+                .map(|&target| position(self.code.cfg.block_at(target)));
+            for (case, at) in (0..).zip(cases.clone()) {
+                if let Some(at) =
+                    at.filter(|&at| !std::mem::replace(&mut is_labelled[at as usize], true))
+                {
+                    let label = features::feature(Kind::Case, [case]);
+                    self.body.blocks[at as usize].features.push(label);
                 }
             }
+            let jump = table
+                .jumps
+                .first()
+                .and_then(|&jump| position(self.code.cfg.block_containing(jump)));
+            self.body.tables.extend(jump.map(|block| Table {
+                block,
+                cases: cases.map(|at| at.unwrap_or(block)).collect(),
+            }));
         }
-        self.body
-            .blocks
-            .iter_mut()
-            .for_each(|block| block.features.sort_unstable());
-        (self.body, self.addresses)
     }
 }

@@ -1,166 +1,244 @@
-//! Builds the model of a binary: a summary of every function, and a body where one is wanted.
-
-use std::sync::Mutex;
+//! Builds the model of a binary: every function's names, a summary of the code of those that may
+//! need one to be paired, and a body where one is wanted.
 
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{self, Addresses};
-use super::features::{self, Extractor};
+use super::features::{self, Extractor, Kind};
 use super::indirect::methods;
+use super::lines::LineTable;
 use super::model::{Body, Function, FunctionIndex, SKETCH_SIZE};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::profile::hashing::{BlockHashes, Code, Hasher, add_looser};
+use crate::arch::InstructionKind;
+use crate::profile::hashing::{Code, Hasher, Levels};
 use crate::profile::{FamilyCounts, Profile};
 use crate::support::graph::csr::Csr;
+use crate::support::memo::PerThread;
 use crate::support::sorted::distinct;
-use crate::symbols::stable::source_name;
+
+/// A body with its addresses. Most functions have none, so it is boxed.
+pub type PlacedBody = Box<(Body, Addresses)>;
 
 pub struct Describer<'c> {
     pub context: &'c BinaryContext<'c>,
     pub hasher: Hasher<'c>,
     /// By [`FunctionIndex`].
     pub mains: Vec<FunctionId>,
-    /// One for each thread, so that all its functions share buffers and what they remember.
-    decoded: Vec<Mutex<Option<Decoded<'c>>>>,
+    /// The reverse of `mains`.
+    indices: Vec<Option<FunctionIndex>>,
+    pub lines: LineTable,
+    decoded: PerThread<Decoded<'c>>,
 }
 
 /// What a function's summary leaves behind for its body. The buffers serve the next function too.
-#[derive(Default)]
-struct Decoded<'c> {
-    code: Code<'c>,
-    hashes: Vec<BlockHashes>,
-    features: Csr,
-    extractor: Extractor,
+pub struct Decoded<'c> {
+    pub code: Code<'c, Extractor>,
+    pub levels: Levels,
+    /// The features of the names and strings in each of the code's blocks.
+    pub named: Csr,
+    is_referred_to: FxHashSet<FunctionId>,
 }
 
 impl<'c> Describer<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let hasher = Hasher::new(context);
+        let mains = hasher.functions();
+        let mut indices = vec![None; context.functions().len()];
+        (mains.iter().zip(0..)).for_each(|(main, index)| indices[main.index()] = Some(index));
         Self {
             context,
-            mains: hasher.functions(),
+            mains,
+            indices,
             hasher,
-            decoded: (0..rayon::current_num_threads())
-                .map(|_| Mutex::default())
-                .collect(),
+            lines: LineTable::default(),
+            decoded: PerThread::default(),
         }
     }
 
     pub fn index_of(&self, id: FunctionId) -> Option<FunctionIndex> {
-        self.mains
-            .binary_search(&id)
-            .ok()
-            .map(|index| index as FunctionIndex)
+        self.indices[id.index()]
+    }
+
+    pub fn address(&self, function: FunctionIndex) -> u64 {
+        self.context
+            .function(self.mains[function as usize])
+            .address()
     }
 
     /// Every function, with a body if it has counts in `profile`.
-    pub fn profiled(&self, profile: &Profile) -> Vec<Function> {
-        let describe = |decoded: &mut Decoded<'c>, &main: &FunctionId| {
-            let function = self.summary(decoded, main);
-            let counts = profile.counts(self.context.function(main));
-            Function {
-                body: counts.map(|_| self.body_of(decoded, counts).0),
-                ..function
-            }
-        };
-        self.mains
-            .par_iter()
-            .map(|main| self.with_buffers(|decoded| describe(decoded, main)))
-            .collect()
+    ///
+    /// Most of a large program never runs. Of that, only the functions that were called are
+    /// summarised, and those that must be told from namesakes near the code that ran.
+    pub fn profiled(&mut self, profile: &Profile) -> Vec<Function> {
+        let mut functions = self.names();
+        let counts = |index: usize| profile.counts(self.context.function(self.mains[index]));
+        let ran: Vec<bool> = (0..functions.len())
+            .map(|at| counts(at).is_some())
+            .collect();
+        self.lines = self.lines_of(&ran);
+        let ran_only = functions
+            .par_iter_mut()
+            .enumerate()
+            .filter(|(at, _)| ran[*at]);
+        ran_only.for_each(|(index, function)| {
+            self.with_buffers(|decoded| {
+                self.summarise(decoded, self.mains[index], function);
+                function.body = Some(self.body_of(decoded, counts(index)).0);
+            })
+        });
+
+        // For each source name near the code that ran, how many functions have it.
+        let mut near: FxHashMap<&str, usize> = FxHashMap::default();
+        for function in functions.iter().filter(|function| function.body.is_some()) {
+            let referred = function
+                .references
+                .iter()
+                .map(|&it| &functions[it as usize]);
+            near.extend(referred.chain([function]).map(|it| (it.source_name(), 0)));
+        }
+        for function in &functions {
+            near.entry(function.source_name())
+                .and_modify(|count| *count += 1);
+        }
+        let mut is_wanted = super::called_functions(&functions);
+        for ((function, is_wanted), ran) in functions.iter().zip(&mut is_wanted).zip(ran) {
+            *is_wanted = !ran && (*is_wanted || near.get(function.source_name()) > Some(&1));
+        }
+        let rest = functions
+            .par_iter_mut()
+            .enumerate()
+            .filter(|(at, _)| is_wanted[*at]);
+        rest.for_each(|(index, function)| {
+            self.with_buffers(|decoded| self.summarise(decoded, self.mains[index], function))
+        });
+        functions
     }
 
-    /// Every function. One that is named like an `old` one that ran will most likely be wanted
-    /// whole, so its body is built while it is decoded.
-    pub fn unprofiled(&self, old: &[Function]) -> (Vec<Function>, Vec<Option<(Body, Addresses)>>) {
-        let ran = old
-            .iter()
-            .filter(|function| function.body.is_some() && !function.name.is_empty());
-        let names: FxHashSet<_> = ran
-            .map(|function| source_name(&function.stable_name))
-            .collect();
-        let describe = |decoded: &mut Decoded<'c>, &main: &FunctionId| {
-            let function = self.summary(decoded, main);
-            let body = names
-                .contains(source_name(&function.stable_name))
-                .then(|| self.body_of(decoded, None));
-            (function, body)
+    /// Every function, with a summary unless its namesakes in the `old` build have none. One that
+    /// is named like one that ran will most likely be wanted whole, so its body is built at once.
+    pub fn unprofiled(&mut self, old: &[Function]) -> (Vec<Function>, Vec<Option<PlacedBody>>) {
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        enum Depth {
+            Name,
+            Summary,
+            Body,
+        }
+        let mut depths: FxHashMap<&str, Depth> =
+            FxHashMap::with_capacity_and_hasher(old.len(), Default::default());
+        for function in old {
+            let depth = match function.body {
+                Some(_) if !function.name.is_empty() => Depth::Body,
+                _ if function.is_summarised() => Depth::Summary,
+                _ => Depth::Name,
+            };
+            let known = depths.entry(function.source_name()).or_insert(depth);
+            *known = depth.max(*known);
+        }
+        let mut functions = self.names();
+        let depth = |function: &Function| {
+            *depths
+                .get(function.source_name())
+                .unwrap_or(&Depth::Summary)
         };
-        self.mains
-            .par_iter()
-            .map(|main| self.with_buffers(|decoded| describe(decoded, main)))
-            .unzip()
+        let depths: Vec<Depth> = functions.iter().map(depth).collect();
+        if old
+            .iter()
+            .flat_map(|function| &function.body)
+            .any(Body::has_lines)
+        {
+            self.lines = self.lines_of(&Vec::from_iter(depths.iter().map(|&it| it > Depth::Name)));
+        }
+        let describe = |((function, &main), depth): ((&mut Function, &FunctionId), Depth)| {
+            if depth == Depth::Name {
+                return None;
+            }
+            self.with_buffers(|decoded| {
+                self.summarise(decoded, main, function);
+                (depth == Depth::Body).then(|| Box::new(self.body_of(decoded, None)))
+            })
+        };
+        let bodies = functions.par_iter_mut().zip(&self.mains).zip(depths);
+        let bodies = bodies.map(describe).collect();
+        (functions, bodies)
     }
 
     /// A function's body, without counts.
     pub fn body(&self, function: FunctionIndex) -> (Body, Addresses) {
         self.with_buffers(|decoded| {
-            self.summary(decoded, self.mains[function as usize]);
+            self.summarise(
+                decoded,
+                self.mains[function as usize],
+                &mut Function::default(),
+            );
             self.body_of(decoded, None)
         })
     }
 
-    /// `work` must start no parallel job: while waiting for one, the thread could come here again.
-    fn with_buffers<T>(&self, work: impl FnOnce(&mut Decoded<'c>) -> T) -> T {
-        let thread = rayon::current_thread_index().unwrap_or(0) % self.decoded.len();
-        let mut decoded = self.decoded[thread]
-            .lock()
-            .expect("no other job has panicked");
-        work(decoded.get_or_insert_default())
-    }
-
-    fn summary(&self, decoded: &mut Decoded<'c>, main: FunctionId) -> Function {
-        let (
-            program,
-            Decoded {
-                code,
-                hashes,
-                features,
-                extractor,
-            },
-        ) = (self.context.program(), decoded);
-        code.load(&self.hasher.referents, main);
-        let name = String::from_utf8_lossy(&self.context.function(main).name().unwrap_or_default())
-            .into_owned();
-        let mut function = Function {
+    fn names(&self) -> Vec<Function> {
+        let named = |&main: &FunctionId| Function {
+            name: String::from_utf8_lossy(&self.context.function(main).name().unwrap_or_default())
+                .into_owned(),
             stable_name: self.hasher.referents.stable_names[main.index()].to_string(),
-            name,
             ..Function::default()
         };
-        (function.hash, *hashes) = self.hasher.strict_hashes(code);
+        self.mains.iter().map(named).collect()
+    }
 
-        let mut seen = FxHashSet::default();
-        let mut refer = |id| {
-            function.references.extend(
-                Some(id)
-                    .filter(|&id| id != main && seen.insert(id))
-                    .and_then(|id| self.index_of(id)),
-            )
+    fn lines_of(&self, is_wanted: &[bool]) -> LineTable {
+        let wanted = (0..).zip(is_wanted).filter(|(_, is_wanted)| **is_wanted);
+        let addresses: Vec<u64> = wanted.map(|(function, _)| self.address(function)).collect();
+        LineTable::read(&self.context.program().image, &addresses)
+    }
+
+    fn with_buffers<T>(&self, work: impl FnOnce(&mut Decoded<'c>) -> T) -> T {
+        let new = || Decoded {
+            code: Code::new(&self.hasher.referents),
+            levels: Levels::default(),
+            named: Csr::default(),
+            is_referred_to: FxHashSet::default(),
         };
-        features.clear();
+        self.decoded.with(new, work)
+    }
+
+    fn summarise(&self, decoded: &mut Decoded<'c>, main: FunctionId, function: &mut Function) {
+        let (program, code) = (self.context.program(), &mut decoded.code);
+        code.load(&self.hasher.referents, main);
+        function.hash = decoded.levels.strict(code);
+        decoded.named.clear();
+        decoded.is_referred_to.clear();
+        let mut refer = |id| {
+            if id != main && decoded.is_referred_to.insert(id) {
+                function.references.extend(self.index_of(id));
+            }
+        };
+        let mut least = [u16::MAX; SKETCH_SIZE];
         for &block in &code.blocks {
-            features.push_with(|features| {
-                for (instruction, meaning) in code.instructions(block) {
-                    extractor.add(instruction, meaning, features);
-                    meaning.function.into_iter().for_each(&mut refer);
-                    let Some(data) = features::nameless_data(instruction, meaning) else {
-                        continue;
-                    };
-                    match features::string(&program.image, data) {
-                        Some(string) => {
-                            features.push(string);
-                            function.strings.push(string);
+            let named = decoded.named.push_with(|features| {
+                for site in code.sites(block) {
+                    site.function.into_iter().for_each(&mut refer);
+                    if site.names != 0 && site.kind != Some(InstructionKind::Branch) {
+                        features.push(features::feature(Kind::Name, [site.names]));
+                    } else if let (0, None, Some(data)) = (site.names, site.kind, site.target) {
+                        match features::string(&program.image, data) {
+                            Some(string) => {
+                                features.push(string);
+                                function.strings.push(string);
+                            }
+                            None => methods(program, data).for_each(&mut refer),
                         }
-                        None => methods(program, data).for_each(&mut refer),
                     }
                 }
             });
-            function.instructions += code.instructions(block).len() as u32;
+            for &feature in code.collector().of(block).iter().chain(&*named) {
+                let bucket = &mut least[feature as usize % SKETCH_SIZE];
+                *bucket = (*bucket).min((feature >> 16) as u16);
+            }
+            function.instructions += code.mnemonics(block).len() as u32;
         }
-        function.strings = distinct(function.strings);
-        function.sketch = sketch(features.all());
-        function
+        function.strings = distinct(std::mem::take(&mut function.strings));
+        function.sketch = least.map(|value| value.wrapping_add(1));
     }
 
     fn body_of(
@@ -168,22 +246,7 @@ impl<'c> Describer<'c> {
         decoded: &mut Decoded<'c>,
         counts: Option<&FamilyCounts>,
     ) -> (Body, Addresses) {
-        add_looser(&decoded.code, &mut decoded.hashes);
-        body::build(
-            self,
-            &decoded.code,
-            &decoded.hashes,
-            &decoded.features,
-            counts,
-        )
+        decoded.levels.add_looser(&decoded.code);
+        body::build(self, decoded, counts)
     }
-}
-
-fn sketch(features: &[u32]) -> [u16; SKETCH_SIZE] {
-    let mut least = [u16::MAX; SKETCH_SIZE];
-    for &feature in features {
-        let bucket = &mut least[feature as usize % SKETCH_SIZE];
-        *bucket = (*bucket).min((feature >> 16) as u16);
-    }
-    least.map(|value| value.wrapping_add(1))
 }

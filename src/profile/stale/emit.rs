@@ -1,39 +1,25 @@
 //! Writes the new build's counts as the branch records that BOLT takes for a fresh profile.
 
-use std::cell::OnceCell;
-
 use rustc_hash::FxHashMap;
 
 use super::Builds;
-use super::transfer::Counts;
-use crate::bolt::names::BoltNames;
-use crate::profile::fdata::{escape, write_record};
+use super::counts::Counts;
+use super::dispatch;
+use crate::bolt::fdata::{self, Branch};
 use crate::profile::merge;
-
-/// Room for this many bytes a record costs nothing until it is used, and saves copying the text.
-const LONG_RECORD: usize = 160;
 
 /// Counts by source and target address. No source means code outside the profile.
 type Records = Vec<(Option<u64>, u64, u64)>;
 
 pub fn fdata(builds: &Builds, flows: &[Option<Counts>]) -> Vec<u8> {
-    let context = builds.describer.context;
-    let names = BoltNames::new(context);
-    let spelt = vec![OnceCell::new(); context.functions().len()];
-    let place = |address: u64| {
-        let function = context.function_containing(address)?;
-        let name = spelt[function.id().index()].get_or_init(|| escape(&names.name(function.id())));
-        Some((name.as_deref()?, address - function.address()))
+    let branch = |(from, to, count)| Branch {
+        from,
+        to: Some(to),
+        count,
+        mispredictions: 0,
     };
-    let records = records(builds, flows);
-    let mut text = Vec::with_capacity(records.len() * LONG_RECORD);
-    for (from, to, count) in records {
-        let (from, to) = (from.and_then(place), place(to));
-        if from.or(to).is_some() {
-            write_record(&mut text, from, to, count.min(i64::MAX as u64));
-        }
-    }
-    text
+    let branches: Vec<_> = records(builds, flows).into_iter().map(branch).collect();
+    fdata::write(builds.describer.context, &branches)
 }
 
 fn records(builds: &Builds, flows: &[Option<Counts>]) -> Records {
@@ -49,15 +35,17 @@ fn records(builds: &Builds, flows: &[Option<Counts>]) -> Records {
     for (function, flow) in (0..).zip(flows) {
         let Some(flow) = flow else { continue };
         let (body, addresses) = builds.described(function);
-        for ((edge, &count), _) in body
+        let edges = body
             .edges
             .iter()
             .zip(&flow.edges)
-            .zip(&addresses.is_written)
-            .filter(|&((_, &count), &is_written)| is_written && count > 0.0)
-        {
-            let ends = addresses.blocks[edge.from as usize].zip(addresses.blocks[edge.to as usize]);
-            if let Some(((_, last), (start, _))) = ends {
+            .map(|(edge, &count)| (edge.from, edge.to, count));
+        let edges = edges.chain(dispatch::direct_edges(body, &flow.edges, &flow.dispatched));
+        for (from, to, count) in edges.filter(|edge| edge.2 > 0.0) {
+            let ends = (addresses.blocks.get(from as usize)).zip(addresses.blocks.get(to as usize));
+            if let Some((&(_, last), &(start, _))) =
+                ends.filter(|_| addresses.run_ons.binary_search(&(from, to)).is_err())
+            {
                 add(Some(last), start, count);
             }
         }
@@ -73,11 +61,7 @@ fn records(builds: &Builds, flows: &[Option<Counts>]) -> Records {
             .map(|&(call, callee, count)| {
                 (
                     addresses.calls[call].0,
-                    builds
-                        .describer
-                        .context
-                        .function(builds.describer.mains[callee as usize])
-                        .address(),
+                    builds.describer.address(callee),
                     count,
                 )
             });
@@ -85,8 +69,8 @@ fn records(builds: &Builds, flows: &[Option<Counts>]) -> Records {
             add(Some(site), target, count);
             *unexplained.entry(target).or_default() -= count.round();
         }
-        for (block, &count) in addresses.blocks.iter().zip(&flow.entered) {
-            if let Some((start, _)) = block.filter(|_| count > 0.0) {
+        for (&(start, _), &count) in addresses.blocks.iter().zip(&flow.entered) {
+            if count > 0.0 {
                 *unexplained.entry(start).or_default() += count;
             }
         }

@@ -2,13 +2,14 @@
 //!
 //! Stored profiles hold these values, so a change here is a change of format.
 
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::model::End;
-use crate::arch::{Instruction, InstructionKind};
+use crate::analysis::cfg::BlockId;
+use crate::arch::{Class, Derived, Instruction, InstructionKind, Relation};
 use crate::binary::elf::Image;
-use crate::profile::hashing::Meaning;
-use crate::support::memo::Memo;
+use crate::profile::hashing::Collector;
 
 /// Rust's strings have no terminator, so a longer prefix would often run into the next one.
 const STRING_PREFIX: usize = 12;
@@ -39,28 +40,27 @@ struct Operation {
 }
 
 #[inline]
-fn operation(instruction: &Instruction, meaning: &Meaning) -> Operation {
+fn operation(instruction: &Instruction) -> Operation {
+    use Class::*;
     const MOVE: u64 = 1;
     const ADD: u64 = 2;
     const COMPARE: u64 = 3;
     let (constant, field) = (instruction.immediate, instruction.field_offset);
-    let (name, constant, field) = match instruction.mnemonic.as_bytes() {
-        [b'm', b'o', b'v', ..]
-        | [b'v', b'm', b'o', b'v', ..]
-        | [b'l', b'd', ..]
-        | [b's', b't', b'r' | b'p' | b'u', ..] => (MOVE, constant, field),
-        b"push" | b"pop" | b"ret" | b"adrp" | b"adr" | b"endbr64" | b"bti" | b"cdqe" | b"sxtw"
-        | b"xchg" | b"leave" => (MOVE, None, None),
-        b"lea" if instruction.reference.is_some() => (MOVE, None, None),
-        b"lea" => (ADD, field, None),
-        b"add" | b"adds" => (ADD, constant, field),
-        b"sub" | b"subs" if constant.is_some() => (ADD, constant.map(i64::wrapping_neg), field),
-        b"inc" => (ADD, Some(1), field),
-        b"dec" => (ADD, Some(-1), field),
-        b"test" if constant.is_none() => (COMPARE, Some(0), field),
-        b"cbz" | b"cbnz" => (COMPARE, Some(0), None),
-        b"cmp" => (COMPARE, constant, field),
-        _ => (meaning.mnemonic, constant, field),
+    let (name, constant, field) = match instruction.class {
+        Move | SignExtendingMove | StorePair => (MOVE, constant, field),
+        Push | Pop | PlainReturn | Page | NearAddress | BranchTarget | SignExtend | Exchange => {
+            (MOVE, None, None)
+        }
+        LoadAddress if instruction.reference.is_some() => (MOVE, None, None),
+        LoadAddress => (ADD, field, None),
+        Add => (ADD, constant, field),
+        Subtract if constant.is_some() => (ADD, constant.map(i64::wrapping_neg), field),
+        Increment => (ADD, Some(1), field),
+        Decrement => (ADD, Some(-1), field),
+        TestBits if constant.is_none() => (COMPARE, Some(0), field),
+        BranchOnZero => (COMPARE, Some(0), None),
+        Compare => (COMPARE, constant, field),
+        _ => (xxh3_64(instruction.mnemonic.as_bytes()), constant, field),
     };
     Operation {
         name,
@@ -73,73 +73,132 @@ fn operation(instruction: &Instruction, meaning: &Meaning) -> Operation {
 /// The most that [`own_features`] gives.
 const MAX_OWN_FEATURES: usize = 4;
 
-/// All that [`own_features`] depends on: the mnemonic, the immediate, the field, and some flags.
-type Form = (u64, i64, i64, u32);
+/// The operation that a branch is taken to depend on.
+#[derive(Clone, Copy, Default)]
+struct Test {
+    name: u64,
+    constant: Option<i64>,
+}
 
-/// Finds the features of instructions. A program uses a few forms of them over and over.
+/// What one form of instruction adds to its block.
+#[derive(Clone, Copy, Default)]
+pub struct Contribution {
+    features: [u32; MAX_OWN_FEATURES],
+    count: u8,
+    condition: Option<Condition>,
+    sets_test: bool,
+    test: Test,
+}
+
+impl Derived for Contribution {
+    fn of(instruction: &Instruction) -> Self {
+        let (condition, operation) = (Condition::of(instruction), operation(instruction));
+        let own = own_features(instruction.kind, condition, &operation);
+        let tests_itself = (instruction.predicate)
+            .is_some_and(|it| !it.reads_flags() && it.relation != Relation::Other);
+        Self {
+            features: std::array::from_fn(|at| own.get(at).copied().unwrap_or(0)),
+            count: own.len() as u8,
+            condition,
+            sets_test: (condition.is_none() || tests_itself)
+                && !operation.is_move
+                && instruction.class != Class::LoadAddress,
+            test: Test {
+                name: operation.name,
+                constant: operation.constant,
+            },
+        }
+    }
+}
+
+/// The features of each block of a graph, but for those of names, and how the block branches.
 #[derive(Default)]
 pub struct Extractor {
-    known: Memo<Form, ([u32; MAX_OWN_FEATURES], usize)>,
+    features: Vec<u32>,
+    /// For each block, the end of its features, and its last condition and test.
+    blocks: Vec<(u32, Option<Condition>, Test)>,
+    condition: Option<Condition>,
+    test: Test,
+}
+
+impl Collector for Extractor {
+    type Derived = Contribution;
+
+    fn clear(&mut self) {
+        self.features.clear();
+        self.blocks.clear();
+    }
+
+    #[inline]
+    fn add(&mut self, own: &Contribution) {
+        // A copy of fixed size needs no call.
+        let end = self.features.len() + usize::from(own.count);
+        self.features.extend_from_slice(&own.features);
+        self.features.truncate(end);
+        self.condition = own.condition;
+        self.test = *std::hint::select_unpredictable(own.sets_test, &own.test, &self.test);
+    }
+
+    #[inline]
+    fn end_block(&mut self) {
+        let test = std::mem::take(&mut self.test);
+        self.blocks
+            .push((self.features.len() as u32, self.condition.take(), test));
+    }
 }
 
 impl Extractor {
-    /// Appends the features of one instruction. Those of a call depend on the pairing, and come later.
     #[inline]
-    pub fn add(&mut self, instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
-        let is_branch = instruction.kind == Some(InstructionKind::Branch);
-        if !is_branch {
-            if meaning.names != 0 {
-                out.push(feature(Kind::Name, [meaning.names]));
-            }
-            if meaning.calls || instruction.kind == Some(InstructionKind::Jump) {
-                return;
-            }
-        }
-        let Instruction {
-            immediate,
-            field_offset,
-            reference,
-            ..
-        } = instruction;
-        let form = (
-            meaning.mnemonic,
-            immediate.unwrap_or(0),
-            field_offset.unwrap_or(0),
-            u32::from_le_bytes(
-                [
-                    immediate.is_some(),
-                    field_offset.is_some(),
-                    reference.is_some(),
-                    is_branch,
-                ]
-                .map(u8::from),
-            ),
-        );
-        let start = out.len();
-        let (features, count) = self.known.get(form, || {
-            own_features(instruction, meaning, out);
-            let count = out.len() - start;
-            let features = std::array::from_fn(|at| out.get(start + at).copied().unwrap_or(0));
-            out.truncate(start);
-            (features, count)
-        });
-        // A copy of fixed size needs no call.
-        out.extend_from_slice(features);
-        out.truncate(start + count);
+    pub fn of(&self, block: BlockId) -> &[u32] {
+        let start = block
+            .index()
+            .checked_sub(1)
+            .map_or(0, |before| self.blocks[before].0);
+        &self.features[start as usize..self.blocks[block.index()].0 as usize]
+    }
+
+    /// For a block that ends with a branch: its condition, its kind of end, and the hash of its test.
+    pub fn branch(&self, block: BlockId) -> Option<(Condition, End, u32)> {
+        let (_, condition, test) = self.blocks[block.index()];
+        let condition = condition?;
+        // `x <= 5` and `x < 6` are one test.
+        let constant =
+            (test.constant).map(|constant| constant.wrapping_add(condition.is_inclusive.into()));
+        let end = if condition.class != ORDER || constant.is_some() {
+            End::Oriented
+        } else {
+            End::Branch
+        };
+        let parts = [
+            condition.class.into(),
+            test.name,
+            constant.unwrap_or(i64::MIN) as u64,
+        ];
+        Some((condition, end, feature(Kind::Test, parts)))
     }
 }
 
-/// Appends the features that do not depend on what the instruction refers to.
-fn own_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>) {
-    if let Some(condition) = Condition::of(instruction) {
-        return out.push(feature(Kind::Test, [condition.class]));
+/// The features that do not depend on what the instruction refers to. Those of a call depend on
+/// the pairing, and come later.
+fn own_features(
+    kind: Option<InstructionKind>,
+    condition: Option<Condition>,
+    operation: &Operation,
+) -> SmallVec<[u32; MAX_OWN_FEATURES]> {
+    let mut out = SmallVec::new();
+    let leaves = |kind: InstructionKind| {
+        kind.is_call() || matches!(kind, InstructionKind::Jump | InstructionKind::JumpSlot)
+    };
+    if condition.is_some() || kind.is_some_and(leaves) {
+        out.extend(condition.map(|condition| feature(Kind::Test, [condition.class.into()])));
+        return out;
     }
-    let Operation {
+    let &Operation {
         name,
         constant,
         field,
         is_move,
-    } = operation(instruction, meaning);
+    } = operation;
     if !is_move || constant.is_some() || field.is_some() {
         out.push(feature(
             Kind::Operation,
@@ -157,15 +216,7 @@ fn own_features(instruction: &Instruction, meaning: &Meaning, out: &mut Vec<u32>
             .zip(field)
             .map(|(constant, field)| feature(Kind::Exact, [name, constant as u64, field as u64])),
     );
-}
-
-/// The address of the constant that an instruction points to, if that has no name.
-#[inline]
-pub fn nameless_data(instruction: &Instruction, meaning: &Meaning) -> Option<u64> {
-    let address = instruction.constant_reference.or(instruction.reference);
-    address.filter(|_| {
-        meaning.names == 0 && instruction.kind.is_none() && instruction.mnemonic != "adrp"
-    })
+    out
 }
 
 /// A hash of the text at an address, if it is text.
@@ -179,73 +230,32 @@ pub fn string(image: &Image<'_>, address: u64) -> Option<u32> {
 }
 
 /// A branch's condition, with its opposite in the same class.
+#[derive(Clone, Copy)]
 pub struct Condition {
-    class: u64,
+    class: u8,
     /// Whether the branch is taken for "equal" or "less".
     pub taken_first: bool,
     /// Whether equality counts as less.
     is_inclusive: bool,
 }
 
-const ORDER: u64 = 2;
+const EQUALITY: u8 = 1;
+const ORDER: u8 = 2;
+const OTHER: u8 = 3;
 
 impl Condition {
     fn of(instruction: &Instruction) -> Option<Self> {
-        if instruction.kind != Some(InstructionKind::Branch) {
-            return None;
-        }
-        let code = ["b.", "j"]
-            .iter()
-            .find_map(|prefix| instruction.mnemonic.strip_prefix(prefix));
-        let (class, taken_first, is_inclusive) = match code.unwrap_or(instruction.mnemonic) {
-            "e" | "eq" | "cbz" | "tbz" => (1, true, false),
-            "ne" | "cbnz" | "tbnz" => (1, false, false),
-            "b" | "l" | "s" | "lo" | "lt" | "mi" => (ORDER, true, false),
-            "ae" | "ge" | "ns" | "hs" | "pl" => (ORDER, false, false),
-            "be" | "le" | "ls" => (ORDER, true, true),
-            "a" | "g" | "hi" | "gt" => (ORDER, false, true),
-            "no" | "np" | "vc" => (3, false, false),
-            _ => (3, true, false),
+        let predicate = instruction.predicate?;
+        let (class, is_inclusive) = match predicate.relation {
+            Relation::Equal => (EQUALITY, false),
+            Relation::Below | Relation::Less | Relation::Negative => (ORDER, false),
+            Relation::BelowOrEqual | Relation::LessOrEqual => (ORDER, true),
+            Relation::Overflow | Relation::Parity | Relation::Other => (OTHER, false),
         };
         Some(Self {
             class,
-            taken_first,
+            taken_first: !predicate.is_negated,
             is_inclusive,
         })
     }
-}
-
-/// For a block that ends with a branch: its condition, its kind of end, and the hash of its test.
-pub fn branch<'a>(
-    instructions: impl DoubleEndedIterator<Item = (&'a Instruction, &'a Meaning)>,
-) -> Option<(Condition, End, u32)> {
-    let mut backwards = instructions.rev().peekable();
-    let last = backwards.peek()?.0;
-    let condition = Condition::of(last)?;
-    let tests_itself = last.mnemonic.starts_with("cb") || last.mnemonic.starts_with("tb");
-    let candidates = backwards
-        .skip(usize::from(!tests_itself))
-        .filter(|(instruction, _)| instruction.mnemonic != "lea");
-    let test = candidates
-        .map(|(instruction, meaning)| operation(instruction, meaning))
-        .find(|operation| !operation.is_move);
-    // `x <= 5` and `x < 6` are one test.
-    let constant = test
-        .as_ref()
-        .and_then(|test| test.constant)
-        .map(|constant| constant.wrapping_add(condition.is_inclusive.into()));
-    let end = if condition.class != ORDER || constant.is_some() {
-        End::Oriented
-    } else {
-        End::Branch
-    };
-    let hash = feature(
-        Kind::Test,
-        [
-            condition.class,
-            test.map_or(0, |test| test.name),
-            constant.unwrap_or(i64::MIN) as u64,
-        ],
-    );
-    Some((condition, end, hash))
 }

@@ -15,6 +15,11 @@ pub struct Graph<'a> {
     /// The first is the entry.
     pub nodes: Vec<Node<'a>>,
     pub edges: Vec<Edge>,
+    /// The nodes that the entries lead to, each before its successors but for loops.
+    pub order: Vec<u32>,
+    /// How many of those the first entry leads to. Only exceptions and other side entries reach the rest.
+    pub ordinary: usize,
+    heads: Vec<u32>,
     successors: Csr,
     predecessors: Csr,
 }
@@ -22,19 +27,19 @@ pub struct Graph<'a> {
 /// An instance has a node through which it is entered, followed by one for each of its blocks.
 #[derive(Clone, Copy)]
 pub struct Base {
-    pub door: u32,
+    pub entry_node: u32,
     pub first_edge: usize,
 }
 
 impl Base {
     pub fn node(self, block: u32) -> u32 {
-        self.door + 1 + block
+        self.entry_node + 1 + block
     }
 }
 
 #[derive(Default)]
 pub struct Node<'a> {
-    /// `None` for a door.
+    /// `None` for an instance's entry node.
     pub block: Option<&'a Block>,
     pub instance: usize,
     /// The calls that were not grafted, with their positions in the instance's body.
@@ -59,21 +64,35 @@ impl<'a> Graph<'a> {
         let mut first_edge = 0;
         for (index, instance) in instances.iter().enumerate() {
             bases.push(Base {
-                door: nodes.len() as u32,
+                entry_node: nodes.len() as u32,
                 first_edge,
             });
             first_edge += instance.body.edges.len();
             add_nodes(&mut nodes, index, instance);
         }
-        let edges = connect(&instances, &bases, &mut nodes);
-        Self {
+        let (edges, heads) = connect(&instances, &bases, &mut nodes);
+        let mut graph = Self {
+            order: Vec::new(),
+            ordinary: 0,
+            heads,
             successors: Csr::positions(nodes.len(), edges.iter().map(|edge| edge.from)),
             predecessors: Csr::positions(nodes.len(), edges.iter().map(|edge| edge.to)),
             instances,
             bases,
             nodes,
             edges,
+        };
+        let mut order = ReversePostorder::new(graph.nodes.len());
+        order.extend([0], |node| graph.successors(node));
+        let ordinary = order.nodes.len();
+        for root in graph
+            .ids()
+            .filter(|&node| graph.nodes[node as usize].entered.is_some())
+        {
+            order.extend([root], |node| graph.successors(node));
         }
+        (graph.order, graph.ordinary) = (order.nodes, ordinary);
+        graph
     }
 
     #[inline]
@@ -97,14 +116,43 @@ impl<'a> Graph<'a> {
         0..self.nodes.len() as u32
     }
 
-    /// The nodes that the entries lead to, each before its successors but for loops.
-    pub fn reverse_postorder(&self) -> Vec<u32> {
-        let mut order = ReversePostorder::new(self.nodes.len());
-        let is_root = |&node: &u32| self.nodes[node as usize].entered.is_some();
-        for root in self.ids().filter(is_root) {
-            order.extend([root], |node| self.successors(node));
+    /// Where an exception from one of a node's calls lands: in its own instance, or in a caller's.
+    pub fn pad_of(&self, node: u32, call: &Call) -> Option<u32> {
+        let (mut instance, mut pad) = (self.nodes[node as usize].instance, call.pad);
+        while pad.is_none() {
+            let (parent, position) = self.instances[instance].site?;
+            (instance, pad) = (parent, self.instances[parent].body.calls[position].pad);
         }
-        order.nodes
+        pad.map(|pad| self.bases[instance].node(pad))
+    }
+
+    /// How often a node's calls threw.
+    pub fn unwound(&self, node: u32) -> f64 {
+        let node = &self.nodes[node as usize];
+        let sum: f64 = node.calls.iter().map(|call| call.1.unwound as f64).sum();
+        sum * self.instances[node.instance].share
+    }
+
+    /// How often a node that has successors ran without going on to one.
+    pub fn missing(&self, node: u32) -> f64 {
+        let edges = self
+            .edges_from(node)
+            .iter()
+            .map(|&edge| self.edges[edge as usize].count);
+        let outflow = edges.reduce(|a, b| a + b);
+        outflow.map_or(0.0, |outflow| {
+            (self.nodes[node as usize].count - outflow).max(0.0)
+        })
+    }
+
+    /// Whether anything entered it other than by its first entry.
+    pub fn has_side_entries(&self) -> bool {
+        self.nodes[1..].iter().any(|node| node.entered > Some(0.0))
+    }
+
+    /// Where control goes when it is bound for a node: there, or to the first callee in front of it.
+    pub fn head(&self, node: u32) -> u32 {
+        self.heads[node as usize]
     }
 
     pub fn end(&self, node: u32) -> End {
@@ -146,26 +194,29 @@ fn add_nodes<'a>(nodes: &mut Vec<Node<'a>>, index: usize, instance: &Instance<'a
     }
 }
 
-/// The bodies' own edges, in order, and then those into and out of each instance.
-fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> Vec<Edge> {
-    let mut grafts: Vec<_> = instances
+/// The bodies' own edges, in order, and then those into and out of each instance; and each node's head.
+fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> (Vec<Edge>, Vec<u32>) {
+    let mut copies: Vec<_> = instances
         .iter()
         .enumerate()
         .filter_map(|(index, instance)| Some((instance.site?, index)))
         .collect();
-    grafts.sort_unstable();
+    copies.sort_unstable();
     // Where control goes when it is bound for a node, and when an instance returns.
     let mut head: Vec<u32> = (0..nodes.len() as u32).collect();
     let mut resume = vec![None; instances.len()];
     let mut tail_callee = vec![None; nodes.len()];
-    for &((parent, position), instance) in grafts.iter().rev() {
+    for &((parent, position), instance) in copies.iter().rev() {
         let call = &instances[parent].body.calls[position];
         let node = bases[parent].node(call.block) as usize;
         nodes[node].calls.retain(|call| call.0 != position);
         if call.tail {
-            tail_callee[node] = Some(bases[instance].door);
+            tail_callee[node] = Some(bases[instance].entry_node);
         } else {
-            resume[instance] = Some(std::mem::replace(&mut head[node], bases[instance].door));
+            resume[instance] = Some(std::mem::replace(
+                &mut head[node],
+                bases[instance].entry_node,
+            ));
         }
     }
 
@@ -188,7 +239,7 @@ fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> Vec<Ed
                 count: nodes[from as usize].count,
             })
         };
-        leave(base.door, head[base.node(0) as usize]);
+        leave(base.entry_node, head[base.node(0) as usize]);
         for (node, block) in (base.node(0)..).zip(&instance.body.blocks) {
             if let Some(to) =
                 tail_callee[node as usize].or(resume[index].filter(|_| block.end == End::Return))
@@ -197,5 +248,5 @@ fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> Vec<Ed
             }
         }
     }
-    edges
+    (edges, head)
 }

@@ -2,16 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::cfg::BlockId;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Instruction, InstructionKind, Memory, Op, Reg, Source};
-use crate::profile::counted_edges;
-use crate::profile::hashing::{Code, Meaning, Referent, Referents};
+use crate::arch::{InstructionKind, Lowered, Memory, Op, Source};
+use crate::code::dataflow::{Tracker, Walk, track};
+use crate::profile::hashing::{Code, Collector, Referent, Referents, Site};
 
 /// Tables lie back to back, so only their first entries are sure to be their own.
 const TABLE_WORDS: u64 = 24;
-
-type Registers = [Option<FunctionId>; Reg::COUNT];
 
 /// The functions in the table at `address`, if it is one for a trait object: a destructor, a size,
 /// an alignment and the methods. Only that tells apart the copies of a method that no call names.
@@ -38,73 +37,105 @@ pub fn methods(program: &Program<'_>, address: u64) -> impl Iterator<Item = Func
 ///
 /// Rust calls other crates through the GOT, and loads the entry once for a loop or for several
 /// calls. Whether it does so changes from build to build, so these must count as direct calls.
-/// A block inherits the registers of whichever predecessor is visited first: a register that is
-/// called holds the same entry on every path.
-pub fn held_callees(referents: &Referents<'_>, code: &Code<'_>) -> FxHashMap<u64, FunctionId> {
-    let (program, mut callees) = (referents.context.program(), FxHashMap::default());
-    let is_slot = |address: u64| program.scanner.ranges.got.contains(&address);
-    let loads = |(it, meaning): (&Instruction, &Meaning)| {
-        meaning.function.is_some() && !meaning.calls && it.reference.is_some_and(is_slot)
+pub fn held_callees(
+    referents: &Referents<'_>,
+    code: &Code<'_, impl Collector>,
+) -> FxHashMap<u64, FunctionId> {
+    let mut tracker = HeldCallees {
+        referents,
+        code,
+        operations: Vec::new(),
+        callees: FxHashMap::default(),
     };
-    if !code
-        .all()
-        .any(|(it, _)| it.kind == Some(InstructionKind::CallIndirect))
-        || !code.all().any(loads)
+    let sites = || code.all_sites().iter();
+    let calls_register = |site: &Site| site.kind == Some(InstructionKind::CallIndirect);
+    if sites().any(calls_register)
+        && sites().any(|site| tracker.loads_callee(site))
+        && track(referents.context, &code.cfg, &mut tracker).is_none()
     {
-        return callees;
+        tracker.callees.clear();
     }
-    let mut seen = vec![false; code.cfg.blocks().len()];
-    let mut pending: Vec<(_, Registers)> = vec![(code.blocks[0], [None; Reg::COUNT])];
-    let mut operations = Vec::new();
-    while let Some((id, mut registers)) = pending.pop() {
-        let block = &code.cfg[id];
-        if registers.iter().any(Option::is_some) || code.instructions(id).any(loads) {
-            program.decoder().lower(
-                program.image.bytes(block.address, block.size.into()),
-                block.address,
-                &mut operations,
-            );
-        }
-        for lowered in operations.drain(..) {
-            let value = match lowered.op {
-                Op::Call(target) => {
-                    if let Source::Reg(register) = target {
-                        callees.extend(
-                            registers[register.index()].map(|callee| (lowered.address, callee)),
-                        );
-                    }
-                    (0..)
-                        .zip(&mut registers)
-                        .filter(|(number, _)| !program.decoder().abi().preserves(Reg(*number)))
-                        .for_each(|(_, held)| *held = None);
-                    None
-                }
-                Op::Load {
-                    memory:
-                        Memory {
-                            base: None,
-                            index: None,
-                            displacement,
-                            ..
-                        },
+    tracker.callees
+}
+
+struct HeldCallees<'a, C: Collector> {
+    referents: &'a Referents<'a>,
+    code: &'a Code<'a, C>,
+    operations: Vec<Lowered>,
+    callees: FxHashMap<u64, FunctionId>,
+}
+
+impl<C: Collector> HeldCallees<'_, C> {
+    fn is_slot(&self, address: u64) -> bool {
+        self.referents
+            .context
+            .program()
+            .image
+            .got
+            .contains(&address)
+    }
+
+    fn loads_callee(&self, site: &Site) -> bool {
+        site.function.is_some() && !site.calls && site.target.is_some_and(|it| self.is_slot(it))
+    }
+
+    fn loaded(&self, op: Op) -> Option<FunctionId> {
+        let Op::Load {
+            memory:
+                Memory {
+                    base: None,
+                    index: None,
+                    displacement,
                     ..
-                } if is_slot(displacement as u64) => match referents.at(displacement as u64) {
-                    Referent::Function(callee, _) => Some(callee),
-                    _ => None,
                 },
-                Op::Move {
-                    from: Source::Reg(register),
-                    ..
-                } => registers[register.index()],
-                _ => None,
-            };
-            if let Some(register) = lowered.op.result() {
-                registers[register.index()] = value;
-            }
+            ..
+        } = op
+        else {
+            return None;
+        };
+        match self
+            .is_slot(displacement as u64)
+            .then(|| self.referents.at(displacement as u64))?
+        {
+            Referent::Function(callee, _) => Some(callee),
+            _ => None,
         }
-        let unseen = counted_edges(&code.cfg, id)
-            .filter(|edge| !std::mem::replace(&mut seen[edge.to.index()], true));
-        pending.extend(unseen.map(|edge| (edge.to, registers)));
     }
-    callees
+}
+
+impl<C: Collector> Tracker for HeldCallees<'_, C> {
+    type Value = Option<FunctionId>;
+
+    fn join(&mut self, _: Self::Value, _: Self::Value) -> Self::Value {
+        None
+    }
+
+    fn run(&mut self, id: BlockId, walk: &mut Walk<'_, Self::Value>) -> Option<()> {
+        let (program, block, sites) = (
+            self.referents.context.program(),
+            &self.code.cfg[id],
+            self.code.sites(id),
+        );
+        if walk.relevant_registers() == 0 && !sites.iter().any(|site| self.loads_callee(site)) {
+            sites
+                .iter()
+                .for_each(|site| _ = self.callees.remove(&site.address));
+            return Some(());
+        }
+        self.operations.clear();
+        let bytes = program.image.bytes(block.address, block.size.into());
+        program
+            .decoder()
+            .lower(bytes, block.address, &mut self.operations);
+        for &lowered in &self.operations {
+            if let Op::Call(Source::Reg(register)) = lowered.op {
+                match walk.get(register) {
+                    Some(callee) => self.callees.insert(lowered.address, callee),
+                    None => self.callees.remove(&lowered.address),
+                };
+            }
+            walk.apply(lowered, self.loaded(lowered.op).or(walk.copied(lowered.op)));
+        }
+        Some(())
+    }
 }

@@ -6,176 +6,283 @@
 
 use super::blocks::{Counterpart, Matching};
 use super::graph::Graph;
+use super::model::End;
 use super::predict::Predictor;
 use crate::support::graph::min_cost_flow::{Estimate, Problem, Solution};
 
-/// The cost of missing a sure count by one, where a guess costs 1.
+// The weights are costs of missing a count by one, where a guess costs 1. They were set by hand,
+// on the tuning pairs of `docs/stale-profiles.md`.
+/// That of a sure count.
 const SURE: f32 = 100.0;
+/// That of how often the function, or a landing pad, is entered.
+pub const ENTRY_WEIGHT: u32 = 100_000;
+/// That of how often a call throws. It outweighs the clean-up code behind the pad.
+const THROW_WEIGHT: u32 = 2_000;
+/// That of flow that the old profile loses for no known cause.
+const LEAK_WEIGHT: u32 = 50;
 /// How sure the odds are that a lookalike lends.
 const LOOKALIKE_CONFIDENCE: f32 = 0.02;
 /// How sure an estimate from leftover features can be, and the share of that which it needs.
 const LEFTOVER_CONFIDENCE: f32 = 0.8;
 const MIN_LEFTOVER: f32 = 0.1;
-/// The cost of changing how often the function, or a landing pad, is entered.
-pub const ENTRY_WEIGHT: u32 = 100_000;
 /// How often estimates pass over the graph, which is also the most trips a guessed loop makes.
 const SWEEPS: usize = 6;
 
-/// Counts for `new`. Without an old graph they are all guessed, for `entries` calls.
-pub fn infer(
-    new: &Graph,
-    known: Option<(&Graph, &Matching)>,
-    entries: f64,
-    predictor: &Predictor,
-) -> Solution {
-    let mut odds: Vec<f64> = new
-        .instances
-        .iter()
-        .flat_map(|instance| predictor.probabilities(instance.body))
-        .collect();
-    odds.resize(new.edges.len(), 1.0);
-    let guess = Estimate {
-        count: 0.0,
-        weight: 0,
-    };
-    let mut problem = Problem {
-        blocks: vec![guess; new.nodes.len()],
-        edges: new
-            .edges
-            .iter()
-            .map(|edge| (edge.from, edge.to, Estimate { weight: 1, ..guess }))
-            .collect(),
-        entries: Vec::new(),
-    };
-    let mut entered = vec![0.0; new.nodes.len()];
-    if let Some((old, matching)) = known {
-        for (block, leftover) in problem.blocks.iter_mut().zip(&matching.leftovers) {
-            if let Some((count, confidence)) =
-                leftover.filter(|leftover| leftover.1 >= MIN_LEFTOVER)
-            {
-                *block = Estimate {
-                    count,
-                    weight: weight(LEFTOVER_CONFIDENCE * confidence),
-                };
+/// What is known of a new graph's counts.
+pub struct Inference<'a> {
+    graph: &'a Graph<'a>,
+    /// The graph's nodes and edges, and then a block and edges for the flow that leaves by exceptions.
+    problem: Problem,
+    /// The probability of each of the graph's edges.
+    odds: Vec<f64>,
+    /// How often each node is entered from outside.
+    entered: Vec<f64>,
+}
+
+impl<'a> Inference<'a> {
+    /// Guesses for a function that is called `entries` times.
+    pub fn new(graph: &'a Graph<'a>, entries: f64, predictor: &Predictor) -> Self {
+        let bodies = graph.instances.iter().map(|instance| instance.body);
+        let mut odds: Vec<f64> = bodies
+            .flat_map(|body| predictor.probabilities(body))
+            .collect();
+        odds.resize(graph.edges.len(), 1.0);
+        let guess = Estimate {
+            count: 0.0,
+            weight: 1,
+        };
+        let mut entered = vec![0.0; graph.nodes.len()];
+        entered[0] = entries;
+        Self {
+            graph,
+            problem: Problem {
+                blocks: vec![Estimate::default(); graph.nodes.len() + 1],
+                edges: graph
+                    .edges
+                    .iter()
+                    .map(|edge| (edge.from, edge.to, guess))
+                    .collect(),
+                entries: Vec::new(),
+            },
+            odds,
+            entered,
+        }
+    }
+
+    pub fn expect(&mut self, node: u32, count: f64, confidence: f32) {
+        self.problem.blocks[node as usize] = Estimate {
+            count,
+            weight: weight(confidence),
+        };
+    }
+
+    /// Takes over the counts and odds of the `old` graph.
+    pub fn learn(&mut self, old: &Graph, matching: &Matching) {
+        for (node, leftover) in (0..).zip(&matching.leftovers) {
+            if let Some((count, confidence)) = leftover.filter(|it| it.1 >= MIN_LEFTOVER) {
+                self.expect(node, count, LEFTOVER_CONFIDENCE * confidence);
             }
         }
-        for (node, counterpart) in new.ids().zip(&matching.counterparts) {
+        for (node, counterpart) in (0..).zip(&matching.counterparts) {
             let Some(counterpart) = counterpart else {
                 continue;
             };
-            adopt(
-                old,
-                counterpart,
-                new.edges_from(node),
-                &mut odds,
-                &mut problem.edges,
-            );
+            self.adopt_odds(old, counterpart, node);
             if counterpart.confidence > 0.0 {
-                let old = &old.nodes[counterpart.old as usize];
-                problem.blocks[node as usize] = Estimate {
-                    count: old.count,
-                    weight: weight(counterpart.confidence),
-                };
-                entered[node as usize] = old
-                    .entered
-                    .filter(|_| new.nodes[node as usize].entered.is_some())
-                    .unwrap_or(0.0);
+                self.expect(
+                    node,
+                    old.nodes[counterpart.old as usize].count,
+                    counterpart.confidence,
+                );
+            }
+        }
+        self.add_exceptions(old, matching);
+    }
+
+    fn add_exceptions(&mut self, old: &Graph, matching: &Matching) {
+        let outside = self.graph.nodes.len() as u32;
+        let mut thrown = vec![0.0; self.graph.nodes.len()];
+        let graph = self.graph;
+        let is_dead_end =
+            |node| graph.edges_from(node).is_empty() && graph.end(node) != End::Return;
+        for throw in &matching.throws {
+            let (count, to) = (throw.count, throw.pad.unwrap_or(outside));
+            match throw.from {
+                Some(from) if is_dead_end(from) && throw.pad.is_none() => {}
+                Some(from) => {
+                    // All that comes to a call that never returns goes on to its pad.
+                    let is_sure = throw.is_paired && !is_dead_end(from);
+                    let weight = if is_sure { THROW_WEIGHT } else { 1 };
+                    thrown[from as usize] += count;
+                    self.problem
+                        .edges
+                        .push((from, to, Estimate { count, weight }));
+                }
+                None => self.entered[to as usize] += count,
+            }
+        }
+        // Instrumentation derives some counts from later ones, so what an exception takes away
+        // can go missing anywhere before the call. It must not be pushed down a path that never ran.
+        let mut unplaced = 0.0;
+        for (node, new) in old.ids().zip(&matching.new_of) {
+            let mut missing = old.missing(node);
+            match new.filter(|&new| !self.graph.edges_from(new).is_empty()) {
+                Some(new) if missing >= 0.5 => {
+                    missing -= thrown[new as usize];
+                    self.leak(new, missing);
+                }
+                Some(_) => {}
+                None => unplaced += missing - old.unwound(node).min(missing),
+            }
+        }
+        self.leak(0, unplaced);
+        for (from, _) in (0..).zip(thrown).filter(|(_, thrown)| *thrown > 0.0) {
+            if self.graph.end(from) == End::Return && self.graph.edges_from(from).is_empty() {
+                self.problem
+                    .edges
+                    .push((from, outside, Estimate::default()));
             }
         }
     }
-    entered[0] = entries;
-    problem.blocks[0] = Estimate {
-        count: entries,
-        weight: 1,
-    };
-    let roots = new
-        .ids()
-        .filter(|&node| new.nodes[node as usize].entered.is_some());
-    problem.entries = roots
-        .map(|node| {
+
+    fn leak(&mut self, from: u32, count: f64) {
+        if count >= 0.5 {
+            let estimate = Estimate {
+                count,
+                weight: LEAK_WEIGHT,
+            };
+            (self.problem.edges).push((from, self.graph.nodes.len() as u32, estimate));
+        }
+    }
+
+    /// Gives a node's edges the odds of the old edges that they stand for.
+    fn adopt_odds(&mut self, old: &Graph, counterpart: &Counterpart, node: u32) {
+        let count_of = |&edge: &u32| old.edges[edge as usize].count;
+        let total: f64 = old.edges_from(counterpart.old).iter().map(count_of).sum();
+        let edges = self.graph.edges_from(node);
+        let aligned = || {
+            edges
+                .iter()
+                .map(|&edge| edge as usize)
+                .zip(&counterpart.edges)
+        };
+        let claimed: f64 = counterpart.edges.iter().flatten().map(count_of).sum();
+        let unclaimed = aligned().filter(|(_, old)| old.is_none());
+        let unclaimed_odds: f64 = unclaimed.map(|(edge, _)| self.odds[edge]).sum();
+        if total == 0.0 || claimed == 0.0 && unclaimed_odds == 0.0 {
+            return;
+        }
+        let total = if unclaimed_odds == 0.0 {
+            claimed
+        } else {
+            total
+        };
+        let confidence =
+            counterpart.confidence.max(LOOKALIKE_CONFIDENCE) * counterpart.edge_confidence;
+        for (edge, old_edge) in aligned() {
+            self.odds[edge] = match old_edge {
+                Some(old_edge) => {
+                    self.problem.edges[edge].2.weight = weight(confidence);
+                    count_of(old_edge) / total
+                }
+                None => self.odds[edge] / unclaimed_odds * (1.0 - claimed / total).max(0.0),
+            };
+        }
+    }
+
+    /// The counts of the graph's nodes and edges. `entries` has one for each node.
+    pub fn solve(mut self) -> Solution {
+        let graph = self.graph;
+        self.problem.blocks[0] = Estimate {
+            count: self.entered[0],
+            weight: 1,
+        };
+        let roots = graph
+            .ids()
+            .filter(|&node| graph.nodes[node as usize].entered.is_some());
+        let entry = |node: u32| {
             (
                 node,
                 Estimate {
-                    count: entered[node as usize],
+                    count: self.entered[node as usize],
                     weight: ENTRY_WEIGHT,
                 },
             )
-        })
-        .collect();
+        };
+        self.problem.entries = roots.map(entry).collect();
+        // What exceptions add to a node's inflow, and take from its outflow.
+        let mut landed = self.entered.clone();
+        landed.push(0.0);
+        let mut thrown = vec![0.0; graph.nodes.len()];
+        for &(from, to, estimate) in &self.problem.edges[graph.edges.len()..] {
+            landed[to as usize] += estimate.count;
+            thrown[from as usize] += estimate.count;
+        }
+        self.problem.blocks[graph.nodes.len()].count = landed[graph.nodes.len()];
+        self.spread(&landed, &thrown);
 
-    let order = new.reverse_postorder();
-    for _ in 0..SWEEPS {
-        for &node in &order {
-            let block = &mut problem.blocks[node as usize];
-            if block.weight == 0 {
-                let inflow = new
-                    .edges_to(node)
-                    .iter()
-                    .map(|&edge| problem.edges[edge as usize].2.count);
-                block.count = entered[node as usize] + inflow.sum::<f64>();
+        let mut solution = self.problem.solve();
+        // Where a block's count had to give way, as when its code was duplicated, its odds still hold.
+        let gave_way = |(wish, &count): (&Estimate, &u64)| wish.count.round() != count as f64;
+        if self
+            .problem
+            .blocks
+            .iter()
+            .zip(&solution.blocks)
+            .any(gave_way)
+        {
+            for ((from, _, estimate), odds) in self.problem.edges.iter_mut().zip(&self.odds) {
+                let onward = solution.blocks[*from as usize] as f64 - thrown[*from as usize];
+                estimate.count = onward.max(0.0) * odds;
             }
-            for &edge in new.edges_from(node) {
-                problem.edges[edge as usize].2.count = block.count * odds[edge as usize];
+            solution = self.problem.solve();
+        }
+        let mut entries = vec![0; graph.nodes.len() + 1];
+        for (entry, count) in self.problem.entries.iter().zip(&solution.entries) {
+            entries[entry.0 as usize] += count;
+        }
+        for (edge, count) in self
+            .problem
+            .edges
+            .iter()
+            .zip(&solution.edges)
+            .skip(graph.edges.len())
+        {
+            entries[edge.1 as usize] += count;
+        }
+        Solution {
+            entries,
+            ..solution
+        }
+    }
+
+    /// Estimates the edges, and the nodes without a count of their own, from what flows in.
+    fn spread(&mut self, landed: &[f64], thrown: &[f64]) {
+        let (graph, problem) = (self.graph, &mut self.problem);
+        for sweep in 0..SWEEPS {
+            let mut has_changed = sweep == 0;
+            for &node in &graph.order {
+                let block = &mut problem.blocks[node as usize];
+                if block.weight == 0 {
+                    let inflow = graph
+                        .edges_to(node)
+                        .iter()
+                        .map(|&edge| problem.edges[edge as usize].2.count);
+                    let count = landed[node as usize] + inflow.sum::<f64>();
+                    has_changed |= std::mem::replace(&mut block.count, count) != count;
+                }
+                let onward = (block.count - thrown[node as usize]).max(0.0);
+                for &edge in graph.edges_from(node) {
+                    problem.edges[edge as usize].2.count = onward * self.odds[edge as usize];
+                }
+            }
+            if !has_changed {
+                break;
             }
         }
     }
-    let first = problem.solve();
-    // Where a block's count had to give way, as when its code was duplicated, its odds still hold.
-    let gave_way = |(wish, &count): (&Estimate, &u64)| wish.count.round() != count as f64;
-    if !problem.blocks.iter().zip(&first.blocks).any(gave_way) {
-        return first;
-    }
-    for ((from, _, estimate), odds) in problem.edges.iter_mut().zip(&odds) {
-        estimate.count = first.blocks[*from as usize] as f64 * odds;
-    }
-    problem.solve()
 }
 
 fn weight(confidence: f32) -> u32 {
     1 + (SURE * confidence) as u32
-}
-
-/// Gives a node's edges the odds of the old edges that they stand for.
-fn adopt(
-    old: &Graph,
-    counterpart: &Counterpart,
-    edges: &[u32],
-    odds: &mut [f64],
-    estimates: &mut [(u32, u32, Estimate)],
-) {
-    let count_of = |&edge: &u32| old.edges[edge as usize].count;
-    let total: f64 = old.edges_from(counterpart.old).iter().map(count_of).sum();
-    if total == 0.0 {
-        return;
-    }
-    let aligned = || {
-        edges
-            .iter()
-            .map(|&edge| edge as usize)
-            .zip(&counterpart.edges)
-    };
-    let claimed: f64 = counterpart.edges.iter().flatten().map(count_of).sum();
-    let unclaimed_odds: f64 = aligned()
-        .filter(|(_, old)| old.is_none())
-        .map(|(edge, _)| odds[edge])
-        .sum();
-    if claimed == 0.0 && unclaimed_odds == 0.0 {
-        return;
-    }
-    let total = if unclaimed_odds == 0.0 {
-        claimed
-    } else {
-        total
-    };
-    for (edge, old_edge) in aligned() {
-        odds[edge] = match old_edge {
-            Some(old_edge) => {
-                estimates[edge].2.weight = weight(
-                    counterpart.confidence.max(LOOKALIKE_CONFIDENCE) * counterpart.edge_confidence,
-                );
-                count_of(old_edge) / total
-            }
-            None => odds[edge] / unclaimed_odds * (1.0 - claimed / total).max(0.0),
-        };
-    }
 }

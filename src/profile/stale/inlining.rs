@@ -19,8 +19,12 @@ use super::model::{Body, End, FunctionIndex};
 const ROUNDS: usize = 6;
 /// How many blocks a side may grow by, beyond twice the other side's size.
 const SPARE_BLOCKS: usize = 150;
+/// How many it may grow by, beyond twice the larger of the two functions. Each side's growth makes room for the other's.
+const MAX_SPARE_BLOCKS: usize = 600;
+/// If this much of both functions is found, the calls that are left over were not inlined.
+const WELL_FOUND: f32 = 0.8;
 /// How much of a graft must be found. A function that is in both builds has counts of its own to lose.
-const FOUND_OF_PAIRED: f32 = 0.22;
+const FOUND_OF_PAIRED: f32 = 0.2;
 const FOUND_OF_UNPAIRED: f32 = 0.1;
 
 /// One copy of a function in an expanded graph. The first is the function being matched.
@@ -34,34 +38,98 @@ pub struct Instance<'a> {
     pub share: f64,
 }
 
+impl<'a> Instance<'a> {
+    pub fn root(function: FunctionIndex, body: &'a Body) -> Self {
+        Self {
+            function,
+            body,
+            site: None,
+            share: 1.0,
+        }
+    }
+}
+
 /// The graphs of two paired functions, with the callees that belong in them, and their matching.
 pub fn match_inlined<'a>(
     builds: &'a Builds,
     old: Instance<'a>,
     new: Instance<'a>,
 ) -> ([Graph<'a>; 2], Matching) {
-    let (mut instances, mut may_prune) = (expand(builds, old, new), true);
+    let mut trees = [Tree::new(vec![old]), Tree::new(vec![new])];
+    expand(builds, &mut trees);
+    let mut instances = trees.map(|tree| tree.instances);
+    let (mut may_grow, mut may_prune) = (true, true);
     loop {
         let graphs = std::mem::take(&mut instances).map(Graph::new);
-        let keeps_all = |found: [Vec<f32>; 2]| {
+        let is_final = |found: [Vec<f32>; 2], one_sided: [Vec<(usize, usize)>; 2]| {
+            if std::mem::take(&mut may_grow)
+                && found[0][0].min(found[1][0]) < WELL_FOUND
+                && let Some(grown) = grow(builds, &graphs, one_sided)
+            {
+                instances = grown;
+                return false;
+            }
             instances = [0, 1].map(|side| {
                 let least = |function| match builds.pairing.pair_of(side, function) {
                     Some(_) => FOUND_OF_PAIRED,
                     None => FOUND_OF_UNPAIRED,
                 };
-                let grafts = graphs[side].instances.iter().zip(&found[side]);
-                prune(grafts.map(|(graft, &found)| (*graft, found >= least(graft.function))))
+                let copies = graphs[side].instances.iter().zip(&found[side]);
+                prune(copies.map(|(copy, &found)| (*copy, found >= least(copy.function))))
             });
-            !may_prune
-                || [0, 1]
-                    .iter()
-                    .all(|&side| instances[side].len() == found[side].len())
+            !std::mem::take(&mut may_prune)
+                || (0..2).all(|side| instances[side].len() == found[side].len())
         };
-        if let Some(matching) = match_blocks(builds, &graphs[0], &graphs[1], keeps_all) {
+        if let Some(matching) = match_blocks(builds, &graphs[0], &graphs[1], is_final) {
             return (graphs, matching);
         }
-        may_prune = false;
     }
+}
+
+/// Grafts the `one_sided` calls of functions that both sides call, as when only some calls were inlined.
+fn grow<'a>(
+    builds: &'a Builds,
+    graphs: &[Graph<'a>; 2],
+    one_sided: [Vec<(usize, usize)>; 2],
+) -> Option<[Vec<Instance<'a>>; 2]> {
+    if one_sided.iter().all(Vec::is_empty) {
+        return None;
+    }
+    let mut trees = [0, 1].map(|side| Tree::new(graphs[side].instances.clone()));
+    let [mut gone, come] = [0, 1].map(|side| {
+        trees[side].sites(|site| {
+            one_sided[side]
+                .binary_search(&(site.instance, site.call))
+                .is_ok()
+        })
+    });
+    gone.sort_by(|a, b| b.count.total_cmp(&a.count));
+    inline(builds, &mut trees, &gone, &come).then(|| {
+        expand(builds, &mut trees);
+        trees.map(|tree| tree.instances)
+    })
+}
+
+/// Whether any of the old and the new sites fitted.
+fn inline<'a>(
+    builds: &'a Builds,
+    [old, new]: &mut [Tree<'a>; 2],
+    gone: &[Site],
+    come: &[Site],
+) -> bool {
+    let before = old.blocks + new.blocks;
+    let roots = [&*old, &*new].map(|tree| tree.instances[0].body.blocks.len());
+    let most = 2 * roots[0].max(roots[1]) + MAX_SPARE_BLOCKS;
+    let room = |other: &Tree| (2 * other.blocks + SPARE_BLOCKS).min(most);
+    old.inline(gone, room(new), |callee| {
+        builds
+            .counted_body(callee)
+            .filter(|body| body.entries() > 0.0)
+    });
+    new.inline(come, room(old), |callee| {
+        (!builds.is_opaque(callee)).then(|| builds.new_body(callee))
+    });
+    old.blocks + new.blocks > before
 }
 
 /// The first instance, and the others that are marked and whose callers stay.
@@ -78,12 +146,12 @@ fn prune<'a>(instances: impl Iterator<Item = (Instance<'a>, bool)>) -> Vec<Insta
     kept
 }
 
-/// The instances of the old and of the new side.
-fn expand<'a>(builds: &'a Builds, old: Instance<'a>, new: Instance<'a>) -> [Vec<Instance<'a>>; 2] {
-    let (mut old, mut new) = (Tree::new(old), Tree::new(new));
+/// Grafts the calls of functions that only one side calls.
+fn expand<'a>(builds: &'a Builds, trees: &mut [Tree<'a>; 2]) {
     let successor = |function| builds.pairing.successor(function);
     let predecessor = |function: FunctionIndex| builds.pairing.old_of[function as usize];
     for _ in 0..ROUNDS {
+        let [old, new] = &*trees;
         let (old_callees, new_callees) = (old.callees(), new.callees());
         let mut gone = old.sites(|site| {
             site.count > 0.0
@@ -101,19 +169,10 @@ fn expand<'a>(builds: &'a Builds, old: Instance<'a>, new: Instance<'a>) -> [Vec<
         appeared.retain(|site| predecessor(site.callee).is_none());
         gone.sort_by(|a, b| b.count.total_cmp(&a.count));
         vanished.sort_by(|a, b| b.count.total_cmp(&a.count));
-        let mut graft = |gone: &[Site], come: &[Site]| {
-            let before = old.blocks + new.blocks;
-            old.graft(gone, new.blocks, |callee| builds.counted_body(callee));
-            new.graft(come, old.blocks, |callee| {
-                (!builds.is_opaque(callee)).then(|| builds.new_body(callee))
-            });
-            old.blocks + new.blocks > before
-        };
-        if !graft(&vanished, &appeared) && !graft(&gone, &come) {
+        if !inline(builds, trees, &vanished, &appeared) && !inline(builds, trees, &gone, &come) {
             break;
         }
     }
-    [old.instances, new.instances]
 }
 
 #[derive(Clone, Copy)]
@@ -132,17 +191,22 @@ struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    fn new(root: Instance<'a>) -> Self {
+    fn new(instances: Vec<Instance<'a>>) -> Self {
         let mut tree = Self {
             instances: Vec::new(),
             open: Vec::new(),
             blocks: 0,
         };
-        tree.push(root);
+        let inlined: FxHashSet<_> = instances.iter().filter_map(|it| it.site).collect();
+        instances
+            .into_iter()
+            .for_each(|instance| tree.push(instance));
+        (tree.open).retain(|site| !inlined.contains(&(site.instance, site.call)));
         tree
     }
 
     fn push(&mut self, instance: Instance<'a>) {
+        let is_ordinary = instance.body.ordinary_blocks();
         self.open.extend(
             instance
                 .body
@@ -151,6 +215,8 @@ impl<'a> Tree<'a> {
                 .enumerate()
                 .filter_map(|(index, call)| {
                     let count = call.count as f64 * instance.share;
+                    // Clean-up code calls destructors that other code has inlined.
+                    is_ordinary[call.block as usize].then_some(())?;
                     Some(Site {
                         instance: self.instances.len(),
                         call: index,
@@ -191,18 +257,18 @@ impl<'a> Tree<'a> {
         callers.any(|instance| self.instances[instance].function == site.callee)
     }
 
-    fn graft(
+    fn inline(
         &mut self,
         sites: &[Site],
-        other_blocks: usize,
+        max_blocks: usize,
         body_of: impl Fn(FunctionIndex) -> Option<&'a Body>,
     ) {
-        let mut grafted = FxHashSet::default();
+        let mut inlined = FxHashSet::default();
         for site in sites {
             let Some(body) = body_of(site.callee) else {
                 continue;
             };
-            let fits = self.blocks + body.blocks.len() <= 2 * other_blocks + SPARE_BLOCKS;
+            let fits = self.blocks + body.blocks.len() <= max_blocks;
             if fits && body.blocks.iter().any(|block| block.end == End::Return) {
                 let share = (site.count / body.entries().max(1.0)).min(1.0);
                 self.push(Instance {
@@ -211,10 +277,10 @@ impl<'a> Tree<'a> {
                     site: Some((site.instance, site.call)),
                     share,
                 });
-                grafted.insert((site.instance, site.call));
+                inlined.insert((site.instance, site.call));
             }
         }
         self.open
-            .retain(|site| !grafted.contains(&(site.instance, site.call)));
+            .retain(|site| !inlined.contains(&(site.instance, site.call)));
     }
 }

@@ -18,13 +18,17 @@
 
 mod blocks;
 mod body;
+mod counts;
 mod describe;
+mod dispatch;
 mod emit;
+mod exceptions;
 mod features;
 mod graph;
 mod indirect;
 mod infer;
 mod inlining;
+mod lines;
 mod model;
 mod pairing;
 mod predict;
@@ -32,20 +36,21 @@ mod program;
 mod stored;
 mod summary;
 mod transfer;
+mod uncounted;
 
 pub use blocks::Level;
 pub use pairing::Evidence;
-pub use summary::{FunctionTally, Loss, Summary};
+pub use summary::{Change, FunctionPair, FunctionTally, Loss, Summary, Uncounted};
 
 use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::analysis::context::BinaryContext;
-use crate::profile::Profile;
-use crate::symbols::stable::source_name;
+use crate::profile::{Profile, ProfileKind};
 use body::Addresses;
-use describe::Describer;
+use describe::{Describer, PlacedBody};
+use lines::LineMap;
 use model::{Body, Function, FunctionIndex};
 use pairing::Pairing;
 
@@ -84,11 +89,24 @@ pub enum StaleError {
 #[derive(Debug, PartialEq)]
 pub struct ProfiledBuild {
     architecture: String,
+    origin: Origin,
     functions: Vec<Function>,
+}
+
+/// What the counts rest on.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Origin {
+    /// How many samples, if they are known to be sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    samples: Option<u64>,
+    /// Whether they are inferred from samples of addresses, and so are no numbers of executions.
+    #[serde(default)]
+    is_inferred: bool,
 }
 
 /// A profile for the new build.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Carried {
     /// The profile, in BOLT's fdata format.
     pub fdata: Vec<u8>,
@@ -101,6 +119,10 @@ impl ProfiledBuild {
     pub fn new(context: &BinaryContext<'_>, profile: &Profile) -> Self {
         Self {
             architecture: context.architecture().to_string(),
+            origin: Origin {
+                samples: profile.samples(),
+                is_inferred: matches!(profile.kind(), ProfileKind::Samples | ProfileKind::Mixed),
+            },
             functions: Describer::new(context).profiled(profile),
         }
     }
@@ -117,12 +139,16 @@ impl ProfiledBuild {
                 new: new.architecture().to_string(),
             });
         }
-        let describer = Describer::new(new);
+        let mut describer = Describer::new(new);
         let (new, bodies) = describer.unprofiled(&self.functions);
+        let pairing = Pairing::new(&self.functions, &new);
+        let successor = |old| Some(&bodies[pairing.successor(old)? as usize].as_ref()?.0);
         let builds = Builds {
+            origin: self.origin,
+            lines: LineMap::new(&self.functions, successor),
             old: &self.functions,
             new: &new,
-            pairing: Pairing::new(&self.functions, &new),
+            pairing,
             bodies: bodies
                 .into_iter()
                 .map(|body| body.map(OnceLock::from).unwrap_or_default())
@@ -146,14 +172,16 @@ impl ProfiledBuild {
 struct Builds<'a> {
     old: &'a [Function],
     new: &'a [Function],
+    origin: Origin,
     pairing: Pairing,
+    lines: LineMap,
     /// For each old function, whether a block that calls it ran.
     was_called: Vec<bool>,
     /// For each old and each new function, a hash of the name of its source function.
     source_names: [Vec<u32>; 2],
     describer: Describer<'a>,
     /// Most of a large program never runs, so a new function's body is built when it is first wanted.
-    bodies: Vec<OnceLock<(Body, Addresses)>>,
+    bodies: Vec<OnceLock<PlacedBody>>,
 }
 
 impl Builds<'_> {
@@ -189,22 +217,21 @@ impl Builds<'_> {
     }
 
     fn described(&self, function: FunctionIndex) -> &(Body, Addresses) {
-        self.bodies[function as usize].get_or_init(|| self.describer.body(function))
+        self.bodies[function as usize].get_or_init(|| Box::new(self.describer.body(function)))
     }
 }
 
 fn source_name_hash(function: &Function) -> u32 {
-    xxh3_64(source_name(&function.stable_name).as_bytes()) as u32
+    xxh3_64(function.source_name().as_bytes()) as u32
 }
 
 fn called_functions(functions: &[Function]) -> Vec<bool> {
     let mut is_called = vec![false; functions.len()];
     for body in functions.iter().flat_map(|function| &function.body) {
-        let counts = body.block_counts();
         let made = body
             .calls
             .iter()
-            .filter(|call| counts[call.block as usize] > 0.0);
+            .filter(|call| body.blocks[call.block as usize].count > 0);
         made.filter_map(|call| call.callee)
             .for_each(|callee| is_called[callee as usize] = true);
     }

@@ -7,12 +7,17 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::model::{Block, Body, End, Function};
+use super::lines::LineMap;
+use super::model::{Block, Body, Edge, End, Function, Line};
 use crate::support::graph::csr::Csr;
 use crate::support::graph::order::flood;
 
-/// In the order of [`Shape::clues`].
-const CLUE_WEIGHTS: [f32; 6] = [16.0, 3.0, 2.0, 2.0, 1.0, 1.0];
+/// In the order of [`Shape::clues`]. Set by hand, on the tuning pairs of `docs/stale-profiles.md`.
+const CLUE_WEIGHTS: [f32; 7] = [16.0, 3.0, 2.0, 2.0, 1.0, 1.0, 16.0];
+/// The weight of the guess that all ways are equally likely.
+const EVEN_ODDS_WEIGHT: f32 = 0.05;
+/// What is left of the odds of a way from which the function cannot return.
+const DOOMED_ODDS: f64 = 1e-4;
 
 pub struct Predictor {
     /// For each clue, the sum of its edges' probabilities and their number.
@@ -20,7 +25,7 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    pub fn new(old: &[Function]) -> Self {
+    pub fn new(old: &[Function], lines: &LineMap) -> Self {
         let bodies = || old.iter().filter_map(|function| function.body.as_ref());
         let taken = bodies()
             .flat_map(|body| &body.edges)
@@ -36,7 +41,7 @@ impl Predictor {
             {
                 let total: f32 = edges.iter().map(|edge| edge.count as f32).sum();
                 for (slot, edge) in edges.iter().enumerate().filter(|_| total > 0.0) {
-                    for clue in shape.clues(edge.from, slot, edge.to) {
+                    for clue in shape.clues(edge, slot, |line| lines.moved(line)) {
                         let (sum, times) = seen.entry(clue).or_default();
                         (*sum, *times) = (*sum + edge.count as f32 / total, *times + 1.0);
                     }
@@ -56,19 +61,16 @@ impl Predictor {
                 if edges.len() == 1 {
                     return 1.0;
                 }
-                let (mut sum, mut weights) = (0.05 / edges.len() as f32, 0.05);
-                for (clue, weight) in shape
-                    .clues(edge.from, slot, edge.to)
-                    .iter()
-                    .zip(CLUE_WEIGHTS)
-                {
-                    if let Some(&(total, times)) = self.seen.get(clue) {
+                let (mut sum, mut weights) =
+                    (EVEN_ODDS_WEIGHT / edges.len() as f32, EVEN_ODDS_WEIGHT);
+                for (clue, weight) in shape.clues(edge, slot, |line| line).zip(CLUE_WEIGHTS) {
+                    if let Some(&(total, times)) = self.seen.get(&clue) {
                         sum += weight * total / (times + 1.0);
                         weights += weight * times / (times + 1.0);
                     }
                 }
                 let doomed = returns[edge.from as usize] && !returns[edge.to as usize];
-                f64::from(sum / weights).powi(2) * if doomed { 1e-4 } else { 1.0 }
+                f64::from(sum / weights).powi(2) * if doomed { DOOMED_ODDS } else { 1.0 }
             }));
             let total: f64 = all[start..].iter().sum();
             all[start..].iter_mut().for_each(|odds| *odds /= total);
@@ -119,18 +121,24 @@ impl<'a> Shape<'a> {
     }
 
     #[inline]
-    fn clues(&self, from: u32, slot: usize, to: u32) -> [u64; CLUE_WEIGHTS.len()] {
+    fn clues(
+        &self,
+        &Edge { from, to, .. }: &Edge,
+        slot: usize,
+        moved: impl Fn(Line) -> Line,
+    ) -> impl Iterator<Item = u64> {
         let (source, target) = (&self.blocks[from as usize], &self.blocks[to as usize]);
         let (from_content, to_content) = (self.contents[from as usize], self.contents[to as usize]);
         let way = u64::from(to == from + 1)
             | u64::from(to <= from) << 1
-            | u64::from(source.end == End::Switch) << 2;
+            | u64::from(matches!(source.end, End::Switch | End::Dispatch)) << 2;
         let side = if source.end == End::Oriented {
             slot as u64
         } else {
             2 + way
         };
         let test = u64::from(source.test) << 8 | side;
+        let has_line = source.last_line != 0 && source.end == End::Oriented;
         let parts = [
             [from_content, to_content ^ side],
             [from_content, side],
@@ -138,7 +146,19 @@ impl<'a> Shape<'a> {
             [to_content, way >> 2],
             [test, way],
             [target.call, way],
+            [
+                test,
+                if has_line {
+                    moved(source.last_line).into()
+                } else {
+                    0
+                },
+            ],
         ];
-        std::array::from_fn(|kind| FxBuildHasher.hash_one((kind, parts[kind][0], parts[kind][1])))
+        let parts = parts
+            .into_iter()
+            .enumerate()
+            .take(CLUE_WEIGHTS.len() - usize::from(!has_line));
+        parts.map(|(kind, [a, b])| FxBuildHasher.hash_one((kind, a, b)))
     }
 }

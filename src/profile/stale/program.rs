@@ -1,28 +1,29 @@
 //! Puts the functions' transfers together into one profile of the new build.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
 use super::Builds;
+use super::counts::Counts;
 use super::model::FunctionIndex;
 use super::predict::Predictor;
 use super::summary::Summary;
-use super::transfer::{Counts, Transfer, guess, transfer};
+use super::transfer::{Transfer, transfer};
+use super::uncounted;
 
 /// A function whose calls all seem to have been inlined keeps this many of them. It still exists,
 /// so something may call it, and then its old shape is the best guide.
 const RESIDUAL_CALLS: f64 = 4.0;
-/// How many calls deep counts are passed on to functions that have none.
-const NEW_CALL_DEPTH: usize = 12;
+/// How many levels of inlining the shares settle through.
+const SHARE_ROUNDS: usize = 8;
 
 /// Whole counts for each new function that is thought to run.
 pub fn carry(
     builds: &Builds,
     on_progress: &(dyn Fn(usize, usize) + Sync),
 ) -> (Vec<Option<Counts>>, Summary) {
-    let predictor = Predictor::new(builds.old);
+    let predictor = Predictor::new(builds.old, &builds.lines);
     let ran = (0..)
         .zip(builds.old)
         .filter(|(_, function)| function.body.is_some());
@@ -51,14 +52,12 @@ pub fn carry(
                 share
             };
             if add(builds, &mut flows, *function, flow, share) {
-                is_exact[*function as usize] &= index == 0 && transfer.is_copy && share == 1.0;
+                is_exact[*function as usize] &= transfer.flows.len() == 1 && share == 1.0;
             }
         }
     }
-    let guessed = call_new_functions(builds, &predictor, &mut flows);
-    guessed
-        .iter()
-        .for_each(|&function| is_exact[function as usize] = false);
+    let estimated = uncounted::estimate(builds, &predictor, &mut flows);
+    (estimated.iter()).for_each(|&function| is_exact[function as usize] = false);
     flows
         .par_iter_mut()
         .zip(is_exact)
@@ -72,13 +71,12 @@ pub fn carry(
                 flow.balance(body);
             }
         });
-    (
-        flows,
-        Summary::new(builds, &transfers, &kept, guessed.len()),
-    )
+    let summary = Summary::new(builds, &transfers, &kept, (&estimated, &flows));
+    uncounted::drop_useless_edges(builds, &estimated, &mut flows);
+    (flows, summary)
 }
 
-fn add(
+pub fn add(
     builds: &Builds,
     flows: &mut [Option<Counts>],
     function: FunctionIndex,
@@ -106,7 +104,7 @@ fn add(
 /// top of the call graph down, one level a round.
 fn kept_shares(functions: usize, transfers: &[Transfer]) -> Vec<f64> {
     let mut kept = vec![1.0; functions];
-    for _ in 0..8 {
+    for _ in 0..SHARE_ROUNDS {
         let mut next = vec![1.0f64; functions];
         for transfer in transfers {
             for &(function, share, _) in &transfer.sources[1..] {
@@ -119,53 +117,4 @@ fn kept_shares(functions: usize, transfers: &[Transfer]) -> Vec<f64> {
             .collect();
     }
     kept
-}
-
-/// Gives counts to the functions that have none but are now called, and returns them.
-fn call_new_functions(
-    builds: &Builds,
-    predictor: &Predictor,
-    flows: &mut [Option<Counts>],
-) -> Vec<FunctionIndex> {
-    // A guess would not improve on the silence of the old profile.
-    let is_settled = |(function, flow): (FunctionIndex, &Option<Counts>)| {
-        flow.is_some() || builds.is_opaque(function)
-    };
-    let has_own: Vec<bool> = (0..).zip(&*flows).map(is_settled).collect();
-    // Calls that go round a cycle would grow without end.
-    let mut visits = vec![0u8; flows.len()];
-    let mut callers: Vec<(FunctionIndex, Counts)> = Vec::new();
-    for depth in 0..NEW_CALL_DEPTH {
-        let mut calls: BTreeMap<FunctionIndex, f64> = BTreeMap::new();
-        let carried = (0..).zip(&*flows).take_while(|_| depth == 0);
-        let carried = carried.filter_map(|(caller, flow)| Some((caller, flow.as_ref()?)));
-        for (caller, flow) in carried.chain(callers.iter().map(|(caller, flow)| (*caller, flow))) {
-            for (callee, count) in flow.callees(builds.new_body(caller)) {
-                if count > 0.0
-                    && callee != caller
-                    && !has_own[callee as usize]
-                    && visits[callee as usize] < 3
-                {
-                    *calls.entry(callee).or_default() += count;
-                }
-            }
-        }
-        callers = calls
-            .into_par_iter()
-            .map(|(callee, count)| {
-                (
-                    callee,
-                    guess(predictor, callee, builds.new_body(callee), count),
-                )
-            })
-            .collect();
-        for (function, flow) in &callers {
-            visits[*function as usize] += u8::from(add(builds, flows, *function, flow, 1.0));
-        }
-    }
-    (0..)
-        .zip(visits)
-        .filter(|&(_, visits)| visits > 0)
-        .map(|(function, _)| function)
-        .collect()
 }

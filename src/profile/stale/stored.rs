@@ -6,11 +6,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::model::{Body, Function};
-use super::{ProfiledBuild, StaleError};
+use super::{Origin, ProfiledBuild, StaleError, dispatch};
 use crate::profile::{lines, without_byte_order_mark};
 
 const FORMAT: &str = "boltlite-profile";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The part of the first line that no version changes.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +25,8 @@ struct Header {
     signature: Signature,
     architecture: String,
     functions: usize,
+    #[serde(flatten)]
+    origin: Origin,
 }
 
 impl ProfiledBuild {
@@ -37,10 +39,15 @@ impl ProfiledBuild {
             },
             architecture: self.architecture.clone(),
             functions: self.functions.len(),
+            origin: self.origin,
         };
         writeln!(out, "{}", serde_json::to_string(&header)?)?;
+        let mut text = Vec::new();
         for function in &self.functions {
-            writeln!(out, "{}", serde_json::to_string(function)?)?;
+            serde_json::to_writer(&mut text, function)?;
+            text.push(b'\n');
+            out.write_all(&text)?;
+            text.clear();
         }
         Ok(())
     }
@@ -53,7 +60,7 @@ impl ProfiledBuild {
             return Err(StaleError::NotStored);
         }
         let signature: Signature = parse(first)?;
-        if signature.version != VERSION {
+        if !(1..=VERSION).contains(&signature.version) {
             return Err(StaleError::UnknownVersion(signature.version));
         }
         let header: Header = parse(first)?;
@@ -61,8 +68,14 @@ impl ProfiledBuild {
         let parsed: Vec<_> = lines
             .into_par_iter()
             .map(|line| {
-                let function = parse(line)?;
+                let mut function = parse(line)?;
                 check(&function, header.functions).map_err(|cause| damaged(line.0, cause))?;
+                if let Some(body) = &mut function.body {
+                    if signature.version == 1 {
+                        dispatch::migrate(body);
+                    }
+                    body.settle();
+                }
                 Ok(function)
             })
             .collect();
@@ -79,6 +92,7 @@ impl ProfiledBuild {
         }
         Ok(Self {
             architecture: header.architecture,
+            origin: header.origin,
             functions,
         })
     }
@@ -117,14 +131,27 @@ fn check(function: &Function, functions: usize) -> Result<(), &'static str> {
         blocks,
         edges,
         calls,
+        dispatched,
+        tables,
+        ..
     }) = &function.body
     else {
         return Ok(());
     };
     let mut used = edges
         .iter()
+        .chain(dispatched)
         .flat_map(|edge| [edge.from, edge.to])
-        .chain(calls.iter().map(|call| call.block));
+        .chain(
+            calls
+                .iter()
+                .flat_map(|call| [call.block, call.pad.unwrap_or(0)]),
+        )
+        .chain(
+            tables
+                .iter()
+                .flat_map(|table| table.cases.iter().chain([&table.block]).copied()),
+        );
     if blocks.is_empty() || used.any(|block| block as usize >= blocks.len()) {
         Err("a reference to a block that is not listed")
     } else if !edges.is_sorted_by_key(|edge| edge.from)

@@ -2,22 +2,13 @@
 
 use super::Builds;
 use super::blocks::{Counterpart, Level};
-use super::graph::Graph;
-use super::infer::{ENTRY_WEIGHT, infer};
+use super::counts::Counts;
+use super::graph::{Base, Graph};
+use super::infer::Inference;
 use super::inlining::{Instance, match_inlined};
 use super::model::{Body, Call, FunctionIndex};
 use super::predict::Predictor;
-use crate::support::graph::min_cost_flow::{Estimate, Problem, Solution};
-
-/// Counts for a new function, in the order of its body's lists.
-#[derive(Clone, Debug, Default)]
-pub struct Counts {
-    pub entered: Vec<f64>,
-    pub edges: Vec<f64>,
-    pub calls: Vec<f64>,
-    /// Where calls through pointers go: the call, the callee and a count.
-    pub targets: Vec<(usize, FunctionIndex, f64)>,
-}
+use crate::support::graph::min_cost_flow::Solution;
 
 /// Executions of old blocks: those paired at each level, and then those left to inference.
 pub type Weights = [f64; Level::ALL.len() + 1];
@@ -29,8 +20,6 @@ pub struct Transfer {
     /// The old function, and then the callees that were inlined, each with the share of its counts
     /// that was used and what became of that share.
     pub sources: Vec<(FunctionIndex, f64, Weights)>,
-    /// Whether the counts were copied as they were, to a function with the same graph.
-    pub is_copy: bool,
 }
 
 pub fn transfer(
@@ -50,22 +39,21 @@ pub fn transfer(
         let mut flow = Counts::empty(new_body);
         flow.entered[0] = old_body.entries();
         let mut weights = Weights::default();
-        weights[Level::Similar as usize] = old_body.block_counts().iter().sum();
+        weights[Level::Similar as usize] = old_body.block_counts().sum();
         return Some(Transfer {
             flows: vec![(new, flow)],
             sources: vec![(old, 1.0, weights)],
-            is_copy: true,
         });
     }
-    let root = |function, body| Instance {
-        function,
-        body,
-        site: None,
-        share: 1.0,
-    };
-    let ([old, new], matching) = match_inlined(builds, root(old, old_body), root(new, new_body));
-    let solution = infer(&new, Some((&old, &matching)), old_body.entries(), predictor);
-    let mut flows = split(&new, &solution);
+    let ([old, new], matching) = match_inlined(
+        builds,
+        Instance::root(old, old_body),
+        Instance::root(new, new_body),
+    );
+    let mut inference = Inference::new(&new, old_body.entries(), predictor);
+    inference.learn(&old, &matching);
+    let mut flows = split(&new, &inference.solve());
+    carry_dispatched(&old, &new, &matching.new_of, &mut flows);
     carry_targets(builds, &old, &new, &matching.counterparts, &mut flows);
 
     let mut sources: Vec<_> = old
@@ -82,24 +70,25 @@ pub fn transfer(
         sources[node.instance].2[level.map_or(Level::ALL.len(), |level| level as usize)] +=
             node.count;
     }
-    Some(Transfer {
-        flows,
-        sources,
-        is_copy: false,
-    })
+    Some(Transfer { flows, sources })
 }
 
-/// Counts for a function that the old profile says nothing about.
-pub fn guess(predictor: &Predictor, function: FunctionIndex, body: &Body, entries: f64) -> Counts {
-    let graph = Graph::new(vec![Instance {
-        function,
-        body,
-        site: None,
-        share: 1.0,
-    }]);
-    split(&graph, &infer(&graph, None, entries, predictor))
-        .swap_remove(0)
-        .1
+/// Counts for a function that the old profile says nothing about. `calls_of` may know how often
+/// it calls a function at each site, and how sure that is.
+pub fn guess(
+    predictor: &Predictor,
+    (function, body): (FunctionIndex, &Body),
+    entries: f64,
+    calls_of: impl Fn(FunctionIndex) -> Option<(f64, f32)>,
+) -> Counts {
+    let graph = Graph::new(vec![Instance::root(function, body)]);
+    let mut inference = Inference::new(&graph, entries, predictor);
+    for call in &body.calls {
+        if let Some((count, confidence)) = call.callee.and_then(&calls_of) {
+            inference.expect(graph.bases[0].node(call.block), count, confidence);
+        }
+    }
+    split(&graph, &inference.solve()).swap_remove(0).1
 }
 
 fn is_unchanged(builds: &Builds, old: &Body, new: &Body) -> bool {
@@ -120,6 +109,8 @@ fn is_unchanged(builds: &Builds, old: &Body, new: &Body) -> bool {
             .zip(&new.edges)
             .all(|(a, b)| (a.from, a.to) == (b.from, b.to))
         && old.calls.iter().zip(&new.calls).all(same_call)
+        // Version 1 stored no tables.
+        && (old.tables.is_empty() || old.tables == new.tables)
 }
 
 fn copy(
@@ -149,6 +140,11 @@ fn copy(
             .enumerate()
             .flat_map(|(position, call)| targets(builds, call, position, call.count as f64))
             .collect(),
+        dispatched: old_body
+            .dispatched
+            .iter()
+            .map(|edge| (edge.from, edge.to, edge.count as f64))
+            .collect(),
     };
     let mut weights = Weights::default();
     for ((a, b), count) in old_body
@@ -162,7 +158,6 @@ fn copy(
     Transfer {
         flows: vec![(new, flow)],
         sources: vec![(old, 1.0, weights)],
-        is_copy: true,
     }
 }
 
@@ -209,136 +204,49 @@ fn carry_targets(
     }
 }
 
-/// The part of a solution that falls to each instance.
-fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Counts)> {
-    let mut entered = vec![0.0; graph.nodes.len()];
-    let roots = graph
-        .ids()
-        .filter(|&node| graph.nodes[node as usize].entered.is_some());
-    roots
-        .zip(&solution.entries)
-        .for_each(|(node, &count)| entered[node as usize] = count as f64);
-    let parts =
-        graph
-            .instances
-            .iter()
-            .zip(&graph.bases)
-            .map(|(Instance { function, body, .. }, base)| {
-                let mut flow = Counts {
-                    entered: entered[base.node(0) as usize..][..body.blocks.len()].to_vec(),
-                    edges: solution.edges[base.first_edge..][..body.edges.len()]
-                        .iter()
-                        .map(|&count| count as f64)
-                        .collect(),
-                    calls: body
-                        .calls
-                        .iter()
-                        .map(|call| solution.blocks[base.node(call.block) as usize] as f64)
-                        .collect(),
-                    targets: Vec::new(),
-                };
-                flow.entered[0] = solution.blocks[base.door as usize] as f64;
-                (*function, flow)
-            });
-    parts.collect()
+fn carry_dispatched(
+    old: &Graph,
+    new: &Graph,
+    new_of: &[Option<u32>],
+    flows: &mut [(FunctionIndex, Counts)],
+) {
+    for (instance, base) in old.instances.iter().zip(&old.bases) {
+        for edge in &instance.body.dispatched {
+            let place = |block: u32| {
+                let node = new_of[base.node(block) as usize]?;
+                let instance = new.nodes[node as usize].instance;
+                Some((instance, node.checked_sub(new.bases[instance].node(0))?))
+            };
+            if let Some((from, to)) = place(edge.from)
+                .zip(place(edge.to))
+                .filter(|(a, b)| a.0 == b.0)
+            {
+                (flows[from.0].1.dispatched).push((
+                    from.1,
+                    to.1,
+                    edge.count as f64 * instance.share,
+                ));
+            }
+        }
+    }
 }
 
-impl Counts {
-    pub fn empty(body: &Body) -> Self {
-        Self {
-            entered: vec![0.0; body.blocks.len()],
-            edges: vec![0.0; body.edges.len()],
-            calls: vec![0.0; body.calls.len()],
-            targets: Vec::new(),
-        }
-    }
-
-    pub fn add(&mut self, other: &Self, scale: f64) {
-        for (sums, terms) in [
-            (&mut self.entered, &other.entered),
-            (&mut self.edges, &other.edges),
-            (&mut self.calls, &other.calls),
-        ] {
-            sums.iter_mut()
-                .zip(terms)
-                .for_each(|(sum, term)| *sum += term * scale);
-        }
-        self.targets.extend(
-            other
-                .targets
-                .iter()
-                .map(|&(call, callee, count)| (call, callee, count * scale)),
-        );
-    }
-
-    /// Each call's callee, with its count.
-    pub fn callees(&self, body: &Body) -> impl Iterator<Item = (FunctionIndex, f64)> {
-        let direct = body
+/// The part of a solution that falls to each instance.
+fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Counts)> {
+    let part = |(Instance { function, body, .. }, base): (&Instance, &Base)| {
+        let floats = |counts: &[u64]| counts.iter().map(|&count| count as f64).collect();
+        let calls = body
             .calls
             .iter()
-            .zip(&self.calls)
-            .filter_map(|(call, &count)| Some((call.callee?, count)));
-        direct.chain(
-            self.targets
-                .iter()
-                .map(|&(_, callee, count)| (callee, count)),
-        )
-    }
-
-    /// Makes the counts whole numbers that are conserved.
-    pub fn balance(&mut self, body: &Body) {
-        let mut problem = Problem {
-            blocks: vec![Estimate::default(); body.blocks.len()],
-            ..Problem::default()
+            .map(|call| solution.blocks[base.node(call.block) as usize] as f64);
+        let mut flow = Counts {
+            entered: floats(&solution.entries[base.node(0) as usize..][..body.blocks.len()]),
+            edges: floats(&solution.edges[base.first_edge..][..body.edges.len()]),
+            calls: calls.collect(),
+            ..Counts::default()
         };
-        for (block, &count) in (0..)
-            .zip(&self.entered)
-            .filter(|&(b, _)| b == 0 || body.blocks[b as usize].entered.is_some())
-        {
-            problem.entries.push((
-                block,
-                Estimate {
-                    count: if block == 0 && count > 0.0 {
-                        count.max(1.0)
-                    } else {
-                        count
-                    },
-                    weight: ENTRY_WEIGHT,
-                },
-            ));
-            problem.blocks[block as usize].count += count;
-        }
-        for (edge, &count) in body.edges.iter().zip(&self.edges) {
-            // Rounding should not send flow where there was none.
-            problem.edges.push((
-                edge.from,
-                edge.to,
-                Estimate {
-                    count,
-                    weight: if count > 0.0 { 1 } else { 20 },
-                },
-            ));
-            problem.blocks[edge.to as usize].count += count;
-        }
-        let solution = problem.solve();
-        problem
-            .entries
-            .iter()
-            .zip(solution.entries)
-            .for_each(|(entry, count)| self.entered[entry.0 as usize] = count as f64);
-        self.edges = solution
-            .edges
-            .into_iter()
-            .map(|count| count as f64)
-            .collect();
-        let calls: Vec<_> = body
-            .calls
-            .iter()
-            .map(|call| solution.blocks[call.block as usize] as f64)
-            .collect();
-        for (call, _, count) in &mut self.targets {
-            *count *= calls[*call] / self.calls[*call].max(f64::MIN_POSITIVE).max(*count);
-        }
-        self.calls = calls;
-    }
+        flow.entered[0] = solution.blocks[base.entry_node as usize] as f64;
+        (*function, flow)
+    };
+    graph.instances.iter().zip(&graph.bases).map(part).collect()
 }

@@ -313,10 +313,66 @@ fn fifty_thousand_identical_blocks_keep_their_order() {
 }
 
 #[test]
-fn nothing_is_made_up_for_a_function_that_the_profile_is_silent_on() {
-    let program = Program::new(CALLING);
-    let outer =
-        "? outer 1\nouter outer:head 1\nouter:again outer:head 39\nouter:again outer:done 1";
-    program.carry(&format!("{outer}\nouter:head ? 40"), &program);
-    program.assert_output(&format!("{outer}\nouter:head clamp 40"));
+fn a_call_that_was_inlined_at_one_of_its_sites_takes_its_share() {
+    let twice = |first: &str| {
+        let callee = &CALLING[CALLING.find("func clamp").unwrap()..];
+        Program::new(&format!(
+            "func outer\nrdtsc\n{first}\nmiddle: cpuid\nonward: jmp rest\nrest: lfence\nlast: call clamp\nret\nendfunc outer\n{callee}"
+        ))
+    };
+    let new = twice("cmpl $255, 24(%rdi)\ntry: jbe middle\nset: movl $255, 24(%rdi)");
+    let clamp = |fits, cut| {
+        format!(
+            "clamp:choose clamp:fits {fits}\nclamp:choose clamp:cut {cut}\nclamp:cut clamp:fits {cut}"
+        )
+    };
+    twice("first: call clamp").carry(
+        &format!(
+            "? outer 10\nouter:onward outer:rest 10\nouter:first clamp 10\nouter:last clamp 10\n{}",
+            clamp(14, 6)
+        ),
+        &new,
+    );
+    new.assert_output(&format!(
+        "? outer 10\nouter:onward outer:rest 10\nouter:try outer:middle 7\nouter:try outer:set 3\nouter:set outer:middle 3\nouter:last clamp 10\n{}",
+        clamp(7, 3)
+    ));
+}
+
+#[test]
+fn source_lines_tell_equal_code_apart() {
+    let program = |lines: [u32; 2], start: &str| {
+        let step = |line| {
+            format!(
+                ".loc 1 {line}\ncall *%rbx\ncmp $7, %eax\nif{line}: je join{line}\nthen{line}: add $7, %r12d\njoin{line}:\n"
+            )
+        };
+        Program::new(&format!(
+            ".file 1 \"work.c\"\nfunc work\n.loc 1 1\n{start}\nbegin: jmp first\nfirst:\n{}.loc 1 30\nret\nendfunc work",
+            lines.map(step).concat()
+        ))
+    };
+    let step = |line, taken| {
+        let rest = 10 - taken;
+        format!(
+            "work:if{line} work:join{line} {taken}\nwork:if{line} work:then{line} {rest}\nwork:then{line} work:join{line} {rest}\n"
+        )
+    };
+    let (old, new) = (program([10, 20], "rdtsc"), program([20, 10], "cpuid"));
+    old.carry(
+        &format!(
+            "? work 10\nwork:begin work:first 10\n{}{}",
+            step(10, 9),
+            step(20, 2)
+        ),
+        &new,
+    );
+    let expected = new.fdata(&(step(10, 9) + &step(20, 2)));
+    assert!(
+        expected
+            .lines()
+            .all(|record| new.output().lines().any(|it| it == record)),
+        "{}",
+        new.output()
+    );
 }

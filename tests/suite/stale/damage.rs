@@ -1,5 +1,6 @@
 //! Seeded damage to each text format. The result may be an error, but never a panic or a hang.
 
+use std::cell::Cell;
 use std::fs;
 
 use boltlite::profile::Profile;
@@ -78,10 +79,11 @@ fn damaged(text: &[u8], edits: &[Edit]) -> Vec<u8> {
 }
 
 /// Whatever is accepted must carry to a profile that the new build accepts in turn.
-fn carry(build: &ProfiledBuild, new: &BinaryContext<'_>) {
-    if let Ok(carried) = build.carry_to(new, &|_, _| ()) {
-        Profile::read(&carried.fdata, new).unwrap();
-    }
+fn carry(build: &ProfiledBuild, new: &BinaryContext<'_>) -> bool {
+    let carried = build.carry_to(new, &|_, _| ());
+    carried
+        .map(|it| Profile::read(&it.fdata, new).unwrap())
+        .is_ok()
 }
 
 fn with_context(program: &Program, work: impl FnOnce(&BinaryContext<'_>)) {
@@ -96,13 +98,15 @@ fn damaged_profiles_are_refused_or_carried() {
     let texts = [program.fdata(LOOP_PROFILE), samples.into(), YAML.into()];
     with_context(&program, |old| {
         with_context(&changed, |new| {
+            let accepted = Cell::new(0);
             proptest!(seeded(3000), |(text in select(texts.to_vec()), edits in edits())| {
                 if let Ok(profile) = Profile::read(&damaged(text.as_bytes(), &edits), old) {
                     let build = ProfiledBuild::new(old, &profile);
                     carry(&build, old);
-                    carry(&build, new);
+                    accepted.set(accepted.get() + u32::from(carry(&build, new)));
                 }
             });
+            assert!(accepted.get() > 150, "only {accepted:?} were carried");
         });
     });
 }
@@ -113,11 +117,13 @@ fn damaged_stored_files_are_refused_or_carried() {
     let stored = fs::read(program.store(CALLING_PROFILE)).unwrap();
     for new in [program, Program::new(INLINED)] {
         with_context(&new, |new| {
+            let accepted = Cell::new(0);
             proptest!(seeded(2000), |(edits in edits())| {
                 if let Ok(build) = ProfiledBuild::read(&damaged(&stored, &edits)) {
-                    carry(&build, new);
+                    accepted.set(accepted.get() + u32::from(carry(&build, new)));
                 }
             });
+            assert!(accepted.get() > 150, "only {accepted:?} were carried");
         });
     }
 }

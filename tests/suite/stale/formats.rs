@@ -11,7 +11,7 @@ fn changed_loop() -> Program {
 }
 
 #[track_caller]
-fn assert_refused(run: &Run, words: &[&str]) {
+pub(super) fn assert_refused(run: &Run, words: &[&str]) {
     assert_eq!(run.status, 2, "{run:#?}");
     assert!(
         words.iter().all(|word| run.stderr.contains(word)),
@@ -24,7 +24,7 @@ fn store(program: &Program) -> String {
     fs::read_to_string(program.store(LOOP_PROFILE)).unwrap()
 }
 
-fn match_stored(text: &str, new: &Program) -> Run {
+pub(super) fn match_stored(text: &str, new: &Program) -> Run {
     boltlite(&[
         &"match",
         &new.file("stored", text),
@@ -48,6 +48,20 @@ fn the_stored_file_gives_the_same_bytes_as_the_binary() {
 #[test]
 fn a_stored_file_of_version_1_opens_whole() {
     let sample = fs::read_to_string(repository("tests/samples/stored-profile-v1.jsonl")).unwrap();
+    let new = changed_loop();
+    match_stored(&sample, &new).success();
+    new.assert_output(LOOP_PROFILE);
+    let ran = |stored: &str| stored.lines().last().map(str::to_owned);
+    assert_eq!(
+        ran(&store(&Program::new(LOOP))),
+        ran(&sample).map(|it| it.replace("\"references\":[],\"strings\":[],", ""))
+    );
+}
+
+/// Never regenerate this one either. A version that writes something else keeps a sample of its own.
+#[test]
+fn a_stored_file_of_version_2_opens_whole() {
+    let sample = fs::read_to_string(repository("tests/samples/stored-profile-v2.jsonl")).unwrap();
     let new = changed_loop();
     match_stored(&sample, &new).success();
     new.assert_output(LOOP_PROFILE);
@@ -75,7 +89,7 @@ fn a_damaged_or_later_stored_file_is_refused() {
         &["line 3", "block"],
     );
     assert_refused(
-        &match_stored(&stored.replace("\"version\":1", "\"version\":7"), &program),
+        &match_stored(&stored.replace("\"version\":2", "\"version\":7"), &program),
         &["version 7"],
     );
     assert!(!program.output_path().exists());

@@ -2,9 +2,12 @@
 
 mod carrying;
 mod damage;
+mod exceptions;
 mod formats;
 mod hashes;
+mod interpreters;
 mod naming;
+mod summary;
 mod with_bolt;
 
 use std::collections::BTreeMap;

@@ -12,17 +12,40 @@ use crate::support::sorted::distinct;
 /// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
 const SEED_SCORE: f32 = 2.5;
 const SPREAD_SCORE: f32 = 1.9;
+/// Edits move lines, so branches on one line also need this [likeness](Matcher::likeness).
+const SAME_LINE_LIKENESS: f32 = 2.0;
 
 impl Matcher<'_> {
+    /// Pairs the branches that alone make their test on their line.
+    pub(super) fn pair_by_lines(&mut self) {
+        let views = self.views;
+        let mut keyed = [(0, &views.old), (1, &views.new)].map(|(side, view)| {
+            let key = |node: u32| {
+                let line = views.lines.branch(side, node)?;
+                let test = view.graph.nodes[node as usize].block?.test;
+                Some((u64::from(line) << 32 | u64::from(test), node))
+            };
+            view.graph.ids().filter_map(key).collect()
+        });
+        for (a, b) in distinct(singled_out(&mut keyed)) {
+            if self.are_free(a, b)
+                && self.is_wanting(b)
+                && self.likeness(a, b) >= SAME_LINE_LIKENESS
+            {
+                self.pair(a, b);
+            }
+        }
+    }
+
     pub(super) fn pair_at(&mut self, level: Level) {
         let Views { old, new, .. } = self.views;
         let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
         let mut free: [Vec<_>; 2] = [
-            old.solid()
+            old.non_forwarding()
                 .filter(|&n| self.new_of[n as usize].is_none())
                 .filter_map(|n| Some((hash(old, n)?, n)))
                 .collect(),
-            new.solid()
+            new.non_forwarding()
                 .filter(|&n| self.is_wanting(n))
                 .filter_map(|n| Some((hash(new, n)?, n)))
                 .collect(),

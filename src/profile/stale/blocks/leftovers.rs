@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::Matcher;
-use super::score::FEW;
+use super::score::MAX_PAIRWISE_DEGREE;
 use super::view::View;
 
 /// Estimates within this ratio of each other agree.
@@ -27,7 +27,11 @@ struct Leftover {
 /// The list is empty if there is no such node.
 pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
     let views = matcher.views;
-    if !views.new.solid().any(|node| matcher.is_wanting(node)) {
+    if !views
+        .new
+        .non_forwarding()
+        .any(|node| matcher.is_wanting(node))
+    {
         return Vec::new();
     }
     let mut leftovers = vec![Leftover::default(); views.weights.len()];
@@ -53,9 +57,9 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
             .neighbours()
             .map(|lists| lists.of(node))
             .into_iter()
-            .filter(|nodes| nodes.len() <= FEW)
+            .filter(|nodes| nodes.len() <= MAX_PAIRWISE_DEGREE)
             .flatten();
-        let beside: SmallVec<[_; 2 * FEW]> = beside
+        let beside: SmallVec<[_; 2 * MAX_PAIRWISE_DEGREE]> = beside
             .filter_map(|&new| Some((matcher.old_of[new as usize]?, new)))
             .collect();
         let vote = |&feature: &u32| {
@@ -115,7 +119,7 @@ fn unexplained<'a>(
         partners[node as usize]
             .is_none_or(|partner| other.contents[partner as usize] != view.contents[node as usize])
     };
-    view.solid().filter(differs).flat_map(move |node| {
+    view.non_forwarding().filter(differs).flat_map(move |node| {
         let theirs = partners[node as usize].map_or(&[][..], |partner| other.features.of(partner));
         let ours = view
             .features

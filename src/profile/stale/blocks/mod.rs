@@ -2,12 +2,19 @@
 //!
 //! The entries are always a pair. Then come the blocks with equal hashes ([`hashed`]), and those
 //! that are only alike ([`similar`]). [`leftovers`] estimates the counts of those that stay unpaired.
+//!
+//! The weights in these files were set by hand and then varied one at a time, for the best sum of
+//! edge and function overlap on the tuning pairs of `docs/stale-profiles.md`.
 
+mod calls;
+mod cases;
 mod edges;
 mod hashed;
 mod leftovers;
+mod lines;
 mod score;
 mod similar;
+mod throws;
 mod view;
 
 use serde::Serialize;
@@ -16,18 +23,22 @@ use smallvec::SmallVec;
 use super::Builds;
 use super::graph::Graph;
 use super::model::Block;
+pub use throws::Throw;
 use view::{View, Views};
 
 /// The score at which a pair that never ran vouches for the blocks behind it.
 const IDLE_SCORE: f32 = 2.0;
 /// How sure it is that those do not run.
 const IDLE_CONFIDENCE: f32 = 0.5;
+/// The least confidence of two arms for the same case.
+const CERTAIN_CONFIDENCE: f32 = 0.5;
 /// This weight of features counts as found, since a short callee may leave no trace when inlined.
 const DOUBT_MASS: f32 = 0.3;
 
 /// The most that two paired blocks have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Level {
     /// Opcodes and operands.
     Strict,
@@ -88,6 +99,9 @@ pub struct Counterpart {
 
 pub struct Matching {
     pub counterparts: Vec<Option<Counterpart>>,
+    /// For each old node, the new one that it is paired with.
+    pub new_of: Vec<Option<u32>>,
+    pub throws: Vec<Throw>,
     /// For each old node, the level at which its count was carried.
     pub levels: Vec<Option<Level>>,
     /// For each unpaired new node, the count that its features suggest, and how sure that is.
@@ -95,31 +109,35 @@ pub struct Matching {
 }
 
 /// Gives `None` unless `accepts` is content with how much was found, from 0 to 1, of each instance
-/// of the old and of the new graph.
+/// of the old and of the new graph, and with the calls that only one side makes.
 pub fn match_blocks(
     builds: &Builds,
     old: &Graph,
     new: &Graph,
-    accepts: impl FnOnce([Vec<f32>; 2]) -> bool,
+    accepts: impl FnOnce([Vec<f32>; 2], [Vec<(usize, usize)>; 2]) -> bool,
 ) -> Option<Matching> {
     let views = Views::new(builds, old, new);
     let mut matcher = Matcher {
         views: &views,
         new_of: vec![None; old.nodes.len()],
         old_of: vec![None; new.nodes.len()],
-        is_idle: vec![false; new.nodes.len()],
-        was_thrown: old.nodes[1..].iter().any(|node| node.entered > Some(0.0)),
+        is_certain: vec![false; new.nodes.len()],
+        is_idle: views.new.is_exceptional.clone(),
     };
     matcher.pair(0, 0);
-    for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
-        matcher.pair_at(level);
-        if level == Level::Opcode {
-            matcher.mark_idle();
-        }
+    let mut finalists = matcher.pair_all();
+    let mut throws = matcher.place_throws(builds);
+    if old.has_side_entries() || throws.iter().any(|throw| throw.pad.is_some()) {
+        matcher.enter_pads(&throws);
+        finalists = matcher.pair_all();
+        throws = matcher.place_throws(builds);
+        matcher.add_side_entries(&mut throws);
     }
-    let finalists = similar::pair_the_rest(&mut matcher);
     let confidence = |new: u32| match matcher.old_of[new as usize] {
         Some(_) if matcher.is_idle[new as usize] => IDLE_CONFIDENCE,
+        Some(old) if matcher.is_certain[new as usize] => {
+            matcher.confidence(old, new).max(CERTAIN_CONFIDENCE)
+        }
         Some(old) => matcher.confidence(old, new),
         None => 0.0,
     };
@@ -134,7 +152,7 @@ pub fn match_blocks(
             (!matcher.is_idle[node as usize]).then(|| confidence(node))
         }),
     ];
-    if !accepts(found) {
+    if !accepts(found, matcher.one_sided_calls(builds)) {
         return None;
     }
 
@@ -155,16 +173,21 @@ pub fn match_blocks(
         })
     };
     let level = |node: u32| {
-        let solid = views.old.through[node as usize];
-        let blocks = old.nodes[solid as usize]
+        let holder = views.old.through[node as usize];
+        let blocks = old.nodes[holder as usize]
             .block
-            .zip(new.nodes[matcher.new_of[solid as usize]? as usize].block);
+            .zip(new.nodes[matcher.new_of[holder as usize]? as usize].block);
         Some(blocks.map_or(Level::Similar, |(old, new)| Level::between(old, new)))
     };
     Some(Matching {
         levels: old.ids().map(level).collect(),
         leftovers: leftovers::estimates(&matcher),
         counterparts: new.ids().map(counterpart).collect(),
+        new_of: old
+            .ids()
+            .map(|node| matcher.new_of[views.old.through[node as usize] as usize])
+            .collect(),
+        throws,
     })
 }
 
@@ -172,7 +195,7 @@ pub fn match_blocks(
 fn found(view: &View, confidence: impl Fn(u32) -> Option<f32>) -> Vec<f32> {
     let mut sums = vec![(DOUBT_MASS, DOUBT_MASS); view.graph.instances.len()];
     for (node, confidence) in view
-        .solid()
+        .non_forwarding()
         .filter_map(|node| Some((node as usize, confidence(node)?)))
     {
         let (found, all) = &mut sums[view.graph.nodes[node].instance];
@@ -188,11 +211,24 @@ struct Matcher<'a> {
     old_of: Vec<Option<u32>>,
     /// For each new node, whether it is thought never to run.
     is_idle: Vec<bool>,
-    /// Whether an exception ever entered the old graph.
-    was_thrown: bool,
+    /// For each new node, whether its pair rests on more than its own score.
+    is_certain: Vec<bool>,
 }
 
 impl Matcher<'_> {
+    /// Pairs what it can of the nodes that are not idle, and returns their finalists.
+    fn pair_all(&mut self) -> Vec<similar::Nodes> {
+        self.pair_by_lines();
+        for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
+            self.pair_at(level);
+            if level == Level::Opcode {
+                self.mark_idle();
+                self.pair_cases();
+            }
+        }
+        similar::pair_the_rest(self)
+    }
+
     fn are_free(&self, old: u32, new: u32) -> bool {
         self.new_of[old as usize].is_none() && self.old_of[new as usize].is_none()
     }
@@ -221,17 +257,15 @@ impl Matcher<'_> {
     fn mark_idle(&mut self) {
         let (old, new) = (&self.views.old, &self.views.new);
         for &node in &new.dominators.order[1..] {
-            if self.is_idle[node as usize] {
+            if self.is_idle[node as usize] || new.is_exceptional[node as usize] {
                 continue;
             }
             let above = new.dominators.of(node).next().unwrap_or(0);
-            let is_pad = new.graph.nodes[node as usize].entered.is_some();
             self.is_idle[node as usize] = match self.old_of[node as usize] {
                 Some(partner) => {
                     old.graph.nodes[partner as usize].count == 0.0
                         && (self.is_idle[above as usize] || self.scores(partner, node, IDLE_SCORE))
                 }
-                None if is_pad => !self.was_thrown,
                 None => {
                     self.is_idle[above as usize]
                         || new

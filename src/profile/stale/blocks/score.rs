@@ -6,7 +6,7 @@ use crate::profile::stale::model::End;
 use crate::support::graph::csr::Csr;
 
 /// Beyond this many neighbours, as at a switch, they are not compared each with each.
-pub(super) const FEW: usize = 4;
+pub(super) const MAX_PAIRWISE_DEGREE: usize = 4;
 
 // Parts of two blocks' likeness.
 /// That of equal blocks with no weight; it grows by half a point at `TELLING_WEIGHT`.
@@ -14,8 +14,10 @@ const SHORT_LIKENESS: f32 = 0.6;
 const TELLING_WEIGHT: f32 = 20.0;
 const STRICT_BONUS: f32 = 0.2;
 const OPCODE_BONUS: f32 = 0.1;
-const SAME_TEST_BONUS: f32 = 0.25;
-const OTHER_END_PENALTY: f32 = 0.5;
+const SAME_TEST_BONUS: f32 = 0.5;
+const OTHER_END_PENALTY: f32 = 0.25;
+/// For a pair of which only one runs after an exception.
+const CLEAN_UP_PENALTY: f32 = 1.0;
 
 // What two neighbours add to a pair's support, where two that are a pair add 1.
 const BOTH_END_LINK: f32 = 0.5;
@@ -26,7 +28,7 @@ const FAR_PENALTY: f32 = 0.1;
 const LOOKAHEAD: f32 = 0.4;
 
 /// What a pair loses for each side on which it lies outside the region of the pair above it.
-const STRAY_PENALTY: f32 = 0.25;
+const DOMINANCE_PENALTY: f32 = 0.35;
 /// How far up that pair is looked for.
 const DOMINATOR_STEPS: usize = 32;
 
@@ -37,29 +39,30 @@ const SURE_SCORE: f32 = 3.3;
 impl Matcher<'_> {
     /// About 1 for equal blocks, and 1 more for each direction in which all neighbours agree.
     pub(super) fn score(&self, old: u32, new: u32) -> f32 {
-        self.likeness(old, new) + self.support(old, new) - self.straying(old, new)
+        self.likeness(old, new) + self.support(old, new) - self.dominance_penalty(old, new)
     }
 
-    /// Whether the [score](Self::score) is at least `least`. Straying is dear, and seldom decides that.
+    /// Whether the [score](Self::score) is at least `least`. The penalty is dear, and seldom decides that.
     pub(super) fn scores(&self, old: u32, new: u32, least: f32) -> bool {
         let most = self.likeness(old, new) + self.support(old, new);
         most >= least
-            && (most - 2.0 * STRAY_PENALTY >= least || most - self.straying(old, new) >= least)
+            && (most - 2.0 * DOMINANCE_PENALTY >= least
+                || most - self.dominance_penalty(old, new) >= least)
     }
 
     /// The score of two blocks of this likeness, if it is at least `least`.
     pub(super) fn score_from(&self, old: u32, new: u32, likeness: f32, least: f32) -> Option<f32> {
         let most = Some(likeness + self.support(old, new)).filter(|&most| most >= least)?;
-        Some(most - self.straying(old, new)).filter(|&score| score >= least)
+        Some(most - self.dominance_penalty(old, new)).filter(|&score| score >= least)
     }
 
-    fn straying(&self, old: u32, new: u32) -> f32 {
+    fn dominance_penalty(&self, old: u32, new: u32) -> f32 {
         let (ours, theirs) = (&self.views.old, &self.views.new);
         let sides = [
-            strays((ours, old), (theirs, new), &self.new_of),
-            strays((theirs, new), (ours, old), &self.old_of),
+            violates_dominance((ours, old), (theirs, new), &self.new_of),
+            violates_dominance((theirs, new), (ours, old), &self.old_of),
         ];
-        STRAY_PENALTY * (f32::from(sides[0]) + f32::from(sides[1]))
+        DOMINANCE_PENALTY * (f32::from(sides[0]) + f32::from(sides[1]))
     }
 
     pub(super) fn confidence(&self, old: u32, new: u32) -> f32 {
@@ -91,7 +94,13 @@ impl Matcher<'_> {
         } else {
             0.0
         };
-        share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT)) + hashes + end
+        let crosses = self.views.old.is_exceptional[old as usize]
+            != self.views.new.is_exceptional[new as usize];
+        share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT))
+            + hashes
+            + end
+            + self.views.lines.likeness(old, new)
+            - CLEAN_UP_PENALTY * f32::from(crosses)
     }
 
     fn support(&self, old: u32, new: u32) -> f32 {
@@ -111,7 +120,7 @@ impl Matcher<'_> {
             (&[a, b], &[x, y]) => {
                 (self.link(a, x) + self.link(b, y)).max(self.link(a, y) + self.link(b, x)) / 2.0
             }
-            _ if ours.len().max(theirs.len()) <= FEW => {
+            _ if ours.len().max(theirs.len()) <= MAX_PAIRWISE_DEGREE => {
                 let best = |&new: &u32| {
                     if ours.iter().any(|&old| self.are_paired(old, new)) {
                         return 1.0;
@@ -156,9 +165,9 @@ impl Matcher<'_> {
         // One side may have gained a block in between.
         let touches = |lists: [&Csr; 2], node: u32, other: Option<u32>| {
             other.is_some_and(|other| {
-                lists
-                    .iter()
-                    .any(|list| list.of(node).len() <= FEW && list.of(node).contains(&other))
+                lists.iter().any(|list| {
+                    list.of(node).len() <= MAX_PAIRWISE_DEGREE && list.of(node).contains(&other)
+                })
             })
         };
         let is_near = touches(self.views.old.neighbours(), old, self.old_of[new as usize])
@@ -175,7 +184,7 @@ impl Matcher<'_> {
 
 /// Whether `other` lies outside the region that stands for the one `node` is in: that of the nearest
 /// pair above it, and the same side of that pair's branch.
-fn strays(
+fn violates_dominance(
     (ours, node): (&View, u32),
     (theirs, other): (&View, u32),
     partners: &[Option<u32>],

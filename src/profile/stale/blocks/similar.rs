@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::Matcher;
-use super::score::FEW;
+use super::score::MAX_PAIRWISE_DEGREE;
 use crate::profile::stale::around;
 use crate::support::graph::csr::Csr;
 
@@ -32,9 +32,12 @@ const CLEAR_LEAD: f32 = 0.2;
 /// Candidates rank lower if they have a good rival, or are paired already.
 const RIVAL_PENALTY: f32 = 0.4;
 const TAKEN_PENALTY: f32 = 0.15;
+/// So do those far from where they are expected, by half of this at that many blocks.
+const DISTANCE_PENALTY: f32 = 0.05;
+const FAR_DISTANCE: u32 = 50;
 /// How many unpaired blocks before or after a pair are offered.
 const REACH: usize = 4;
-const CROWD: usize = 16;
+const WIDE_FAN_OUT: usize = 16;
 /// Among more offers than this, the unlike ones are not scored.
 const FEW_OFFERS: usize = 4;
 const MIN_LIKENESS: f32 = 0.15;
@@ -115,7 +118,7 @@ fn best(matcher: &Matcher, candidates: &[u32], new: u32) -> Option<Best> {
 fn finalists(matcher: &Matcher) -> Vec<Nodes> {
     let (old, new) = (&matcher.views.old, &matcher.views.new);
     let mut finalists = vec![Nodes::new(); new.graph.nodes.len()];
-    if !new.solid().any(|node| matcher.is_wanting(node)) {
+    if !new.non_forwarding().any(|node| matcher.is_wanting(node)) {
         return finalists;
     }
     let (mut owners, mut starts) = (Vec::with_capacity(old.features.all().len()), Vec::new());
@@ -131,7 +134,7 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
     let mut anchor = (0, 0);
     let (mut rarest, mut candidates, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
     let mut last_considered_for = vec![None; old.graph.nodes.len()];
-    for node in new.solid() {
+    for node in new.non_forwarding() {
         if let Some(old) = matcher.old_of[node as usize] {
             anchor = (old, node);
             continue;
@@ -171,7 +174,9 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
             let taken = TAKEN_PENALTY * f32::from(matcher.new_of[old as usize].is_some());
             let distance = old.abs_diff(expected);
             (
-                likeness - taken - 0.05 * distance as f32 / (distance + 50) as f32,
+                likeness
+                    - taken
+                    - DISTANCE_PENALTY * distance as f32 / (distance + FAR_DISTANCE) as f32,
                 old,
             )
         }));
@@ -229,11 +234,12 @@ impl Queue {
             }
             let ours = free_nearby(ours, old, |node| matcher.new_of[node as usize].is_none());
             for (position, &new) in theirs.iter().enumerate() {
-                if theirs.len() > CROWD && !self.crowded[direction].insert(new) {
+                if theirs.len() > WIDE_FAN_OUT && !self.crowded[direction].insert(new) {
                     continue;
                 }
                 let middle = position * ours.len() / theirs.len();
-                for &old in &ours[middle.saturating_sub(2 * FEW)..ours.len().min(middle + 2 * FEW)]
+                for &old in &ours[middle.saturating_sub(2 * MAX_PAIRWISE_DEGREE)
+                    ..ours.len().min(middle + 2 * MAX_PAIRWISE_DEGREE)]
                 {
                     let likeness = matcher.likeness(old, new);
                     if likeness < MIN_LIKENESS && ours.len() * theirs.len() > FEW_OFFERS {

@@ -6,6 +6,7 @@ use std::hint::select_unpredictable;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::lines::SourceLines;
 use crate::profile::hashing::add_neighbour;
 use crate::profile::stale::Builds;
 use crate::profile::stale::graph::{Graph, Node};
@@ -13,7 +14,7 @@ use crate::profile::stale::model::{End, FunctionIndex};
 use crate::support::graph::approximate_dominators::ApproximateDominators;
 use crate::support::graph::csr::Csr;
 
-const MASS_RATIO: f32 = 2.0;
+const MASS_RATIO: f32 = 4.0;
 
 pub struct View<'a> {
     pub graph: &'a Graph<'a>,
@@ -30,6 +31,8 @@ pub struct View<'a> {
     pub next: Csr,
     pub previous: Csr,
     pub dominators: ApproximateDominators,
+    /// Whether only a side entry, such as a landing pad, leads to each node.
+    pub is_exceptional: Vec<bool>,
     /// Whether another node has the same features, and whether one also has neighbours that do.
     pub has_twin: Vec<bool>,
     pub has_twin_in_context: Vec<bool>,
@@ -38,6 +41,8 @@ pub struct View<'a> {
 pub struct Views<'a> {
     pub old: View<'a>,
     pub new: View<'a>,
+    /// Empty unless both builds have lines.
+    pub lines: SourceLines,
     /// A feature weighs more the fewer blocks have it.
     pub weights: Vec<f32>,
     /// Features of callees that no old block names, with how often the old graph reached them:
@@ -49,9 +54,10 @@ pub struct Views<'a> {
 }
 
 impl<'a> Views<'a> {
-    pub fn new(builds: &Builds, old: &'a Graph, new: &'a Graph) -> Self {
+    pub fn new(builds: &Builds, old: &'a Graph<'a>, new: &'a Graph<'a>) -> Self {
         let mut vocabulary = Vocabulary {
             indices: FxHashMap::with_capacity_and_hasher(2 * new.nodes.len(), FxBuildHasher),
+            was_thrown: old.has_side_entries() || old.ids().any(|node| old.unwound(node) > 0.0),
             uses: Vec::with_capacity(2 * new.nodes.len()),
         };
         // A callee counts twice: as the pair it is in, and by name, in case the pairing is wrong.
@@ -102,6 +108,7 @@ impl<'a> Views<'a> {
             }),
             weights,
             hidden_calls,
+            lines: SourceLines::new(&builds.lines, old, new),
             recent: vec![Cell::new((u64::MAX, 0.0)); (2 * new.nodes.len()).next_power_of_two()],
         }
     }
@@ -200,15 +207,29 @@ impl Tally {
 struct Vocabulary {
     indices: FxHashMap<u32, u32>,
     uses: Vec<u32>,
+    /// If not, clean-up code is left out: it is much of a C++ function, and looks like the rest.
+    was_thrown: bool,
 }
 
 impl Vocabulary {
-    fn features(&mut self, graph: &Graph, of_callee: impl Fn(FunctionIndex) -> [u32; 2]) -> Csr {
+    /// The features of each node, and whether it is exceptional.
+    fn features(
+        &mut self,
+        graph: &Graph,
+        of_callee: impl Fn(FunctionIndex) -> [u32; 2],
+    ) -> (Csr, Vec<bool>) {
+        let mut is_exceptional = vec![true; graph.nodes.len()];
+        (graph.order[..graph.ordinary].iter())
+            .for_each(|&node| is_exceptional[node as usize] = false);
         let mut lists = Csr::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
-        for Node { block, calls, .. } in &graph.nodes {
-            let own = block.map_or(&[][..], |block| &block.features);
+        for (Node { block, calls, .. }, &is_exceptional) in graph.nodes.iter().zip(&is_exceptional)
+        {
+            let Some(block) = block.filter(|_| self.was_thrown || !is_exceptional) else {
+                lists.push([]);
+                continue;
+            };
             let list = lists.push_with(|list| {
-                list.extend(own.iter().map(|&feature| self.index(feature)));
+                list.extend(block.features.iter().map(|&feature| self.index(feature)));
                 for (_, call) in calls {
                     list.extend(
                         call.callee
@@ -219,7 +240,7 @@ impl Vocabulary {
             });
             list.sort_unstable();
         }
-        lists
+        (lists, is_exceptional)
     }
 
     #[inline]
@@ -234,7 +255,11 @@ impl Vocabulary {
 }
 
 impl<'a> View<'a> {
-    fn new(graph: &'a Graph, features: Csr, weights: &[f32]) -> Self {
+    fn new(
+        graph: &'a Graph<'a>,
+        (features, is_exceptional): (Csr, Vec<bool>),
+        weights: &[f32],
+    ) -> Self {
         let mass = graph
             .ids()
             .map(|node| features.of(node).iter().map(|&f| weights[f as usize]).sum())
@@ -261,8 +286,8 @@ impl<'a> View<'a> {
         let mut next = Csr::with_capacity(graph.nodes.len(), graph.edges.len());
         let mut sources = Vec::with_capacity(graph.edges.len());
         for node in graph.ids() {
-            let is_solid = through[node as usize] == node;
-            let edges = if is_solid {
+            let is_non_forwarding = through[node as usize] == node;
+            let edges = if is_non_forwarding {
                 graph.edges_from(node)
             } else {
                 &[]
@@ -281,7 +306,7 @@ impl<'a> View<'a> {
             let from = incoming.of(node).iter().map(|&edge| sources[edge as usize]);
             previous.push(from.filter(|&from| last.replace(from) != Some(from)));
         }
-        let mut order = graph.reverse_postorder();
+        let mut order = graph.order.clone();
         order.retain(|&node| through[node as usize] == node);
         let contents: Vec<u64> = graph
             .ids()
@@ -312,6 +337,7 @@ impl<'a> View<'a> {
                 .map(|node| [&next, &previous].map(|lists| loose(lists.of(node))))
                 .collect(),
             contents,
+            is_exceptional,
             graph,
             features,
             mass,
@@ -322,7 +348,7 @@ impl<'a> View<'a> {
     }
 
     /// The nodes that take part in matching.
-    pub fn solid(&self) -> impl Iterator<Item = u32> {
+    pub fn non_forwarding(&self) -> impl Iterator<Item = u32> {
         self.graph
             .ids()
             .filter(|&node| self.through[node as usize] == node)

@@ -13,10 +13,15 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::model::{Function, FunctionIndex};
-use crate::symbols::stable::source_name;
+use crate::support::graph::csr::Csr;
 
 /// Equal code says little about a function shorter than this.
 const TELLING_INSTRUCTIONS: u32 = 8;
+
+/// Much of a program calls its allocator, so a popular callee vouches for no one.
+const MAX_VOUCHING_CALLERS: usize = 4;
+/// How alike namesakes must be for a neighbour to vouch for them.
+pub const MIN_RESEMBLANCE: f32 = 0.4;
 
 /// Each round pairs what has become certain through the one before.
 const SCORE_THRESHOLDS: [f32; 5] = [0.62, 0.5, 0.42, 0.34, 0.3];
@@ -24,6 +29,7 @@ const SCORE_THRESHOLDS: [f32; 5] = [0.62, 0.5, 0.42, 0.34, 0.3];
 /// Why two functions were paired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Evidence {
     /// The same symbol name.
     Name,
@@ -74,24 +80,21 @@ impl Pairing {
 struct Side<'a> {
     functions: &'a [Function],
     sources: Vec<&'a str>,
-    callers: Vec<Vec<FunctionIndex>>,
+    callers: Csr,
 }
 
 impl<'a> Side<'a> {
     fn new(functions: &'a [Function]) -> Self {
-        let mut callers = vec![Vec::new(); functions.len()];
-        for (caller, function) in (0..).zip(functions) {
+        let references = (0..).zip(functions).flat_map(|(caller, function)| {
             function
                 .references
                 .iter()
-                .for_each(|&callee| callers[callee as usize].push(caller));
-        }
+                .map(move |&callee| (callee, caller))
+        });
+        let callers = Csr::grouped(functions.len(), references);
         Self {
             functions,
-            sources: functions
-                .iter()
-                .map(|f| source_name(&f.stable_name))
-                .collect(),
+            sources: functions.iter().map(Function::source_name).collect(),
             callers,
         }
     }
@@ -135,9 +138,15 @@ impl<'a> Pairer<'a> {
             (f.instructions >= TELLING_INSTRUCTIONS).then_some(f.hash)
         });
         self.spread();
-        let words = [0, 1].map(|side| scoring::name_words(&self.sides[side], &self.unpaired(side)));
+        let summarised = |pairer: &Self, side: usize| {
+            let mut unpaired = pairer.unpaired(side);
+            unpaired.retain(|&f| pairer.sides[side].functions[f as usize].is_summarised());
+            unpaired
+        };
+        let words =
+            [0, 1].map(|side| scoring::name_words(&self.sides[side], &summarised(self, side)));
         for threshold in SCORE_THRESHOLDS {
-            let unpaired = [self.unpaired(0), self.unpaired(1)];
+            let unpaired = [summarised(self, 0), summarised(self, 1)];
             for pair in
                 scoring::best_pairs(&self.sides, &self.pairing, &unpaired, &words, threshold)
             {
@@ -237,9 +246,11 @@ impl<'a> Pairer<'a> {
                 self.pair_if_alike(found);
             }
             for &pair in &fresh {
-                let callers = [0, 1].map(|side| &self.sides[side].callers[pair[side] as usize][..]);
-                // Much of a program calls its allocator, so a popular callee vouches for no one.
-                if callers.iter().all(|callers| callers.len() <= 4) {
+                let callers = [0, 1].map(|side| self.sides[side].callers.of(pair[side]));
+                if callers
+                    .iter()
+                    .all(|callers| callers.len() <= MAX_VOUCHING_CALLERS)
+                {
                     let found = self.agreeing(callers, Ties::Skip, |_, source| Some(source));
                     self.pair_if_alike(found);
                 }
@@ -250,7 +261,7 @@ impl<'a> Pairer<'a> {
     fn pair_if_alike(&mut self, pairs: Vec<[FunctionIndex; 2]>) {
         for pair in pairs {
             let [old, new] = [0, 1].map(|side| &self.sides[side].functions[pair[side] as usize]);
-            if old.resemblance(new) >= 0.4 {
+            if old.resemblance(new) >= MIN_RESEMBLANCE {
                 self.pair(pair, Evidence::CallGraph);
             }
         }

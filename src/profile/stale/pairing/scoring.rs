@@ -21,6 +21,21 @@ const CANDIDATES: usize = 64;
 /// A wrong pair costs more than none, since an unpaired function is matched within its callers.
 const RENAMED_SCORE: f32 = 0.5;
 
+// The weights of a score's parts. These and the shares below were set by hand, on the tuning pairs
+// of `docs/stale-profiles.md`.
+const NAME_WEIGHT: f32 = 2.5;
+const CODE_WEIGHT: f32 = 4.0;
+const CALLERS_WEIGHT: f32 = 2.5;
+const CALLEES_WEIGHT: f32 = 1.5;
+const STRINGS_WEIGHT: f32 = 1.0;
+/// Keeps a pair that has only a name and code from a perfect score.
+const DOUBT_WEIGHT: f32 = 0.5;
+/// The most that alike names or alike code get, where equal ones get 1, and what equal sizes add to the code's.
+const ALIKE_SHARE: f32 = 0.8;
+const SIZE_SHARE: f32 = 0.15;
+/// What a pair loses for lying at opposite ends of the files.
+const DISTANCE_PENALTY: f32 = 0.01;
+
 /// For each function, sorted hashes of the words in its demangled name.
 pub(super) type Words = Vec<Vec<u32>>;
 
@@ -28,7 +43,14 @@ pub(super) fn name_words(side: &Side, unpaired: &[FunctionIndex]) -> Words {
     let mut words = vec![Vec::new(); side.functions.len()];
     for &function in unpaired {
         let name = crate::symbols::names::demangle(side.sources[function as usize].as_bytes());
-        words[function as usize] = distinct(split_words(&name).map(|word| xxh3_64(word) as u32));
+        let hashes: Vec<u32> = split_words(&name)
+            .map(|word| xxh3_64(word) as u32)
+            .collect();
+        // The instances of a template have much the same words, in another order.
+        let neighbours = hashes
+            .windows(2)
+            .map(|pair| pair[0].rotate_left(1) ^ pair[1]);
+        words[function as usize] = distinct(hashes.iter().copied().chain(neighbours));
     }
     words
 }
@@ -89,20 +111,23 @@ impl Subject<'_> {
         let name = if self.source == other.source {
             1.0
         } else {
-            0.8 * dice(self.words, other.words).powi(2)
+            ALIKE_SHARE * dice(self.words, other.words).powi(2)
         };
         let size = (a.instructions.min(b.instructions) + 1) as f32
             / (a.instructions.max(b.instructions) as f32 + 1.0);
         let code = if a.hash == b.hash {
             1.0
         } else {
-            0.8 * a.resemblance(b) + 0.15 * size
+            ALIKE_SHARE * a.resemblance(b) + SIZE_SHARE * size
         };
-        let (mut sum, mut weights) = (2.5 * name + 4.0 * code, 7.0);
+        let (mut sum, mut weights) = (
+            NAME_WEIGHT * name + CODE_WEIGHT * code,
+            NAME_WEIGHT + CODE_WEIGHT + DOUBT_WEIGHT,
+        );
         for (weight, ours, theirs) in [
-            (2.5, &self.callers, &other.callers),
-            (1.5, &self.callees, &other.callees),
-            (1.0, &a.strings, &b.strings),
+            (CALLERS_WEIGHT, &self.callers, &other.callers),
+            (CALLEES_WEIGHT, &self.callees, &other.callees),
+            (STRINGS_WEIGHT, &a.strings, &b.strings),
         ] {
             if !(ours.is_empty() && theirs.is_empty()) {
                 sum += weight * dice(ours, theirs);
@@ -147,7 +172,7 @@ pub(super) fn best_pairs(
                 function,
                 source: sides[side].sources[index as usize],
                 words: &words[side][index as usize],
-                callers: pairs(&sides[side].callers[index as usize]),
+                callers: pairs(sides[side].callers.of(index)),
                 callees: pairs(&function.references),
             }
         };
@@ -177,8 +202,9 @@ pub(super) fn best_pairs(
                     } else {
                         threshold.max(RENAMED_SCORE)
                     };
-                    let reaching =
-                        |score: f32| Some(score - 0.01 * distance).filter(|&score| score >= least);
+                    let reaching = |score: f32| {
+                        Some(score - DISTANCE_PENALTY * distance).filter(|&score| score >= least)
+                    };
                     reaching(subject.score(&new[candidate], highest_dice))?;
                     Some((
                         reaching(subject.score(&new[candidate], dice))?,

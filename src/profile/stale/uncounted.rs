@@ -1,0 +1,187 @@
+//! Estimates counts for the functions that are called but have none: new ones, and those that the
+//! old profile is silent on, such as the ones that BOLT cannot instrument.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Builds;
+use super::counts::Counts;
+use super::model::FunctionIndex;
+use super::pairing::MIN_RESEMBLANCE;
+use super::predict::Predictor;
+use super::program::add;
+use super::transfer::{guess, transfer};
+use crate::bolt::model::{Bolt, BoltOptions};
+
+/// How many calls deep counts are passed on.
+const MAX_DEPTH: usize = 12;
+/// Calls that go round a cycle would grow without end.
+const MAX_VISITS: u8 = 3;
+/// How sure the count of a call is that is the only one to explain its callee's entries.
+const SOLE_CALL_CONFIDENCE: f32 = 0.5;
+
+/// Gives counts to those functions, and returns them in order.
+pub fn estimate(
+    builds: &Builds,
+    predictor: &Predictor,
+    flows: &mut [Option<Counts>],
+) -> Vec<FunctionIndex> {
+    let mut calls = vec![0.0; flows.len()];
+    for (caller, flow) in (0..).zip(&*flows) {
+        let callees = flow
+            .iter()
+            .flat_map(|flow| flow.callees(builds.new_body(caller)));
+        callees.for_each(|(callee, count)| calls[callee as usize] += count);
+    }
+    // Where samples miss a function, it is because it takes little time.
+    let is_silent = |function| builds.is_opaque(function) && !builds.origin.is_inferred;
+    let mut pending: BTreeMap<FunctionIndex, f64> = BTreeMap::new();
+    let mut has_own = vec![true; flows.len()];
+    for (function, flow) in (0..).zip(&mut *flows) {
+        let mut entries = calls[function as usize];
+        if is_silent(function) {
+            entries = entries.max(flow.take().map_or(0.0, |flow| flow.entered[0]));
+        } else if flow.is_some() || builds.is_opaque(function) {
+            continue;
+        }
+        has_own[function as usize] = false;
+        pending.extend((entries > 0.0).then_some((function, entries)));
+    }
+
+    // The entries of a callee that no known call explains are those from the silent functions.
+    let mut sites = vec![0u32; flows.len()];
+    for &function in pending.keys().filter(|&&function| is_silent(function)) {
+        let callees = builds
+            .new_body(function)
+            .calls
+            .iter()
+            .filter_map(|call| call.callee);
+        callees.for_each(|callee| sites[callee as usize] += 1);
+    }
+    let entries: Vec<f64> = (flows.iter())
+        .map(|flow| flow.as_ref().map_or(0.0, |flow| flow.entered[0]))
+        .collect();
+    let calls_of = |callee: FunctionIndex| {
+        let (at, sites) = (callee as usize, sites[callee as usize].max(1));
+        let unexplained = (entries[at] - calls[at]).max(0.0);
+        if unexplained > 0.0 {
+            Some((
+                unexplained / f64::from(sites),
+                SOLE_CALL_CONFIDENCE / (sites * sites.min(100)) as f32,
+            ))
+        } else {
+            builds
+                .never_ran(callee)
+                .then_some((0.0, SOLE_CALL_CONFIDENCE))
+        }
+    };
+
+    let namesakes = busiest_namesakes(builds);
+    let mut visits = vec![0u8; flows.len()];
+    for depth in 0..MAX_DEPTH {
+        let guessed = |(function, entries)| {
+            let namesake = namesakes.get(&builds.source_names[1][function as usize]);
+            if let Some(flow) = namesake
+                .filter(|_| !is_silent(function))
+                .and_then(|&old| like(builds, predictor, [old, function], entries))
+            {
+                return (function, flow);
+            }
+            let has_evidence = depth == 0 && is_silent(function);
+            let calls_of = |callee| Some(callee).filter(|_| has_evidence).and_then(calls_of);
+            (
+                function,
+                guess(
+                    predictor,
+                    (function, builds.new_body(function)),
+                    entries,
+                    calls_of,
+                ),
+            )
+        };
+        let callers: Vec<_> = std::mem::take(&mut pending)
+            .into_par_iter()
+            .map(guessed)
+            .collect();
+        for (function, flow) in &callers {
+            visits[*function as usize] += u8::from(add(builds, flows, *function, flow, 1.0));
+        }
+        for (caller, flow) in &callers {
+            for (callee, count) in flow.callees(builds.new_body(*caller)) {
+                let is_open = !has_own[callee as usize] && visits[callee as usize] < MAX_VISITS;
+                // The calls of a silent function are guesses, which show only that the like of it ran.
+                let is_shown = !is_silent(*caller) || is_silent(callee);
+                if count > 0.0 && callee != *caller && is_open && is_shown {
+                    *pending.entry(callee).or_default() += count;
+                }
+            }
+        }
+    }
+    let visited = (0..).zip(visits).filter(|&(_, visits)| visits > 0);
+    visited.map(|(function, _)| function).collect()
+}
+
+/// For each source name, the old function with counts that was entered most.
+fn busiest_namesakes(builds: &Builds) -> FxHashMap<u32, FunctionIndex> {
+    let named = (0..)
+        .zip(builds.old)
+        .filter(|(_, function)| !function.name.is_empty());
+    let mut ran: Vec<_> = named
+        .filter_map(|(old, _)| Some((builds.counted_body(old)?.entries(), old)))
+        .collect();
+    ran.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ran.into_iter()
+        .map(|(_, old)| (builds.source_names[0][old as usize], old))
+        .collect()
+}
+
+/// Counts for a new clone or instance of an old function, which behaves as that did.
+fn like(
+    builds: &Builds,
+    predictor: &Predictor,
+    [old, new]: [FunctionIndex; 2],
+    entries: f64,
+) -> Option<Counts> {
+    if builds.old[old as usize].resemblance(&builds.new[new as usize]) < MIN_RESEMBLANCE {
+        return None;
+    }
+    let (_, flow) = transfer(builds, predictor, old, new)?.flows.swap_remove(0);
+    let scale = entries / Some(flow.entered[0]).filter(|&entered| entered > 0.0)?;
+    let mut scaled = Counts::empty(builds.new_body(new));
+    scaled.add(&flow, scale);
+    Some(scaled)
+}
+
+/// Leaves a silent function only its calls if llvm-bolt still cannot rewrite it. Those place it
+/// among the hot functions, and guessed edges would pass for measured ones to no purpose.
+pub fn drop_useless_edges(
+    builds: &Builds,
+    estimated: &[FunctionIndex],
+    flows: &mut [Option<Counts>],
+) {
+    let (options, model) = (BoltOptions::default(), OnceCell::new());
+    for &function in estimated.iter().filter(|&&it| builds.is_opaque(it)) {
+        let Some(flow) = flows[function as usize]
+            .as_mut()
+            .filter(|flow| flow.edges.iter().any(|&it| it > 0.0))
+        else {
+            continue;
+        };
+        // That is nearly always for an indirect jump, and the model is dear.
+        let body = builds.new_body(function);
+        let jumps = body
+            .calls
+            .iter()
+            .any(|call| call.tail && call.callee.is_none());
+        if !jumps && body.tables.is_empty() {
+            continue;
+        }
+        let bolt = model.get_or_init(|| Bolt::new(builds.describer.context, &options));
+        if !bolt.is_simple(builds.describer.mains[function as usize]) {
+            flow.edges.fill(0.0);
+        }
+    }
+}
