@@ -11,6 +11,12 @@ from build import Build
 
 ENVIRONMENT = {**os.environ, "PATH": f"/usr/lib/llvm-22/bin:{os.environ['PATH']}"}
 SECONDS = 120
+# Outcomes that a code allows besides its own.
+ALSO_POSSIBLE = {
+    "displaced-section-symbol": ("exits",),  # llvm-bolt may trip over a wrong relocation before it writes the others
+    "adrp-changes-page": ("proved",),  # it depends on the order that llvm-bolt picks, and on whether the function fits
+    "lost-augmentation": ("differs",),  # a warning of a difference that only a debugger sees
+}
 
 
 class Trial:
@@ -33,7 +39,7 @@ class Trial:
         if self.build.can_run and self.build.behaviour(output) != self.build.behaviour(self.build.binary):
             return "misbehaves", "the workload gives another result"
         proof = report(self.boltlite, "verify", self.build.binary, output, "--format", "json")
-        errors = [finding["message"] for finding in proof["diagnostics"] if finding["severity"] == "error"]
+        errors = [it["message"] for it in proof["diagnostics"] if it["severity"] == "error" and not it["code"].startswith("unproved")]
         if proof["families"]["differs"] or errors:
             return "differs", "".join(errors[:1])[:200]
         return "unproved" if proof["families"]["unproved"] else "proved", ""
@@ -51,11 +57,11 @@ class Trial:
             "crashes": ("crashes", "exits", "misbehaves", "differs"),
             "breaks": ("misbehaves", "differs", "unproved"),
         }
-        # Given relocations that are wrong, llvm-bolt may trip over one before it writes the others.
-        if actual not in allowed["crashes" if codes == ["displaced-section-symbol"] and actual == "exits" else predicted]:
+        tolerated = {outcome for code in (*codes, *(it["code"] for it in prediction["warnings"])) for outcome in ALSO_POSSIBLE.get(code, ())}
+        if actual not in {*allowed[predicted], *tolerated}:
             yield f"preflight says {predicted} {codes}, but the outcome is {actual}: {evidence}"
         if prediction["commands"]:
             remedied, evidence = self.outcome(prediction["commands"])
             self.summary += f" {remedied}"
-            if remedied not in allowed["works"]:
+            if remedied not in {*allowed["works"], *tolerated & {"differs"}}:
                 yield f"after the remedy for {codes}, the outcome is {remedied}: {evidence}"

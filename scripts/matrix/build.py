@@ -135,7 +135,10 @@ def link(row: Row, name: str, objects: Path) -> Build:
     marked = truth.Elf(twin)
     if marked.section(".text") != truth.Elf(build.binary).section(".text"):
         raise RuntimeError(f"{build.name}: the marked twin has other code")
-    expected.write_text(json.dumps(compiled_facts(objects, marked)))
+    facts = compiled_facts(objects, marked)
+    if not facts["functions"]:
+        raise RuntimeError(f"{build.name}: no function was found in the assembly")
+    expected.write_text(json.dumps(facts))
     twin.unlink()
     return build
 

@@ -1,19 +1,25 @@
-//! The long explanation of each code, taken from the pages of findings and of preflight.
+//! The long explanation of each code, taken from the manual's pages.
 
 use std::io::{self, Write};
 
 use super::text::{BOLD, severity_style};
 use crate::analysis::checks::{Code, Severity};
 use crate::preflight::Rule;
+use crate::verify;
 
-const PAGE: &str = include_str!("../../docs/findings.md");
+const FINDINGS_PAGE: &str = include_str!("../../docs/findings.md");
 const PREFLIGHT_PAGE: &str = include_str!("../../docs/preflight.md");
+const VERIFY_PAGE: &str = include_str!("../../docs/verify.md");
 
 /// The code's section of the page, as Markdown without its heading.
-pub(crate) fn section(code: Code) -> &'static str {
-    let heading = format!("### `{}`", code.as_str());
-    let (_, rest) = PAGE.split_once(&heading).expect("every code has a section");
+fn section_of(page: &'static str, code: &str) -> &'static str {
+    let heading = format!("### `{code}`");
+    let (_, rest) = page.split_once(&heading).expect("every code has a section");
     rest.split_once("\n##").map_or(rest, |(own, _)| own).trim()
+}
+
+pub(crate) fn section(code: Code) -> &'static str {
+    section_of(FINDINGS_PAGE, code.as_str())
 }
 
 /// The section's first line, which is one sentence.
@@ -21,11 +27,33 @@ pub(crate) fn synopsis(code: Code) -> &'static str {
     section(code).lines().next().unwrap_or_default()
 }
 
-pub(crate) fn write_section(out: &mut impl Write, code: Code) -> io::Result<()> {
-    write_heading(out, code.severity(), code.as_str())?;
+/// The codes of `analyze`, `preflight` and `verify`.
+pub(crate) fn codes() -> impl Iterator<Item = &'static str> {
+    (Code::ALL.iter().map(|code| code.as_str()))
+        .chain(Rule::all().map(|rule| rule.code))
+        .chain(verify::Code::ALL.iter().map(|code| code.as_str()))
+}
+
+/// Writes what `name` means to each command that has such a code.
+pub(crate) fn write_explanation(out: &mut impl Write, name: &str) -> io::Result<()> {
+    if let Some(&code) = Code::ALL.iter().find(|it| it.as_str() == name) {
+        write_heading(out, code.severity(), name)?;
+        write_markdown(out, section(code))?;
+    }
+    if let Some(rule) = Rule::all().find(|it| it.code == name) {
+        write_rule(out, rule)?;
+    }
+    if let Some(code) = verify::Code::ALL.iter().find(|it| it.as_str() == name) {
+        write_heading(out, code.severity(), name)?;
+        write_markdown(out, section_of(VERIFY_PAGE, name))?;
+    }
+    Ok(())
+}
+
+fn write_markdown(out: &mut impl Write, text: &str) -> io::Result<()> {
     writeln!(out)?;
     let mut is_example = false;
-    for line in section(code).lines() {
+    for line in text.lines() {
         if line.starts_with("```") {
             is_example = !is_example;
         } else if is_example {
@@ -50,7 +78,7 @@ fn condition(rule: &Rule) -> &'static str {
     rest.split_once(" |").map_or(rest, |(own, _)| own)
 }
 
-pub(crate) fn write_rule(out: &mut impl Write, rule: &Rule) -> io::Result<()> {
+fn write_rule(out: &mut impl Write, rule: &Rule) -> io::Result<()> {
     write_heading(out, rule.severity(), rule.code)?;
     writeln!(out, "\nOf `preflight`: {}.\n", rule.headline)?;
     let parts = [
@@ -70,6 +98,11 @@ pub(crate) fn write_index(out: &mut impl Write) -> io::Result<()> {
     for rule in Rule::all() {
         write_heading(out, rule.severity(), rule.code)?;
         writeln!(out, "    {}", rule.headline)?;
+    }
+    writeln!(out, "\n{BOLD}Of `verify`:{BOLD:#}")?;
+    for code in verify::Code::ALL {
+        write_heading(out, code.severity(), code.as_str())?;
+        writeln!(out, "    {}", code.synopsis())?;
     }
     Ok(())
 }

@@ -25,6 +25,8 @@ pub(super) struct Survey {
 pub(crate) struct Outline<'a> {
     pub augmentation: &'a [u8],
     pub lsda: Option<EncodedPointer>,
+    /// The DWARF register whose rule gives the return address.
+    pub return_address: u16,
     /// One bit for each opcode below 0x40, up to the first that is not known.
     pub opcodes: u64,
     /// Whether a state is restored that was never remembered.
@@ -45,6 +47,7 @@ impl Unwind<'_> {
         Some(Outline {
             augmentation: common.augmentation,
             lsda: own.lsda,
+            return_address: entry.cie().return_address_register().0,
             opcodes: survey.opcodes,
             is_unbalanced: survey.is_unbalanced,
         })

@@ -87,27 +87,34 @@ fn indirect_targets(
 }
 
 /// Whether the family takes a label's address and has an indirect jump or call, or takes a
-/// function's and has an indirect jump.
+/// function's and has a jump that is not understood.
 fn may_have_any(context: &BinaryContext<'_>, leader: FunctionId, dispatches: &[u64]) -> bool {
     let (program, family) = (context.program(), context.relations().family(leader));
-    let (mut has_jump, mut has_call, mut has_address, mut has_label) = (false, false, false, false);
+    let details = context.family_results().details_of(leader);
+    let has_unresolved = details.is_some_and(|it| !it.unresolved.is_empty());
+    let (mut is_indirect, mut has_base) = (false, false);
     for &id in family.iter() {
         for record in program.scan_of(id).records.iter() {
             match record.kind {
-                InstructionKind::JumpIndirect => {
+                InstructionKind::JumpIndirect | InstructionKind::CallIndirect => {
                     let site = program.functions[id].address + u64::from(record.offset);
-                    has_jump |= dispatches.binary_search(&site).is_err();
+                    is_indirect |= dispatches.binary_search(&site).is_err();
                 }
-                InstructionKind::CallIndirect => has_call = true,
                 InstructionKind::Address | InstructionKind::Constant => {
-                    has_address = true;
-                    has_label |= program.functions.starting_at(record.target).is_none();
+                    has_base |= program
+                        .functions
+                        .containing(record.target)
+                        .is_some_and(|owner| {
+                            let is_label = program.functions[owner].address != record.target;
+                            let is_certain = record.kind == InstructionKind::Address || owner == id;
+                            has_unresolved || is_label && is_certain
+                        });
                 }
                 _ => {}
             }
         }
     }
-    has_jump && has_address || has_call && has_label
+    is_indirect && has_base
 }
 
 impl Sums<'_> {

@@ -1,11 +1,12 @@
-//! The ways into the middle of a function that llvm-bolt sees in the code itself.
+//! The ways into the middle of a function that llvm-bolt sees.
 
 use rayon::prelude::*;
 
+use super::Bolt;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::{InstructionKind, Record};
-use crate::binary::elf::Architecture;
+use crate::binary::elf::{Architecture, RelocationKind, Symbol};
 use crate::support::sorted::distinct;
 
 /// The places past a function's start that a symbol, an address operand or another's branch names.
@@ -45,4 +46,26 @@ pub(crate) fn is_seen_address(program: &Program<'_>, id: FunctionId, record: &Re
                 .decoder()
                 .near_references(program.image.bytes(site, 4), site)
                 .is_empty())
+}
+
+impl Bolt<'_> {
+    /// It reads the loader's relocations before it has sized any function by an FDE or a neighbour.
+    pub(super) fn add_relocated_entries(&mut self) {
+        let functions = &self.program.functions;
+        let is_seen = |&target: &u64| {
+            functions.containing(target).is_some_and(|id| {
+                let extent = &functions[id];
+                let is_sized = |it: &Symbol<'_>| it.size > 0 || extent.fde.is_some();
+                extent.address != target && self.symbol(id).is_some_and(is_sized)
+            })
+        };
+        let explicit = self.dynamic.explicit();
+        let relative = explicit.filter(|it| it.kind == RelocationKind::Relative);
+        let targets = relative.map(|it| it.addend).filter(is_seen);
+        self.secondary_entries = distinct(targets.chain(self.secondary_entries.iter().copied()));
+    }
+
+    pub fn is_secondary_entry(&self, address: u64) -> bool {
+        self.secondary_entries.binary_search(&address).is_ok()
+    }
 }

@@ -100,7 +100,7 @@ fn distances(bolt: &Bolt<'_>) -> Vec<StaleReference> {
     let virtual_tables = LazyCell::new(|| VirtualTables::of(image));
     let is_function = |&address: &u64| functions.starting_at(address).is_some();
     let mut found = Vec::new();
-    for it in relocations {
+    for it in relocations.iter().filter(|it| it.is_to_code) {
         let kind = match it.r_type {
             R_X86_64_GOTOFF64 => StaleKind::GotOffset,
             R_X86_64_PLTOFF64 => StaleKind::PltOffset,

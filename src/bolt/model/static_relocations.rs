@@ -18,8 +18,9 @@ const PASSED_OVER: [&[u8]; 4] = [b".plt", b".got.plt", b".eh_frame", b".gcc_exce
 pub(crate) struct StaticRelocation {
     pub site: u64,
     pub r_type: u32,
-    /// It is defined in code.
     pub symbol: Sym,
+    /// Whether the symbol is defined in code.
+    pub is_to_code: bool,
     addend: i64,
 }
 
@@ -29,7 +30,7 @@ impl StaticRelocation {
     }
 }
 
-/// Those against code that have a type which `is_wanted` in the section that they apply to.
+/// Those that have a type which `is_wanted` in the section that they apply to.
 pub(crate) fn static_relocations(
     image: &Image<'_>,
     is_wanted: impl Fn(&Section<'_>, u32) -> bool,
@@ -56,16 +57,16 @@ pub(crate) fn static_relocations(
         let wanted = table.iter().filter(|it| is_wanted(relocated, it.r_type));
         found.extend(wanted.filter_map(|entry| {
             let symbol = symbols.get(entry.r_sym)?;
-            image
-                .sections
-                .get(symbol.st_shndx)?
-                .is_code()
-                .then(|| StaticRelocation {
-                    site: entry.r_offset,
-                    r_type: entry.r_type,
-                    symbol,
-                    addend: entry.r_addend.unwrap_or(0),
-                })
+            Some(StaticRelocation {
+                site: entry.r_offset,
+                r_type: entry.r_type,
+                symbol,
+                is_to_code: image
+                    .sections
+                    .get(symbol.st_shndx)
+                    .is_some_and(Section::is_code),
+                addend: entry.r_addend.unwrap_or(0),
+            })
         }));
     }
     found

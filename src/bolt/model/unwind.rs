@@ -32,6 +32,8 @@ pub(crate) enum UnwindFault {
     Unbalanced,
     /// A letter that the unwinder needs is left out of the new CIE.
     LosesLetter(u8),
+    /// The new CIE names the usual register for the return address.
+    LosesReturnRegister,
     /// The old CIE cannot be copied, for a letter that llvm-bolt does not know.
     UnknownLetter,
 }
@@ -62,9 +64,12 @@ fn has_no_call_sites(table: &[u8]) -> bool {
 
 fn fault(program: &Program<'_>, fde: &Fde) -> Option<UnwindFault> {
     let outline = program.unwind.outline(fde)?;
-    let unsupported = match program.image.architecture {
-        Architecture::X86_64 => VAL_OFFSET | NEGATE_RA_STATE_WITH_PC | NEGATE_RA_STATE,
-        Architecture::AArch64 => VAL_OFFSET | NEGATE_RA_STATE_WITH_PC,
+    let (unsupported, return_address) = match program.image.architecture {
+        Architecture::X86_64 => (
+            VAL_OFFSET | NEGATE_RA_STATE_WITH_PC | NEGATE_RA_STATE,
+            gimli::X86_64::RA,
+        ),
+        Architecture::AArch64 => (VAL_OFFSET | NEGATE_RA_STATE_WITH_PC, gimli::AArch64::X30),
     };
     let letter = |is_wanted: fn(&u8) -> bool| outline.augmentation.iter().copied().find(is_wanted);
     Some(if outline.opcodes & !PARSED != 0 {
@@ -78,6 +83,8 @@ fn fault(program: &Program<'_>, fde: &Fde) -> Option<UnwindFault> {
     } else if let Some(lsda) = (outline.lsda).filter(|it| it.target == 0 && it.is_relative()) {
         let is_empty = has_no_call_sites(program.image.bytes_from(lsda.field));
         UnwindFault::NullTable { is_empty }
+    } else if outline.return_address != return_address.0 {
+        UnwindFault::LosesReturnRegister
     } else {
         UnwindFault::LosesLetter(letter(|it| b"SB".contains(it))?)
     })

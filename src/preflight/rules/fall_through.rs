@@ -9,12 +9,12 @@ pub(super) static RULE: Rule = Rule {
     code: "fall-through",
     outcome: Outcome::Breaks,
     headline: "a function that runs on into the next may be moved away from it",
-    cause: "given a profile, llvm-bolt places each function by itself",
+    cause: "llvm-bolt places each function by itself, and may add a block after its last instruction",
     help: "end the first with a jump",
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    if !bolt.has_relocations || !bolt.options.may_reorder_functions() {
+    if !bolt.has_relocations {
         return Vec::new();
     }
     let (program, functions) = (bolt.program, &bolt.program.functions);
@@ -35,6 +35,12 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             || bolt.context.relations().family(id).len() > 1
             || !bolt.has_cfg(id)
         {
+            return None;
+        }
+        // A branch that leaves the function gets a block of its own, after the last instruction.
+        let branches =
+            (program.scan_of(id).records.iter()).any(|it| it.kind == InstructionKind::Branch);
+        if !branches && !bolt.options.may_reorder_functions() {
             return None;
         }
         let end = functions[id].end();

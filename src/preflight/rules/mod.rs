@@ -14,6 +14,7 @@ mod options;
 mod overlong_exception_table;
 mod overwritten_target;
 mod pad_after_nop;
+mod page_change;
 mod parent_not_found;
 mod relocation_outside_functions;
 mod relocation_tables;
@@ -58,6 +59,8 @@ pub(super) static ALL: &[&Rule] = &[
     &overlong_exception_table::SURVIVED,
     &overwritten_target::RULE,
     &pad_after_nop::RULE,
+    &page_change::RULE,
+    &wrong_relocation::MISPLACED,
     &parent_not_found::NOT_A_FRAGMENT,
     &parent_not_found::MISSING_PARENT,
     &parent_not_found::NAMESAKE_PARENTS,
@@ -119,6 +122,7 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
         truncated_jump_table::find,
         overwritten_target::find,
         dropped_case::find,
+        page_change::find,
         pad_after_nop::find,
         stale_offset::find,
         unmapped_address::find,

@@ -2,6 +2,7 @@
 //! only the entries of a function. It makes entries of what `.rela.dyn` aims at, but not of what
 //! RELR does, nor inside a function that has no size, nor of an offset that only looks like code.
 
+use crate::analysis::context::BinaryContext;
 use crate::binary::elf::{DynamicRelocation, RelocationKind};
 use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
@@ -47,7 +48,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
 fn check_addend(bolt: &Bolt<'_>, relocation: &DynamicRelocation<'_>) -> Option<Problem> {
     let (slot, addend) = (relocation.slot, relocation.addend);
     let id = bolt.function_containing(addend)?;
-    let describe = move |context: &crate::BinaryContext<'_>| {
+    let describe = move |context: &BinaryContext<'_>| {
         format!(
             "the slot at {slot:#x} holds `{}`",
             context.describe_address(addend)

@@ -64,7 +64,7 @@ pub(super) static LOST_LETTER: Rule = Rule {
     code: "lost-augmentation",
     outcome: Outcome::Works,
     headline: "a debugger or profiler may not unwind through some functions",
-    cause: "llvm-bolt leaves `S` (a signal frame) and `B` (the signing key) out of the CIEs that it writes",
+    cause: "llvm-bolt leaves `S` (a signal frame), `B` (the signing key) and an unusual register for the return address out of the CIEs that it writes",
     help: "add the functions to the skip list if backtraces through them matter",
 };
 
@@ -117,9 +117,15 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             (UnwindFault::NullTable { .. }, _) | (_, None) => continue,
             (UnwindFault::Unsupported, Some(id)) => UNSUPPORTED.of_named(id),
             (UnwindFault::Unbalanced, Some(id)) => UNBALANCED.of_named(id),
-            (UnwindFault::LosesLetter(_), Some(id)) if !bolt.emits(id) => continue,
+            (UnwindFault::LosesLetter(_) | UnwindFault::LosesReturnRegister, Some(id))
+                if !bolt.emits(id) =>
+            {
+                continue;
+            }
             (UnwindFault::LosesLetter(b'B'), Some(id)) if *unwinds => LOST_KEY.of_named(id),
-            (UnwindFault::LosesLetter(_), Some(id)) => LOST_LETTER.of_named(id),
+            (UnwindFault::LosesLetter(_) | UnwindFault::LosesReturnRegister, Some(id)) => {
+                LOST_LETTER.of_named(id)
+            }
         });
     }
     problems

@@ -17,6 +17,14 @@ pub(super) static DISPLACED: Rule = Rule {
     help: "link with GNU ld, or without `--fix-cortex-a53-843419`, which GCC's `-mno-fix-cortex-a53-843419` turns off",
 };
 
+pub(super) static MISPLACED: Rule = Rule {
+    code: "misplaced-relocation",
+    outcome: Outcome::Breaks,
+    headline: "llvm-bolt will change instructions that refer to nothing",
+    cause: "gold keeps wrong places for the relocations of an input section that it gave stubs",
+    help: "link with GNU ld",
+};
+
 pub(super) static END_OF_DATA: Rule = Rule {
     code: "moved-end-of-data",
     outcome: Outcome::Breaks,
@@ -29,7 +37,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if !bolt.has_relocations {
         return Vec::new();
     }
-    ends_of_data(bolt).chain(displaced(bolt)).collect()
+    ends_of_data(bolt)
+        .chain(displaced(bolt))
+        .chain(misplaced(bolt))
+        .collect()
 }
 
 /// On x86-64 llvm-bolt reads the value at the site, and so is not misled.
@@ -50,7 +61,8 @@ fn displaced(bolt: &Bolt<'_>) -> Option<Problem> {
     );
     let pointers = static_relocations(image, |_, r_type| !branches.contains(&r_type));
     let wrong = pointers.iter().find(|it| {
-        it.symbol.st_type() == STT_SECTION
+        it.is_to_code
+            && it.symbol.st_type() == STT_SECTION
             && it.symbol.st_value != image.sections[it.symbol.st_shndx].address
             && overwritten.binary_search(&it.site).is_err()
     })?;
@@ -60,6 +72,28 @@ fn displaced(bolt: &Bolt<'_>) -> Option<Problem> {
         wrong.value()
     );
     Some(DISPLACED.of_file(Remedy::Rebuild).with_text(detail))
+}
+
+/// The first relocation of a page that is on an instruction which cannot name one.
+fn misplaced(bolt: &Bolt<'_>) -> Option<Problem> {
+    let image = Some(&bolt.program.image).filter(|it| it.architecture == Architecture::AArch64)?;
+    let pages = static_relocations(image, |_, r_type| r_type == r::R_AARCH64_ADR_PREL_PG_HI21);
+    // Linkers may relax `adrp` to `nop`.
+    let site = pages
+        .iter()
+        .map(|it| it.site)
+        .find(|&it| !bolt.sets_page(it) && !bolt.is_nop(it))?;
+    Some(
+        MISPLACED
+            .of_file(Remedy::Rebuild)
+            .with_detail(move |context| {
+                let text = context.program().instruction_text(site);
+                format!(
+                    "`{text}` at `{}` has the relocation of a page",
+                    context.describe_address(site)
+                )
+            }),
+    )
 }
 
 /// gold puts `_init` of a static program right after the relocations that start-up code applies.

@@ -157,3 +157,18 @@ fn a_profile_gives_the_share_of_execution_that_is_skipped() {
         ],
     );
 }
+
+#[test]
+fn every_code_of_verify_is_explained() {
+    for code in boltlite::verify::Code::ALL {
+        let text = boltlite(&[&"explain", &code.as_str()]).success().stdout;
+        assert_has(
+            &text,
+            &[&format!(
+                "{}[{}]\n\n",
+                code.severity().as_str(),
+                code.as_str()
+            )],
+        );
+    }
+}

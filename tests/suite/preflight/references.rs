@@ -259,6 +259,11 @@ fn what_leaves_the_program_right_is_a_warning_or_a_note() {
     let counted = with_unwind_rule("1: xor %ecx, %ecx; jrcxz 2f; 2: clc", &[RELOCATIONS]);
     for (binary, warnings, notes) in [
         (signal, &["lost-augmentation"][..], &[][..]),
+        (
+            with_unwind_rule(".cfi_return_column 0", &[]),
+            &["lost-augmentation"],
+            &["no-relocations"],
+        ),
         (counted, &[], &["unsupported-function"]),
         (wide_table(), &["perf2bolt-strict"], &["unfollowed-jump"]),
         (c("int main(void) {}", &[RELR]), &[], &["old-copy-runs"]),

@@ -60,6 +60,13 @@ fn the_aarch64_rules_agree_with_bolt() {
         ),
         "unbalanced-restore-state",
     );
+    let pages = "b 2f; 1: adrp x1, zero; ldr w0, [x1, :lo12:zero]; ret; 2: .rept 1200; add x2, x2, #1; .endr; cbz xzr, 1b; nop; nop; nop; ret
+                 endfunc main; .data; .p2align 12; .fill 4096, 1, 1; zero: .long 0; .fill 4096, 1, 1";
+    let source = format!(".include \"macros.s\"\n.globl main; func main; {pages}");
+    check(
+        &compile_with(CROSS, &[("prog.s", &source)], &[]),
+        "adrp-changes-page",
+    );
     let signed = thrower(
         "aarch64-linux-gnu-g++",
         &["-O1", "-mbranch-protection=pac-ret+b-key", "-Wl,-q"],
