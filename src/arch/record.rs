@@ -89,6 +89,16 @@ impl Sweep<'_> {
         bits::set(self.boundaries, (address - self.base) as usize);
     }
 
+    /// Marks `count` instructions of four bytes.
+    pub fn boundary_every_word(&mut self, address: u64, count: usize) {
+        let first = (address - self.base) as usize;
+        let (end, pattern) = (first + 4 * count, (u64::MAX / 15) << (first % 4));
+        for index in first / 64..end.div_ceil(64) {
+            let (skipped, kept) = (first.saturating_sub(64 * index), (end - 64 * index).min(64));
+            self.boundaries[index] |= pattern & u64::MAX << skipped & u64::MAX >> (64 - kept);
+        }
+    }
+
     #[inline]
     pub fn record(&mut self, address: u64, size: usize, kind: InstructionKind, target: u64) {
         self.records.push(Record {

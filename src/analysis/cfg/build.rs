@@ -21,10 +21,27 @@ impl<'c> Cfg<'c> {
         family: &[FunctionId],
         hints: &ResolvedTargets,
     ) {
+        self.mark(facts, family, hints);
+        self.link(hints);
+    }
+
+    /// The first half of `build`, which finds where blocks start and every odd reference.
+    pub(crate) fn mark(&mut self, facts: AnalysisInputs<'c>, family: &[FunctionId], hints: &ResolvedTargets) {
         self.program = Some(facts.program);
         self.gather_members(facts, family, hints);
         let buffers = std::mem::take(&mut self.marks);
         self.marks = buffers.refill(self, facts, hints);
+    }
+
+    /// After `mark`: the number of blocks, if nothing in the family depends on what is reachable.
+    pub(crate) fn plain_block_count(&self) -> Option<u32> {
+        let marks = &self.marks;
+        let is_plain = !marks.has_odd_exits && marks.outward.is_empty() && marks.strays.is_empty();
+        is_plain.then(|| marks.leaders.iter().map(|word| word.count_ones()).sum())
+    }
+
+    /// The second half of `build`.
+    pub(crate) fn link(&mut self, hints: &ResolvedTargets) {
         self.cut_blocks();
         let mut blocks = std::mem::take(&mut self.blocks);
         self.link_branches(&mut blocks);

@@ -28,6 +28,8 @@ pub(super) struct Leaders {
     pub outward: Vec<Reference>,
     pub strays: Vec<Reference>,
     pub has_local_calls: bool,
+    /// Whether there is an indirect jump, an undecodable byte or data.
+    pub has_odd_exits: bool,
 }
 
 impl Leaders {
@@ -50,7 +52,7 @@ impl Leaders {
         self.roots.clear();
         self.outward.clear();
         self.strays.clear();
-        self.has_local_calls = false;
+        (self.has_local_calls, self.has_odd_exits) = (false, false);
         self.far_branches.clear();
         self.pads.clear();
         self.edges.clear();
@@ -146,8 +148,7 @@ impl Marker<'_, '_> {
             let (flow, offset) = (record.kind, record.target.wrapping_sub(member.address));
             let is_local = matches!(flow, InstructionKind::Branch | InstructionKind::Jump)
                 & (offset < member.size.into());
-            // The member's first byte starts a block anyway, so it absorbs the marks that do not apply.
-            let target = select_unpredictable(is_local, offset as usize, 0);
+            let target = select_unpredictable(is_local, offset as usize, record.offset as usize);
             let is_call = record.is_plain_call
                 | matches!(
                     flow,
@@ -157,11 +158,10 @@ impl Marker<'_, '_> {
                 | is_call & !self.facts.calls.may_not_return(record.target)
                 | matches!(flow, InstructionKind::Return | InstructionKind::Trap);
             if is_simple {
-                let end =
-                    select_unpredictable(!is_call & (record.end() < member.size), record.end(), 0);
                 let leaders = &mut self.marks.leaders[member.first_word..];
-                bits::set(leaders, target);
-                bits::set(leaders, end as usize);
+                let end = record.end().min(member.size - 1) as usize;
+                leaders[end / 64] |= u64::from(!is_call & (record.end() < member.size)) << (end % 64);
+                leaders[target / 64] |= u64::from(is_local) << (target % 64);
             } else {
                 self.mark_record(member, record);
             }
@@ -172,6 +172,7 @@ impl Marker<'_, '_> {
         let (site, target) = (member.address + u64::from(record.offset), record.target);
         let reference = |kind| Reference { site, target, kind };
         let mut end = member.address + u64::from(record.end());
+        self.marks.has_odd_exits |= matches!(record.kind, InstructionKind::JumpIndirect | InstructionKind::Undecodable | InstructionKind::Data);
         let ends_block = match record.kind {
             InstructionKind::Branch | InstructionKind::Jump => {
                 let kind = if record.kind == InstructionKind::Jump {

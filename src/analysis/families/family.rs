@@ -70,18 +70,11 @@ pub(super) fn analyze<'c>(
         },
         ..FamilyInfo::default()
     };
-    cfg.build(facts, &family, &details.hints);
-    let is_odd = |exit| matches!(exit, Exit::Indirect | Exit::Undecodable | Exit::Data);
-    if cfg.outward().is_empty()
-        && cfg.strays().is_empty()
-        && details.hints.entries.is_empty()
-        && !cfg.blocks().iter().any(|block| is_odd(block.exit))
-    {
-        return Outcome {
-            blocks: cfg.blocks().len() as u32,
-            ..Outcome::default()
-        };
+    cfg.mark(facts, &family, &details.hints);
+    if let Some(blocks) = cfg.plain_block_count().filter(|_| details.hints.entries.is_empty()) {
+        return Outcome { blocks, ..Outcome::default() };
     }
+    cfg.link(&details.hints);
     let bytes: u64 = cfg
         .members()
         .iter()

@@ -17,7 +17,7 @@ const PASSES: usize = 4;
 
 pub(super) fn may_be_fragment(program: &Program<'_>, is_live: &[bool], id: FunctionId) -> bool {
     let extent = &program.functions[id];
-    !extent.is_named() && extent.fde.is_some() && is_live[id.index()]
+    !extent.is_named() && extent.fde.is_some() && is_live[id.index()] && !program.is_called(id)
 }
 
 pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], draft: &mut Draft) {

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::InstructionKind;
+use crate::arch::{InstructionKind, Record};
 use crate::support::sorted::run_of;
 
 /// How one piece of code refers to another.
@@ -91,8 +91,7 @@ impl Links {
         }
         let pointers = program
             .image
-            .relocated_pointers()
-            .filter_map(|(_, pointer)| pointer.address());
+            .relocated_addresses();
         for id in pointers.filter_map(|target| functions.starting_at(target)) {
             links.is_address_taken[id.index()] = true;
         }
@@ -131,9 +130,12 @@ impl Links {
         let outward = |&(kind, target): &(LinkKind, u64)| {
             !source.contains(target) || target == source.address && !kind.is_transfer()
         };
-        let code = scan
-            .records
-            .iter()
+        // Most records are local branches, or calls that the scan has noted.
+        self.is_called[from.index()] |= program.is_called(from);
+        let is_noted = |record: &Record| record.is_plain_call & !source.may_be_dead();
+        let is_inner = |target| source.contains(target) & (target != source.address);
+        let code = (scan.records.iter())
+            .filter(|it| !(is_noted(it) | is_inner(it.target) | (it.target == 0)))
             .filter_map(|record| Some((LinkKind::of(record.kind)?, record.target)))
             .filter(outward);
         let pads = program

@@ -7,96 +7,22 @@ use crate::binary::elf::{Image, Section, Symbol, SymbolKind};
 use crate::binary::unwind::Fde;
 use crate::symbols::names::FunctionKind;
 
+const GATHERED_SYMBOLS: usize = 256;
+
 impl<'a> Functions<'a> {
     pub fn declared(image: &Image<'a>, fdes: &[Fde]) -> Self {
         let mut functions = Self {
             extents: Vec::with_capacity(fdes.len()),
-            symbols: Vec::with_capacity(image.symbols.len().max(image.exports.len())),
+            symbols: Vec::with_capacity(fdes.len()),
             index: AddressIndex::new(&[]),
+            is_ordinary: Vec::new(),
             labels: Vec::new(),
             empty_fragments: Vec::new(),
             has_local_names: false,
         };
-        let (symbols, fdes) = rayon::join(|| code_symbols(image), || code_fdes(image, fdes));
-        let symbol = |&(_, position): &(u64, u32)| match (position as usize)
-            .checked_sub(image.symbols.len())
-        {
-            None => image.symbols[position as usize],
-            Some(export) => image.exports[export],
-        };
-        let mut groups = symbols.chunk_by(|a, b| a.0 == b.0).peekable();
-        let mut fdes = fdes.iter().peekable();
-        let mut named_until = 0;
-        let mut here = Vec::new();
-        while let Some(address) = [
-            groups.peek().map(|group| group[0].0),
-            fdes.peek().map(|fde| fde.0),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
-        {
-            let group = groups
-                .next_if(|group| group[0].0 == address)
-                .unwrap_or_default();
-            // `.dynsym` only repeats what `.symtab` says of an address.
-            let from_table =
-                group.partition_point(|entry| (entry.1 as usize) < image.symbols.len());
-            here.clear();
-            here.extend(
-                if from_table > 0 {
-                    &group[..from_table]
-                } else {
-                    group
-                }
-                .iter()
-                .map(symbol),
-            );
-            let fde = fdes.next_if(|fde| fde.0 == address);
-            let is_empty_fragment = |s: &mut Symbol<'_>| s.size == 0 && s.fragment.is_some();
-            functions
-                .empty_fragments
-                .extend(here.extract_if(.., is_empty_fragment));
-            // A size that runs past its section is damaged, and an FDE knows better.
-            let room = image.bytes_from(address).len() as u64;
-            let sizes = here.iter().map(|symbol| symbol.size);
-            let named_size = sizes
-                .filter(|&size| size <= room || fde.is_none())
-                .max()
-                .unwrap_or(0);
-            let size = match fde {
-                Some(fde) if named_size == 0 && address >= named_until => fde.2.into(),
-                _ => named_size,
-            };
-            if size == 0 {
-                functions.labels.extend(&here);
-                continue;
-            }
-            // A symbol inside another's range takes over the rest of it, unless it has its own FDE.
-            let inherited = named_until.saturating_sub(address);
-            let size = if fde.is_some() {
-                size
-            } else {
-                size.max(inherited)
-            }
-            .min(room);
-            if named_size > 0 {
-                named_until = address + size;
-            }
-            functions.push(
-                image,
-                Extent {
-                    fde: fde.map(|fde| fde.1),
-                    ..Extent::unnamed(address, size)
-                },
-                &mut here,
-            );
-        }
-        let is_local = |symbol: &Symbol<'_>| {
-            symbol.is_local && !symbol.is_hidden && symbol.kind == SymbolKind::Function
-        };
-        let is_named =
-            |extent: &Extent| extent.is_named() || extent.declared_kind == FunctionKind::Original;
+        functions.add_symbols_and_fdes(image, fdes);
+        let is_local = |it: &Symbol<'_>| it.is_local && !it.is_hidden && it.kind == SymbolKind::Function;
+        let is_named = |extent: &Extent| extent.is_named() || extent.declared_kind == FunctionKind::Original;
         functions.has_local_names = image.symbols.iter().any(is_local)
             || !image.symbols.is_empty() && functions.extents.iter().all(is_named);
         for (range, import) in plt::stubs(image) {
@@ -112,7 +38,49 @@ impl<'a> Functions<'a> {
         functions
     }
 
-    fn push(&mut self, image: &Image<'a>, mut extent: Extent, names: &mut Vec<Symbol<'a>>) {
+    /// Merges the two lists in address order.
+    fn add_symbols_and_fdes(&mut self, image: &Image<'a>, fdes: &[Fde]) {
+        let (symbols, fdes) = rayon::join(|| code_symbols(image), || code_fdes(image, fdes));
+        // Gathered in a loop of their own, so that the cache misses overlap.
+        let gather = |run: &[u32]| run.iter().map(|&position| *symbol_at(image, position)).collect::<Vec<_>>();
+        let mut symbols = symbols.chunks(GATHERED_SYMBOLS).flat_map(gather).peekable();
+        let mut fdes = fdes.iter().peekable();
+        let (mut named_until, mut here) = (0, Vec::new());
+        let is_bolt_output = image.is_bolt_output();
+        loop {
+            let next = [symbols.peek().map(|symbol| symbol.address), fdes.peek().map(|fde| fde.address)];
+            let Some(address) = next.into_iter().flatten().min() else {
+                return;
+            };
+            here.clear();
+            here.extend(std::iter::from_fn(|| symbols.next_if(|it| it.address == address)));
+            let fde = fdes.next_if(|fde| fde.address == address);
+            let is_empty_fragment = |s: &mut Symbol<'_>| s.size == 0 && s.fragment.is_some();
+            self.empty_fragments.extend(here.extract_if(.., is_empty_fragment));
+            // A size that runs past its section is damaged, and an FDE knows better.
+            let room = image.bytes_from(address).len() as u64;
+            let sizes = here.iter().map(|symbol| symbol.size);
+            let named_size = sizes.filter(|&size| size <= room || fde.is_none()).max().unwrap_or(0);
+            let size = match fde {
+                Some(fde) if named_size == 0 && address >= named_until => fde.size.into(),
+                Some(_) => named_size,
+                None if named_size == 0 => 0,
+                // A symbol inside another's range takes over the rest of it, unless it has its own FDE.
+                None => named_size.max(named_until.saturating_sub(address)),
+            };
+            if size == 0 {
+                self.labels.extend(&here);
+                continue;
+            }
+            if named_size > 0 {
+                named_until = address + size.min(room);
+            }
+            let extent = Extent { fde: fde.map(|fde| fde.position), ..Extent::unnamed(address, size.min(room)) };
+            self.push(image, is_bolt_output, extent, &mut here);
+        }
+    }
+
+    fn push(&mut self, image: &Image<'a>, is_bolt_output: bool, mut extent: Extent, names: &mut Vec<Symbol<'a>>) {
         if let Some(previous) = self.extents.last_mut() {
             previous.size = (extent.address - previous.address).min(previous.size.into()) as u32;
         }
@@ -128,7 +96,7 @@ impl<'a> Functions<'a> {
                 .is_some_and(Section::is_bolt_old_text)
         };
         match names.first() {
-            Some(_) if names.iter().all(|s| is_entry_patch(s.name)) && image.is_bolt_output() => {
+            Some(_) if is_bolt_output && names.iter().all(|s| is_entry_patch(s.name)) => {
                 (extent.declared_kind, extent.is_thunk) = (FunctionKind::Original, true);
             }
             Some(first)
@@ -149,14 +117,20 @@ impl<'a> Functions<'a> {
     }
 }
 
+/// Exports are counted after the table.
+fn symbol_at<'i, 'a>(image: &'i Image<'a>, position: u32) -> &'i Symbol<'a> {
+    let in_table = image.symbols.get(position as usize);
+    in_table.unwrap_or_else(|| &image.exports[position as usize - image.symbols.len()])
+}
+
 fn holds_functions(image: &Image<'_>, address: u64) -> bool {
     image
         .section_at(address)
         .is_some_and(|section| section.is_code() && !section.is_plt())
 }
 
-/// The address and position of each symbol in code, with the exports counted after the table.
-fn code_symbols(image: &Image<'_>) -> Vec<(u64, u32)> {
+/// The position of each symbol in code, in address order.
+fn code_symbols(image: &Image<'_>) -> Vec<u32> {
     let may_name_code = |symbol: &Symbol<'_>| match symbol.kind {
         SymbolKind::Function | SymbolKind::Resolver => true,
         SymbolKind::Untyped => !matches!(symbol.name, [] | [b'$', ..] | [b'.', b'L', ..]),
@@ -171,19 +145,24 @@ fn code_symbols(image: &Image<'_>) -> Vec<(u64, u32)> {
         .map(|(s, at)| (s.address, at))
         .collect();
     found.sort_by_key(|entry| entry.0);
-    found
+    // `.dynsym` only repeats what `.symtab` says of an address.
+    let is_export = |position: u32| position as usize >= image.symbols.len();
+    found.dedup_by(|later, kept| later.0 == kept.0 && is_export(later.1) && !is_export(kept.1));
+    found.into_iter().map(|entry| entry.1).collect()
 }
 
-/// The address, position and size of the first FDE at each address in code.
-fn code_fdes(image: &Image<'_>, fdes: &[Fde]) -> Vec<(u64, u32, u32)> {
-    let all = fdes
-        .iter()
-        .zip(0..)
-        .filter(|(fde, _)| fde.size > 0 && holds_functions(image, fde.address));
-    let mut found: Vec<_> = all
-        .map(|(fde, position)| (fde.address, position, fde.size))
-        .collect();
-    found.sort_by_key(|entry| entry.0);
-    found.dedup_by_key(|entry| entry.0);
+struct CodeFde {
+    address: u64,
+    /// In `Unwind::fdes`.
+    position: u32,
+    size: u32,
+}
+
+/// The first FDE at each address in code.
+fn code_fdes(image: &Image<'_>, fdes: &[Fde]) -> Vec<CodeFde> {
+    let all = fdes.iter().zip(0..).filter(|(fde, _)| fde.size > 0 && holds_functions(image, fde.address));
+    let mut found: Vec<_> = all.map(|(fde, position)| CodeFde { address: fde.address, position, size: fde.size }).collect();
+    found.sort_by_key(|fde| fde.address);
+    found.dedup_by_key(|fde| fde.address);
     found
 }

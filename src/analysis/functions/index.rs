@@ -2,6 +2,9 @@
 
 use super::Extent;
 
+/// A bucket of up to this many functions is searched without branching.
+const WINDOW: usize = 4;
+
 pub(super) struct AddressIndex {
     starts: Vec<u64>,
     /// For each run of `1 << shift` addresses, how many functions start before it.
@@ -33,6 +36,10 @@ impl AddressIndex {
     pub fn at_or_before(&self, address: u64) -> Option<(usize, u64)> {
         let bucket = (address.checked_sub(*self.starts.first()?)? >> self.shift) as usize;
         let after = match self.buckets.get(bucket..) {
+            Some(&[low, high, ..]) if (high - low) as usize <= WINDOW && low as usize + WINDOW <= self.starts.len() => {
+                let window = self.starts[low as usize..][..WINDOW].iter();
+                low as usize + window.filter(|&&start| start <= address).count()
+            }
             Some(&[low, high, ..]) => {
                 low as usize
                     + self.starts[low as usize..high as usize]

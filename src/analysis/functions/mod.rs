@@ -83,6 +83,11 @@ impl Extent {
         address.wrapping_sub(self.address) < self.size.into()
     }
 
+    /// Thunks, and the old copies that BOLT leaves behind.
+    pub fn may_be_dead(&self) -> bool {
+        self.is_thunk || self.declared_kind == FunctionKind::Original
+    }
+
     /// Whether only an FDE says where it ends, which may be before its code does.
     pub fn is_sized_by_fde(&self) -> bool {
         self.fde.is_some() && !self.is_named()
@@ -98,6 +103,8 @@ pub(crate) struct Functions<'a> {
     extents: Vec<Extent>,
     symbols: Vec<Symbol<'a>>,
     index: AddressIndex,
+    /// By id: neither named as a fragment nor a thunk. Every call asks, and extents are large.
+    is_ordinary: Vec<bool>,
     /// Code symbols with no size and no function of their own yet, in address order.
     pub labels: Vec<Symbol<'a>>,
     /// Fragment symbols that own no bytes, in address order.
@@ -140,6 +147,12 @@ impl<'a> Functions<'a> {
     pub fn starting_at(&self, address: u64) -> Option<FunctionId> {
         let (index, start) = self.index.at_or_before(address)?;
         (start == address).then_some(FunctionId(index as u32))
+    }
+
+    /// The function at `address`, unless it is named as a fragment or is a thunk.
+    #[inline]
+    pub fn ordinary_at(&self, address: u64) -> Option<FunctionId> {
+        self.starting_at(address).filter(|id| self.is_ordinary[id.index()])
     }
 
     /// Whether `address` is in a function whose bounds the file gives.
@@ -221,6 +234,8 @@ impl<'a> Functions<'a> {
         }
         self.extents.sort_by_key(|extent| extent.address);
         self.index = AddressIndex::new(&self.extents);
+        let is_ordinary = |it: &Extent| !it.declared_kind.is_fragment() && !it.is_thunk;
+        self.is_ordinary = self.extents.iter().map(is_ordinary).collect();
     }
 }
 

@@ -13,7 +13,7 @@ use crate::binary::elf::Pointer;
 const MAX_ENTRIES: u64 = 1 << 20;
 /// An array that starts with this many entries and no label among them is no jump table.
 const MAX_ENTRIES_WITHOUT_LABEL: usize = 256;
-/// Assembly that indexes by a logarithm leaves out the first few entries, which cannot occur.
+/// With no guard to tell, a table is looked for this many entries after the address that code names.
 const MAX_UNGUARDED_BIAS: i64 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -137,14 +137,15 @@ impl Targets<'_, '_> {
         let is_open_ended = range.bound.is_none_or(|bound| bound.proof == Proof::Width);
         let is_in_range = first.unsigned_abs() < MAX_ENTRIES
             && range.bound.is_none_or(|bound| first <= bound.last as i64);
+        let is_function_array = || encoding.format.size == 8 && entry(0) == Target::OtherEntry && self.facts.program.marks.contains(encoding.address);
         match first {
             ..=-1 if is_in_range && (first..0).all(|index| entry(index).is_label()) => first,
             // The addresses before it may be another table's. Offsets would not pass for labels.
             1.. if is_in_range && is_checked && encoding.origin != encoding.address => first,
             1.. if is_in_range && !(0..first).all(|index| entry(index).is_own()) => first,
-            _ if is_open_ended && encoding.format.size < 8 && !entry(0).is_own() => {
+            _ if is_open_ended && !entry(0).is_own() && !is_function_array() => {
                 let is_start = |&index: &i64| [index, index + 1].map(entry) == [Target::Label; 2];
-                let is_borrowed = |&index: &i64| self.host(encoding, index).is_some();
+                let is_borrowed = |&index: &i64| encoding.format.size < 8 && self.host(encoding, index).is_some();
                 let mut indices = 0..=MAX_UNGUARDED_BIAS;
                 (indices.clone().find(is_start))
                     .or_else(|| indices.find(is_borrowed))

@@ -37,6 +37,8 @@ pub(super) fn solve(program: &Program<'_>, calls: &Calls<'_>) -> Vec<bool> {
         records += program.scan_of(id).records.len();
         first
     });
+    // A stub bears its import's name, and its slot speaks for it.
+    let is_known_by_name = |id: FunctionId| functions[id].declared_kind != FunctionKind::Plt && functions.symbols(id).iter().any(known::definition_never_returns);
     let mut walk = Walk {
         program,
         calls,
@@ -44,23 +46,15 @@ pub(super) fn solve(program: &Program<'_>, calls: &Calls<'_>) -> Vec<bool> {
         visited: vec![0; bits::words_for(records)],
         foreign: FxHashSet::default(),
         foreign_steps: vec![0; functions.len()],
+        is_started: functions.ids().map(is_known_by_name).collect(),
         returns: vec![false; functions.len()],
         last_parked: vec![None; functions.len()],
         parked: Vec::new(),
         stack: Vec::new(),
     };
     for id in functions.ids() {
-        // A stub bears its import's name, and its slot speaks for it.
-        if functions[id].declared_kind == FunctionKind::Plt
-            || !functions
-                .symbols(id)
-                .iter()
-                .any(known::definition_never_returns)
-        {
-            walk.stack
-                .extend([(id, Step::Pads(id)), (id, Step::At(id, 0))]);
-            walk.run();
-        }
+        walk.start(id);
+        walk.run();
     }
     walk.returns
 }
@@ -74,6 +68,8 @@ struct Walk<'w, 'a> {
     /// The walker, and the function and record that it visited outside itself.
     foreign: FxHashSet<(FunctionId, FunctionId, u32)>,
     foreign_steps: Vec<u16>,
+    /// Or known by its name never to return, and so never to be walked.
+    is_started: Vec<bool>,
     returns: Vec<bool>,
     /// For each callee, the head of a linked list in `parked`.
     last_parked: Vec<Option<u32>>,
@@ -82,6 +78,12 @@ struct Walk<'w, 'a> {
 }
 
 impl Walk<'_, '_> {
+    fn start(&mut self, id: FunctionId) {
+        if !std::mem::replace(&mut self.is_started[id.index()], true) {
+            self.stack.extend([(id, Step::Pads(id)), (id, Step::At(id, 0))]);
+        }
+    }
+
     fn run(&mut self) {
         while let Some((walker, step)) = self.stack.pop() {
             match step {
@@ -213,6 +215,8 @@ impl Walk<'_, '_> {
         }
         let earlier = self.last_parked[callee.index()].replace(self.parked.len() as u32);
         self.parked.push((walker, step, earlier));
+        // The answer often spares the walker its other branches.
+        self.start(callee);
     }
 
     fn after_slot(&mut self, slot: u64, walker: FunctionId, step: Step) {

@@ -38,27 +38,35 @@ impl ReferencedAddresses {
         );
         let code = image.span(|section| section.is_code());
         let pointers = image
-            .relocated_pointers()
-            .filter_map(|(_, pointer)| pointer.address());
+            .relocated_addresses();
         marks.add(pointers.filter(|target| !code.contains(target)));
         marks
     }
 
     pub(super) fn add(&self, addresses: impl Iterator<Item = u64>) {
-        let mut recent = &(0..0, 0);
-        for address in addresses {
+        // Addresses go back and forth between a few sections.
+        let mut recent = [&(0..0, 0); 16];
+        addresses.for_each(|address| {
+            let recent = &mut recent[(address >> 20) as usize % 16];
             if !recent.0.contains(&address) {
                 let Some(section) = self.section(address) else {
-                    continue;
+                    return;
                 };
-                recent = section;
+                *recent = section;
             }
             let bit = recent.1 + (address - recent.0.start) as usize;
             let (word, mask) = (&self.words[bit / 64], 1 << (bit % 64));
             if word.load(Relaxed) & mask == 0 {
                 word.fetch_or(mask, Relaxed);
             }
-        }
+        });
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.section(address).is_some_and(|(range, first_bit)| {
+            let bit = first_bit + (address - range.start) as usize;
+            self.words[bit / 64].load(Relaxed) >> (bit % 64) & 1 != 0
+        })
     }
 
     /// The distance from `address` to the next mark or the end of its section, up to `limit`.

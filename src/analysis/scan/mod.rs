@@ -94,6 +94,11 @@ impl<'a> Program<'a> {
         scan
     }
 
+    /// Whether a plain call leads to the function from one that is sure to be live.
+    pub fn is_called(&self, id: FunctionId) -> bool {
+        self.scans.is_called(id)
+    }
+
     /// Whether the function holds a retpoline or a return thunk, inline or as all that it is.
     pub fn holds_retpoline(&self, id: FunctionId) -> bool {
         self.scans.holds_retpoline(id)

@@ -42,12 +42,11 @@ impl Scanner {
     pub(super) fn scan(
         &self,
         image: &Image<'_>,
-        functions: &Functions<'_>,
         range: Range<u64>,
         sync_points: &[u64],
         out: &mut Sweep<'_>,
     ) {
-        let (bytes, first_record) = (image.bytes_from(range.start), out.records.len());
+        let bytes = image.bytes_from(range.start);
         let mut data = &self.data[self.data.partition_point(|data| data.end <= range.start)..];
         let mut at = range.start;
         while at < range.end {
@@ -71,13 +70,6 @@ impl Scanner {
             );
             at = end;
         }
-        if self.decoder.has_short_branches() {
-            let is_veneer =
-                |record: &mut Record| !self.look_through(image, functions, &range, record);
-            out.records
-                .extract_if(first_record.., is_veneer)
-                .for_each(drop);
-        }
     }
 
     pub(super) fn scan_alone(
@@ -98,7 +90,8 @@ impl Scanner {
             records: &mut records,
             data_references,
         };
-        self.scan(image, functions, range, sync_points, &mut sweep);
+        self.scan(image, range.clone(), sync_points, &mut sweep);
+        records.retain_mut(|record| self.look_through(image, functions, &range, record));
         Scan {
             records: Cow::Owned(records),
             boundaries: Cow::Owned(boundaries),
@@ -106,7 +99,7 @@ impl Scanner {
     }
 
     /// Aims a branch past any thunk. False if it only detours through an erratum veneer.
-    fn look_through(
+    pub(super) fn look_through(
         &self,
         image: &Image<'_>,
         functions: &Functions<'_>,
@@ -115,7 +108,7 @@ impl Scanner {
     ) -> bool {
         const MAX_HOPS: usize = 3;
         for _ in 0..MAX_HOPS {
-            let may_be_stub = matches!(record.kind, InstructionKind::Jump | InstructionKind::Call)
+            let may_be_stub = self.decoder.has_short_branches() && matches!(record.kind, InstructionKind::Jump | InstructionKind::Call)
                 && !own.contains(&record.target)
                 && functions
                     .containing(record.target)

@@ -9,9 +9,9 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
     let mut doubtful = 0;
     // The register that was last loaded from the GOT, and from which slot.
     let mut from_got = None;
+    out.boundary_every_word(address, code.len() / 4);
     for word in words(code, address) {
-        out.boundary(word.address);
-        if word.is_control_group() || word.is_unallocated() {
+        if word.is_control_group() | word.is_unallocated() {
             let Some((flow, target)) = word.control_flow() else {
                 continue;
             };
@@ -38,6 +38,11 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
             continue;
         }
         from_got = from_got.filter(|&(register, _)| register != word.rd());
+        if !(word.is_pc_relative() | pages.holds(word.rn())) {
+            pages.overwrite(word);
+            doubtful &= pages.known;
+            continue;
+        }
         let is_doubtful = doubtful >> word.rn() & 1 != 0;
         let paired = pages.step(word);
         doubtful &= pages.known & !(u32::from(word.page().is_some()) << word.rd());

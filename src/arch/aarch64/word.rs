@@ -83,15 +83,15 @@ pub(super) fn words(code: &[u8], address: u64) -> impl Iterator<Item = Word> {
 }
 
 impl Word {
-    pub fn is_in(self, Class(mask, pattern): Class) -> bool {
+    pub const fn is_in(self, Class(mask, pattern): Class) -> bool {
         self.is(mask, pattern)
     }
 
-    pub fn is(self, mask: u32, pattern: u32) -> bool {
+    pub const fn is(self, mask: u32, pattern: u32) -> bool {
         self.bits & mask == pattern
     }
 
-    pub fn field(self, low: u32, width: u32) -> u32 {
+    pub const fn field(self, low: u32, width: u32) -> u32 {
         self.bits >> low & ((1 << width) - 1)
     }
 
@@ -139,6 +139,12 @@ impl Word {
     /// Whether it is in a group that holds no instruction but `udf`.
     pub fn is_unallocated(self) -> bool {
         self.is_in(RESERVED_GROUP) | self.is_in(UNALLOCATED_GROUPS)
+    }
+
+    /// `adr`, `adrp` and the loads of literals.
+    #[inline]
+    pub fn is_pc_relative(self) -> bool {
+        self.is_in(PC_RELATIVE_ADDRESS) | self.is_in(LOAD_LITERAL)
     }
 
     /// For `cb<cc>`: how many bits it compares, and whether with an immediate.
@@ -245,6 +251,21 @@ impl Word {
     }
 }
 
+/// By a word's top ten bits: whether it writes the integer registers in its `Rd` and `Rt2` fields.
+static WRITES: [[bool; 2]; 1 << 10] = {
+    let (mut writes, mut top) = ([[false; 2]; 1 << 10], 0);
+    while top < writes.len() {
+        let word = Word { bits: (top as u32) << 22, address: 0 };
+        let is_pair = word.is_in(LOAD_STORE_PAIR);
+        let is_store = !word.is_in(LOAD_LITERAL) && word.field(22, if is_pair { 1 } else { 2 }) == 0;
+        let is_vector = word.field(26, 1) == 1;
+        let is_written = !(word.is_in(LOAD_STORE_GROUP) && (is_store || is_vector));
+        writes[top] = [is_written, is_written && is_pair];
+        top += 1;
+    }
+    writes
+};
+
 /// Pairs each `adrp` with the later instructions that supply the low twelve bits.
 #[derive(Default)]
 pub(super) struct Pages {
@@ -263,17 +284,21 @@ impl Pages {
             return None;
         }
         let low_bits = || word.added_immediate().or_else(|| word.access_offset());
-        let whole = (self.known >> word.rn() & 1 != 0).then(low_bits).flatten();
-        let is_access = word.is_in(LOAD_STORE_GROUP);
-        let is_vector = word.bits >> 26 & 1 != 0 && word.bits >> 27 & 1 != 0;
-        let is_pair = word.is_in(LOAD_STORE_PAIR);
-        let is_store = is_access
-            && word.literal().is_none()
-            && word.field(22, if is_pair { 1 } else { 2 }) == 0;
-        if !(is_store || is_access && is_vector) {
-            self.known &= !(1 << word.rd() | u32::from(is_pair) << word.field(10, 5));
-        }
+        let whole = self.holds(word.rn()).then(low_bits).flatten();
+        self.overwrite(word);
         whole.map(|low_bits| self.values[word.rn()].wrapping_add(low_bits))
+    }
+
+    #[inline]
+    pub fn holds(&self, register: usize) -> bool {
+        self.known >> register & 1 != 0
+    }
+
+    /// Forgets the registers that an instruction writes.
+    #[inline]
+    pub fn overwrite(&mut self, word: Word) {
+        let [first, second] = WRITES[word.bits as usize >> 22].map(u32::from);
+        self.known &= !(first << word.rd() | second << word.field(10, 5));
     }
 
     pub fn call(&mut self) {

@@ -2,6 +2,7 @@
 
 pub(super) mod describe;
 mod lower;
+mod outline;
 mod retpoline;
 mod sweep;
 

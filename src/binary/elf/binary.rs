@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 use super::headers::{Headers, bare_sections};
 use super::{LoadError, LoadFailure, Section, debug_file};
@@ -60,7 +60,7 @@ impl Binary {
         Self {
             file: Contents {
                 path: name.into(),
-                bytes: Box::new(bytes),
+                bytes: Bytes::Owned(bytes),
             },
             debug: None,
             embedded: OnceLock::new(),
@@ -102,7 +102,36 @@ pub(crate) fn with_sections<T>(
 
 pub(super) struct Contents {
     pub path: PathBuf,
-    pub bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    pub bytes: Bytes,
+}
+
+pub(super) enum Bytes {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(mapping) => mapping,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
+impl Bytes {
+    /// Gives back the memory of a section that has been copied. It can still be read.
+    pub fn release(&self, section: &Section<'_>) {
+        if let Self::Mapped(mapping) = self
+            && mapping.as_ptr_range().contains(&section.bytes.as_ptr())
+        {
+            let (offset, size) = (section.bytes.as_ptr().addr() - mapping.as_ptr().addr(), section.bytes.len());
+            // SAFETY: the pages of a file that is only read come back with the same bytes.
+            _ = unsafe { mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, size) };
+        }
+    }
 }
 
 impl Contents {
@@ -119,7 +148,7 @@ impl Contents {
             // rewritten in place meanwhile.
             Ok(unsafe { Mmap::map(&File::open(path)?) }?)
         };
-        let bytes = Box::new(map().map_err(|failure| failure.of(path))?);
+        let bytes = Bytes::Mapped(map().map_err(|failure| failure.of(path))?);
         Ok(Self {
             path: path.to_owned(),
             bytes,

@@ -2,7 +2,7 @@
 
 use goblin::elf::dynamic::{DT_RELACOUNT, DT_RELCOUNT};
 use goblin::elf::reloc as r;
-use goblin::elf::sym::STT_GNU_IFUNC;
+use goblin::elf::sym::{STT_GNU_IFUNC, Sym};
 
 use super::headers::Headers;
 use super::symbols::SymbolTable;
@@ -128,8 +128,28 @@ struct Entry {
     symbol: u32,
 }
 
+/// The slot, type and addend of a RELA entry.
+type RawEntry = [[u8; 8]; 3];
+
+fn leading_entry(&[slot, _, addend]: &RawEntry) -> Entry {
+    let [slot, addend] = [slot, addend].map(u64::from_le_bytes);
+    Entry { slot, addend, kind: RelocationKind::Relative, symbol: 0 }
+}
+
+fn leading<'a>(table: &RelocationTable<'a>, architecture: Architecture) -> &'a [RawEntry] {
+    let bytes = if table.format == RelocationFormat::Rela { table.bytes } else { &[] };
+    let (entries, mut last) = (bytes.as_chunks().0.as_chunks().0, 0);
+    let is_next = |entry: &&RawEntry| {
+        let [slot, info, _] = entry.map(u64::from_le_bytes);
+        RelocationKind::of(architecture, info as u32) == RelocationKind::Relative && std::mem::replace(&mut last, slot) < slot
+    };
+    &entries[..entries.iter().take_while(is_next).count()]
+}
+
 pub(super) struct Relocations<'a> {
-    /// In order of their slots. RELR is left out: its slots hold the right link-time address.
+    /// The relative entries in slot order that linkers put first, which are searched in place.
+    leading: &'a [RawEntry],
+    /// The others, in order of their slots. RELR is left out: its slots hold the right link-time address.
     explicit: Vec<Entry>,
     pub tables: Vec<RelocationTable<'a>>,
     pub damage: Vec<Damage>,
@@ -152,10 +172,16 @@ impl<'a> Relocations<'a> {
         let (mut explicit, mut damage) = (Vec::new(), Vec::new());
         let tables = relocation_tables::find(headers, &mut damage);
         let limit = headers.file.len() as u64 / 8;
+        let leading = tables.first().map_or(&[][..], |table| leading(table, headers.architecture));
+        let entries: usize = tables.iter().map(|table| table.bytes.len() / 24).sum();
+        explicit.reserve(entries - leading.len());
+        let mut to_skip = leading.len();
         for table in &tables {
-            explicit.reserve(table.bytes.len() / 24);
             let mut unknown = None;
             let decoded = table.decode(limit, |slot, info, mut addend| {
+                if to_skip > 0 {
+                    return to_skip -= 1;
+                }
                 let kind = RelocationKind::of(headers.architecture, info as u32);
                 match kind {
                     RelocationKind::None => return,
@@ -184,7 +210,7 @@ impl<'a> Relocations<'a> {
         }
         let promised = [DT_RELACOUNT, DT_RELCOUNT].map(|tag| dynamic::value(&headers.dynamic, tag));
         if let Some(promised) = promised[0].or(promised[1])
-            && promised > explicit.len() as u64
+            && promised > (leading.len() + explicit.len()) as u64
             && damage.is_empty()
         {
             let cause = format!("the relocation table has fewer than its {promised} entries");
@@ -192,8 +218,9 @@ impl<'a> Relocations<'a> {
         }
         damage.sort_by_key(|damage| damage.address);
         damage.dedup_by_key(|damage| damage.address);
-        explicit.sort_by_key(|entry| entry.slot);
+        explicit.sort_unstable_by_key(|entry| entry.slot);
         Self {
+            leading,
             explicit,
             tables,
             damage,
@@ -201,11 +228,18 @@ impl<'a> Relocations<'a> {
         }
     }
 
-    fn at(&self, slot: u64) -> Option<&Entry> {
-        let found = self
-            .explicit
-            .binary_search_by_key(&slot, |entry| entry.slot);
-        Some(&self.explicit[found.ok()?])
+    fn at(&self, slot: u64) -> Option<Entry> {
+        match self.explicit.binary_search_by_key(&slot, |entry| entry.slot) {
+            Ok(found) => Some(self.explicit[found]),
+            Err(_) => {
+                let found = self.leading.binary_search_by_key(&slot, |it| leading_entry(it).slot);
+                Some(leading_entry(&self.leading[found.ok()?]))
+            }
+        }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        (self.leading.iter().map(leading_entry)).chain(self.explicit.iter().copied())
     }
 }
 
@@ -216,7 +250,7 @@ fn stored(segments: &[super::Segment<'_>], address: u64) -> (Option<u64>, u64) {
     word.unwrap_or_default()
 }
 
-fn value<'a>(entry: &Entry, symbols: &SymbolTable<'a>) -> Pointer<'a> {
+fn value<'a>(entry: &Entry, symbols: &SymbolTable<'a>, name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8]) -> Pointer<'a> {
     match (entry.kind, entry.symbol as usize) {
         (RelocationKind::Relative, _) => Pointer::Address(entry.addend),
         (RelocationKind::Resolver, _) => Pointer::Resolved(entry.addend),
@@ -224,7 +258,7 @@ fn value<'a>(entry: &Entry, symbols: &SymbolTable<'a>) -> Pointer<'a> {
             symbols.get(index).map_or(Pointer::Other, |symbol| {
                 let is_here = symbol.st_shndx != 0 && symbol.st_type() != STT_GNU_IFUNC;
                 Pointer::Symbol {
-                    name: symbols.name(&symbol),
+                    name: name(symbols, &symbol),
                     definition: is_here.then(|| symbol.st_value.wrapping_add(entry.addend)),
                 }
             })
@@ -237,7 +271,7 @@ impl<'a> Image<'a> {
     /// The pointer in `slot` after relocation.
     pub fn pointer(&self, slot: u64) -> Option<Pointer<'a>> {
         match self.relocations.at(slot) {
-            Some(entry) => Some(value(entry, &self.dynsym)),
+            Some(entry) => Some(value(&entry, &self.dynsym, SymbolTable::name)),
             None => self.integer(slot, 8).map(Pointer::Address),
         }
     }
@@ -249,10 +283,19 @@ impl<'a> Image<'a> {
 
     /// Every slot that the loader relocates, with its value.
     pub fn relocated_pointers(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
-        let explicit = self.relocations.explicit.iter();
+        self.relocated(SymbolTable::name)
+    }
+
+    /// Where those of `relocated_pointers` lead that stay in this file. It reads no names.
+    pub fn relocated_addresses(&self) -> impl Iterator<Item = u64> {
+        self.relocated(|_, _| &[]).filter_map(|(_, pointer)| pointer.address())
+    }
+
+    fn relocated(&self, name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8] + Copy) -> impl Iterator<Item = (u64, Pointer<'a>)> {
+        let explicit = self.relocations.entries();
         let packed = (self.relocations.tables.iter()).flat_map(RelocationTable::packed_slots);
         let stored = |slot| Some((slot, Pointer::Address(self.integer(slot, 8)?)));
-        (explicit.map(|entry| (entry.slot, value(entry, &self.dynsym))))
+        (explicit.map(move |entry| (entry.slot, value(&entry, &self.dynsym, name))))
             .chain(packed.filter_map(stored))
     }
 

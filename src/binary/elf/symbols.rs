@@ -1,10 +1,10 @@
 //! Symbol tables. Names stay bytes, so that one odd name cannot fail a file.
 
 use goblin::elf::section_header::{self as sh, SHN_UNDEF};
-use goblin::elf::sym::{self, Sym, Symtab};
+use goblin::elf::sym::{self, Sym};
 use rayon::prelude::*;
 
-use super::headers::{ELF64, Headers, string_at};
+use super::headers::{Headers, string_at};
 use super::{Image, SymbolVersion};
 use crate::symbols::names::{self, FunctionKind};
 
@@ -93,7 +93,9 @@ impl<'a> Image<'a> {
 /// One symbol table, read on demand.
 #[derive(Default)]
 pub(super) struct SymbolTable<'a> {
-    entries: Symtab<'a>,
+    entries: &'a [[u8; sym::sym64::SIZEOF_SYM]],
+    /// By section index: whether it holds code.
+    is_code: Vec<bool>,
     strings: &'a [u8],
     offset: u64,
 }
@@ -102,16 +104,27 @@ impl<'a> SymbolTable<'a> {
     /// `kind` is `SHT_SYMTAB` or `SHT_DYNSYM`.
     pub fn find(headers: &Headers<'a>, kind: u32) -> Option<Self> {
         let section = headers.of_kind(kind)?;
-        let count = section.bytes.len() / sym::sym64::SIZEOF_SYM;
         Some(Self {
-            entries: Symtab::parse(section.bytes, 0, count, ELF64).ok()?,
+            entries: section.bytes.as_chunks().0,
+            is_code: headers.sections.iter().map(|it| it.has(sh::SHF_EXECINSTR)).collect(),
             strings: headers.sections.get(section.link as usize)?.bytes,
             offset: section.offset,
         })
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> Option<Sym> {
-        self.entries.get(index)
+        // Goblin's reader, which checks each field apart, costs a fifteenth of a whole analysis.
+        let (words, _) = self.entries.get(index)?.as_chunks();
+        let [head, st_value, st_size] = [0, 1, 2].map(|word| u64::from_le_bytes(words[word]));
+        Some(Sym {
+            st_name: head as u32 as usize,
+            st_info: (head >> 32) as u8,
+            st_other: (head >> 40) as u8,
+            st_shndx: (head >> 48) as usize,
+            st_value,
+            st_size,
+        })
     }
 
     pub fn name(&self, entry: &Sym) -> &'a [u8] {
@@ -122,13 +135,17 @@ impl<'a> SymbolTable<'a> {
         string_at(self.strings, offset)
     }
 
-    /// The defined symbols, in the order of the table.
+    /// The defined symbols, in the order of the table, less the marks of data in data sections.
     pub fn defined(&self) -> Vec<Symbol<'a>> {
         let mut symbols = Vec::with_capacity(self.entries.len());
         let mut name_offsets = Vec::with_capacity(self.entries.len());
         let mut file = None;
-        for entry in self.entries.iter() {
+        for entry in (0..).map_while(|index| self.get(index)) {
             let Some(kind) = kind(&entry) else { continue };
+            if kind == SymbolKind::Untyped && self.is_code.get(entry.st_shndx) == Some(&false)
+                && matches!(self.strings.get(entry.st_name..), Some([b'$', b'd', 0 | b'.', ..])) {
+                continue;
+            }
             if kind == SymbolKind::File {
                 file = Some(symbols.len() as u32);
             }

@@ -43,6 +43,9 @@ impl Search<'_, '_> {
         gaps = without(gaps, self.walked.iter().map(|(&start, it)| start..it.end));
         gaps = without(gaps, self.scanner.data.iter().cloned());
         gaps.retain_mut(|gap| self.trim(gap));
+        if gaps.is_empty() {
+            return gaps;
+        }
         let objects = self.image.symbols.iter().chain(&self.image.exports);
         let mut objects: Vec<_> = objects
             .filter(|it| {
