@@ -5,7 +5,7 @@ use std::fmt;
 use crate::analysis::cfg::{AnalysisInputs, Cfg, JumpTable, ResolvedTargets};
 use crate::analysis::checks::{Checker, Explanation, Finding};
 use crate::analysis::families::FamilyResults;
-use crate::analysis::fragments::{Parent, Relater, Relations};
+use crate::analysis::fragments::{Parent, ParentResolver, Relations};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::noreturn::Calls;
 use crate::analysis::scan::Program;
@@ -21,7 +21,7 @@ pub struct BinaryContext<'a> {
     pub(super) program: Program<'a>,
     pub(super) calls: Calls<'a>,
     pub(super) relations: Relations,
-    pub(super) flows: FamilyResults,
+    pub(super) families: FamilyResults,
     findings: Vec<Finding>,
     timings: Timings,
 }
@@ -47,18 +47,18 @@ impl<'a> BinaryContext<'a> {
             })
         })?;
         let program = Program::scan(image, unwind, &mut timings);
-        let (calls, (relater, relations)) = timings.time("returns, relate", || {
+        let (calls, (resolver, relations)) = timings.time("returns, relate", || {
             rayon::join(
                 || Calls::analyze(&program),
                 || {
-                    let relater = Relater::new(&program);
-                    let relations = relater.relate();
-                    (relater, relations)
+                    let resolver = ParentResolver::new(&program);
+                    let relations = resolver.relate();
+                    (resolver, relations)
                 },
             )
         });
-        let (flows, relations) = timings.time("flow", || {
-            FamilyResults::analyze(&program, &calls, relater, relations)
+        let (families, relations) = timings.time("flow", || {
+            FamilyResults::analyze(&program, &calls, resolver, relations)
         });
         let facts = AnalysisInputs {
             program: &program,
@@ -68,7 +68,7 @@ impl<'a> BinaryContext<'a> {
         let findings = timings.time("check", || {
             Checker {
                 facts,
-                flows: &flows,
+                families: &families,
             }
             .run()
         });
@@ -83,7 +83,7 @@ impl<'a> BinaryContext<'a> {
             program,
             calls,
             relations,
-            flows,
+            families,
             findings,
             timings,
         })
@@ -107,7 +107,7 @@ impl<'a> BinaryContext<'a> {
     }
 
     pub(crate) fn family_results(&self) -> &FamilyResults {
-        &self.flows
+        &self.families
     }
 
     /// The processor that the code is for.
@@ -157,7 +157,7 @@ impl<'a> BinaryContext<'a> {
         cfg.build(
             self.facts(),
             &family,
-            self.flows
+            self.families
                 .details_of(family[0])
                 .map_or(&none, |details| &details.hints),
         );
@@ -175,17 +175,21 @@ impl<'a> BinaryContext<'a> {
 
     /// The tables of the family that `id` is in.
     pub(crate) fn tables_of(&self, id: FunctionId) -> &[JumpTable] {
-        self.flows
+        self.families
             .details_of(self.relations.leader(id))
             .map_or(&[], |details| &details.hints.tables)
     }
 
     /// Every jump table, in address order.
     pub fn jump_tables(&self) -> Vec<JumpTable> {
-        let mut tables: Vec<JumpTable> =
-            self.flows.distinct_tables().into_iter().cloned().collect();
+        let mut tables: Vec<JumpTable> = self
+            .families
+            .distinct_tables()
+            .into_iter()
+            .cloned()
+            .collect();
         tables.iter_mut().for_each(|table| table.jumps.clear());
-        for used in self.flows.tables() {
+        for used in self.families.tables() {
             let position = tables.partition_point(|table| table.address < used.address);
             tables[position].jumps.extend(&used.jumps);
         }
@@ -226,7 +230,7 @@ impl<'a> BinaryContext<'a> {
     pub fn explain(&self, finding: &Finding) -> Explanation {
         Checker {
             facts: self.facts(),
-            flows: &self.flows,
+            families: &self.families,
         }
         .explain(finding)
     }

@@ -59,8 +59,8 @@ impl BinaryContext<'_> {
     pub fn summary(&self) -> Summary {
         let mut summary = Summary {
             split_families: self.split_families().len() as u64,
-            blocks: self.flows.block_count(),
-            indirect_jumps: self.flows.indirect_jump_count(),
+            blocks: self.families.block_count(),
+            indirect_jumps: self.families.indirect_jump_count(),
             landing_pads: self.pads_by_function().count() as u64,
             code_bytes: self.program.coverage.code_bytes,
             analyzed_bytes: self.program.coverage.code_bytes - self.program.coverage.unread_bytes(),
@@ -83,14 +83,14 @@ impl BinaryContext<'_> {
                 summary.instructions += self.program.instruction_count(function.id());
             }
         }
-        let tables = self.flows.distinct_tables();
+        let tables = self.families.distinct_tables();
         summary.jump_tables = tables.len() as u64;
         summary.guessed_jump_tables = tables
             .iter()
             .filter(|it| it.bound == TableBound::Guessed)
             .count() as u64;
         summary.unresolved_jumps = self
-            .flows
+            .families
             .details()
             .map(|(_, details)| details.unresolved.len() as u64)
             .sum();

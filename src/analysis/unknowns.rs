@@ -58,7 +58,7 @@ impl BinaryContext<'_> {
         let mut add = |kind, addresses: &mut dyn Iterator<Item = u64>| {
             found.extend(addresses.map(|address| Unknown { kind, address }));
         };
-        if let Some(info) = self.flows.details_of(family[0]) {
+        if let Some(info) = self.families.details_of(family[0]) {
             add(
                 UnknownKind::UndecodableInstruction,
                 &mut info.undecodable.iter().copied(),

@@ -16,8 +16,7 @@ pub(crate) use record::{Record, Sweep};
 
 use std::ops::Range;
 
-pub(crate) use crate::binary::elf::Got;
-use crate::binary::elf::{Architecture, Image};
+use crate::binary::elf::{Architecture, Got, Image};
 
 /// Where in the image a number may be an address.
 pub(crate) struct AddressRanges {

@@ -26,7 +26,12 @@ impl<'c> Cfg<'c> {
     }
 
     /// The first half of `build`, which finds where blocks start and every odd reference.
-    pub(crate) fn mark(&mut self, facts: AnalysisInputs<'c>, family: &[FunctionId], hints: &ResolvedTargets) {
+    pub(crate) fn mark(
+        &mut self,
+        facts: AnalysisInputs<'c>,
+        family: &[FunctionId],
+        hints: &ResolvedTargets,
+    ) {
         self.program = Some(facts.program);
         self.gather_members(facts, family, hints);
         let buffers = std::mem::take(&mut self.marks);
@@ -36,7 +41,8 @@ impl<'c> Cfg<'c> {
     /// After `mark`: the number of blocks, if nothing in the family depends on what is reachable.
     pub(crate) fn plain_block_count(&self) -> Option<u32> {
         let marks = &self.marks;
-        let is_plain = !marks.has_odd_exits && marks.outward.is_empty() && marks.strays.is_empty();
+        let is_plain =
+            !marks.has_odd_exits && marks.outward.is_empty() && marks.misaligned_targets.is_empty();
         is_plain.then(|| marks.leaders.iter().map(|word| word.count_ones()).sum())
     }
 

@@ -26,7 +26,7 @@ pub(super) struct Leaders {
     pub tables: Vec<Range<usize>>,
     pub table_targets: Vec<usize>,
     pub outward: Vec<Reference>,
-    pub strays: Vec<Reference>,
+    pub misaligned_targets: Vec<Reference>,
     pub has_local_calls: bool,
     /// Whether there is an indirect jump, an undecodable byte or data.
     pub has_odd_exits: bool,
@@ -51,7 +51,7 @@ impl Leaders {
         self.dead_ends.clear();
         self.roots.clear();
         self.outward.clear();
-        self.strays.clear();
+        self.misaligned_targets.clear();
         (self.has_local_calls, self.has_odd_exits) = (false, false);
         self.far_branches.clear();
         self.pads.clear();
@@ -160,7 +160,8 @@ impl Marker<'_, '_> {
             if is_simple {
                 let leaders = &mut self.marks.leaders[member.first_word..];
                 let end = record.end().min(member.size - 1) as usize;
-                leaders[end / 64] |= u64::from(!is_call & (record.end() < member.size)) << (end % 64);
+                leaders[end / 64] |=
+                    u64::from(!is_call & (record.end() < member.size)) << (end % 64);
                 leaders[target / 64] |= u64::from(is_local) << (target % 64);
             } else {
                 self.mark_record(member, record);
@@ -172,7 +173,10 @@ impl Marker<'_, '_> {
         let (site, target) = (member.address + u64::from(record.offset), record.target);
         let reference = |kind| Reference { site, target, kind };
         let mut end = member.address + u64::from(record.end());
-        self.marks.has_odd_exits |= matches!(record.kind, InstructionKind::JumpIndirect | InstructionKind::Undecodable | InstructionKind::Data);
+        self.marks.has_odd_exits |= matches!(
+            record.kind,
+            InstructionKind::JumpIndirect | InstructionKind::Undecodable | InstructionKind::Data
+        );
         let ends_block = match record.kind {
             InstructionKind::Branch | InstructionKind::Jump => {
                 let kind = if record.kind == InstructionKind::Jump {
@@ -255,7 +259,7 @@ impl Marker<'_, '_> {
                 .decoder()
                 .is_prefix(program.image.bytes(target, reference.target - target))
             {
-                self.marks.strays.push(reference);
+                self.marks.misaligned_targets.push(reference);
                 return None;
             }
         }

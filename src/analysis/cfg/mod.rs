@@ -10,7 +10,6 @@ mod predecessors;
 mod table;
 
 pub(crate) use hints::{Reference, ResolvedTargets};
-pub(crate) use predecessors::Predecessors;
 pub use table::{JumpTable, TableBound};
 
 use crate::analysis::noreturn::Calls;
@@ -247,8 +246,8 @@ impl<'c> Cfg<'c> {
     }
 
     /// Transfers into the family that miss the scan's instruction boundaries.
-    pub(crate) fn strays(&self) -> &[Reference] {
-        &self.marks.strays
+    pub(crate) fn misaligned_targets(&self) -> &[Reference] {
+        &self.marks.misaligned_targets
     }
 
     pub(crate) fn members(&self) -> &[Member<'c>] {

@@ -12,7 +12,7 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
     // Each table's address, with the leader of a family that uses it and the jump.
     let mut users: Vec<(u64, FunctionId, u64)> = Vec::new();
     let mut escapes: Vec<(u64, Site)> = Vec::new();
-    for (leader, details) in checker.flows.details() {
+    for (leader, details) in checker.families.details() {
         let outward = distinct(
             details
                 .outward
@@ -62,7 +62,7 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
             .collect();
         let owns = |user: &(u64, FunctionId, u64)| {
             checker
-                .flows
+                .families
                 .details_of(user.1)
                 .is_some_and(|details| !details.borrowed_tables.contains(&(user.2, address)))
         };

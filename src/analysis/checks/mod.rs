@@ -13,7 +13,7 @@ pub use finding::{Code, Explanation, Finding, Severity, Site};
 
 use crate::analysis::cfg::{AnalysisInputs, Reference};
 use crate::analysis::families::{FamilyInfo, FamilyResults};
-use crate::analysis::fragments::Adoptable;
+use crate::analysis::fragments::OrphanKind;
 use crate::analysis::functions::{FunctionId, Origin};
 use crate::analysis::scan::Program;
 use crate::support::sorted::distinct;
@@ -22,7 +22,7 @@ use crate::support::sorted::distinct;
 #[derive(Clone, Copy)]
 pub(crate) struct Checker<'c> {
     pub facts: AnalysisInputs<'c>,
-    pub flows: &'c FamilyResults,
+    pub families: &'c FamilyResults,
 }
 
 impl<'c> Checker<'c> {
@@ -67,7 +67,7 @@ impl<'c> Checker<'c> {
 
     /// The references that `list` picks from each family.
     fn references(self, list: fn(&FamilyInfo) -> &[Reference]) -> impl Iterator<Item = Reference> {
-        self.flows
+        self.families
             .details()
             .flat_map(move |(_, details)| list(details))
             .copied()
@@ -109,7 +109,7 @@ impl<'c> Checker<'c> {
     fn lacks_parent(self, address: u64) -> bool {
         let id = self.program().functions.containing(address);
         let status = id.and_then(|id| self.facts.relations.adoptable.get(&id));
-        status.is_some_and(|status| !matches!(status, Adoptable::After { .. }))
+        status.is_some_and(|status| !matches!(status, OrphanKind::After { .. }))
     }
 
     fn name(self, id: Option<FunctionId>) -> String {

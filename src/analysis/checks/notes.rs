@@ -14,7 +14,7 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
         sites,
     };
     let mut findings = Vec::new();
-    for (_, details) in checker.flows.details() {
+    for (_, details) in checker.families.details() {
         for (code, places) in [
             (Code::UnresolvedIndirectJump, &details.unresolved),
             (Code::UndecodableInstruction, &details.undecodable),

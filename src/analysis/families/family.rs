@@ -71,8 +71,14 @@ pub(super) fn analyze<'c>(
         ..FamilyInfo::default()
     };
     cfg.mark(facts, &family, &details.hints);
-    if let Some(blocks) = cfg.plain_block_count().filter(|_| details.hints.entries.is_empty()) {
-        return Outcome { blocks, ..Outcome::default() };
+    if let Some(blocks) = cfg
+        .plain_block_count()
+        .filter(|_| details.hints.entries.is_empty())
+    {
+        return Outcome {
+            blocks,
+            ..Outcome::default()
+        };
     }
     cfg.link(&details.hints);
     let bytes: u64 = cfg
@@ -140,10 +146,11 @@ pub(super) fn is_live(cfg: &Cfg<'_>, reference: &Reference) -> bool {
 /// A live transfer into an "instruction" that nothing reaches shows that the scan had read data.
 fn add_sync_points(cfg: &Cfg<'_>, hints: &mut ResolvedTargets) -> bool {
     let known = hints.sync_points.len();
-    let is_past_data = |stray: &&Reference| is_live(cfg, stray) && !cfg.is_reachable(stray.target);
+    let is_past_data =
+        |reference: &&Reference| is_live(cfg, reference) && !cfg.is_reachable(reference.target);
     hints
         .sync_points
-        .extend(cfg.strays().iter().filter(is_past_data));
+        .extend(cfg.misaligned_targets().iter().filter(is_past_data));
     hints.sync_points.sort_by_key(|point| point.target);
     hints.sync_points.dedup_by_key(|point| point.target);
     hints.sync_points.len() > known

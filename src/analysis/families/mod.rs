@@ -1,4 +1,4 @@
-//! Flow: every family's graph and tables, in parallel, and the second look that some need.
+//! Every family's graph and tables, in parallel, and the second look that some need.
 
 mod family;
 mod labels;
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::cfg::{AnalysisInputs, Cfg, JumpTable, Reference};
-use crate::analysis::fragments::{Link, Relater, Relations};
+use crate::analysis::fragments::{Link, ParentResolver, Relations};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::noreturn::Calls;
 use crate::analysis::scan::Program;
@@ -19,6 +19,8 @@ use family::Outcome;
 
 /// A fragment that a table reveals may hold a table that reveals another.
 const ADOPTION_ROUNDS: usize = 3;
+/// Code that is entered from the side may enter another family from the side.
+const SIDE_ENTRY_ROUNDS: usize = 8;
 
 /// What the graphs of all families showed.
 pub(crate) struct FamilyResults {
@@ -31,7 +33,7 @@ impl FamilyResults {
     pub fn analyze(
         program: &Program<'_>,
         calls: &Calls<'_>,
-        mut relater: Relater<'_, '_>,
+        mut resolver: ParentResolver<'_, '_>,
         mut relations: Relations,
     ) -> (Self, Relations) {
         let facts = AnalysisInputs {
@@ -49,9 +51,9 @@ impl FamilyResults {
                 family::analyze(facts, cfg, id, Vec::new())
             })
             .collect();
-        let mut flows = Self { outcomes };
+        let mut families = Self { outcomes };
         for _ in 0..ADOPTION_ROUNDS {
-            let links: Vec<Link> = flows
+            let links: Vec<Link> = families
                 .details()
                 .flat_map(|(_, details)| &details.adoptions)
                 .copied()
@@ -59,8 +61,8 @@ impl FamilyResults {
             if links.is_empty() {
                 break;
             }
-            relater.add_links(&links);
-            let earlier = std::mem::replace(&mut relations, relater.relate());
+            resolver.add_links(&links);
+            let earlier = std::mem::replace(&mut relations, resolver.relate());
             let changed = |before: &Relations, after: &Relations| -> Vec<FunctionId> {
                 after
                     .split
@@ -75,7 +77,7 @@ impl FamilyResults {
             if members.is_empty() {
                 break;
             }
-            flows.redo(
+            families.redo(
                 AnalysisInputs {
                     program,
                     calls,
@@ -89,8 +91,16 @@ impl FamilyResults {
             calls,
             relations: &relations,
         };
-        flows.redo(facts, flows.side_entries(facts));
-        (flows, relations)
+        let mut known = 0;
+        for _ in 0..SIDE_ENTRY_ROUNDS {
+            let entries = families.side_entries(facts);
+            let count = entries.iter().map(|(_, entries)| entries.len()).sum();
+            if std::mem::replace(&mut known, count) == count {
+                break;
+            }
+            families.redo(facts, entries);
+        }
+        (families, relations)
     }
 
     /// The families that live code of others enters in the middle, with those references.

@@ -54,9 +54,9 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
             .is_some_and(|id| cfg[id].is_reachable && cfg[id].exit != Exit::Data)
     };
     details.overlaps.extend(
-        cfg.strays()
+        cfg.misaligned_targets()
             .iter()
-            .filter(|stray| is_live(stray) && runs(stray.target)),
+            .filter(|reference| is_live(reference) && runs(reference.target)),
     );
     for id in cfg.block_ids().filter(|&id| cfg[id].is_reachable) {
         let points = &details.hints.sync_points;

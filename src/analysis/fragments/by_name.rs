@@ -105,14 +105,22 @@ fn namesakes<'a>(
         return namesakes;
     }
     // Hashing every name whole would cost more than all the rest.
-    let sketch = |name: &[u8]| (name.len() * 251 + name.get(name.len() / 2).map_or(0, |&it| usize::from(it))) % (1 << 16);
+    let sketch = |name: &[u8]| {
+        (name.len() * 251 + name.get(name.len() / 2).map_or(0, |&it| usize::from(it))) % (1 << 16)
+    };
     let mut sketches = vec![0; bits::words_for(1 << 16)];
-    namesakes.keys().for_each(|name| bits::set(&mut sketches, sketch(name)));
+    namesakes
+        .keys()
+        .for_each(|name| bits::set(&mut sketches, sketch(name)));
     for id in functions
         .ids()
         .filter(|&id| functions[id].declared_kind != FunctionKind::Plt)
     {
-        for symbol in functions.symbols(id).iter().filter(|it| bits::get(&sketches, sketch(it.name))) {
+        for symbol in functions
+            .symbols(id)
+            .iter()
+            .filter(|it| bits::get(&sketches, sketch(it.name)))
+        {
             let Some(found) = namesakes.get_mut(symbol.name) else {
                 continue;
             };

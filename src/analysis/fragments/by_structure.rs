@@ -6,7 +6,7 @@
 //! point one way only.
 
 use super::links::{Link, LinkKind, Links};
-use super::{Adoptable, Draft, Evidence};
+use super::{Draft, Evidence, OrphanKind};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::support::sorted::distinct;
@@ -34,8 +34,8 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
             continue;
         }
         let is_moved = is_bolt_output && functions[id].declared_kind != FunctionKind::Original;
-        let suspect = Suspect::new(program, links, id, is_moved);
-        if suspect.starts_in_frame && is_signal_frame(program, id) {
+        let candidate = FragmentCandidate::new(program, links, id, is_moved);
+        if candidate.starts_in_frame && is_signal_frame(program, id) {
             continue;
         }
         let is_displaced = || {
@@ -45,7 +45,7 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
         };
         let previous = position
             .checked_sub(1)
-            .filter(|_| !(is_moved || suspect.starts_in_frame && is_displaced()))
+            .filter(|_| !(is_moved || candidate.starts_in_frame && is_displaced()))
             .map(|before| in_order[before]);
         let run = previous.map(|previous| {
             let main = draft.main_of(previous);
@@ -65,26 +65,26 @@ pub(super) fn resolve(program: &Program<'_>, links: &Links, is_live: &[bool], dr
             )
         });
         let adoptable = match run {
-            Some((main, is_apart)) if suspect.continues(main, is_apart, draft) => {
-                suspect.attach(main, Evidence::UnwindOrder, draft);
+            Some((main, is_apart)) if candidate.continues(main, is_apart, draft) => {
+                candidate.attach(main, Evidence::UnwindOrder, draft);
                 continue;
             }
-            _ if suspect.starts_in_frame => Some(Adoptable::InFrame),
-            _ if suspect.is_in_split_section && !links.is_address_taken[id.index()] => {
-                Some(Adoptable::InSplitSection)
+            _ if candidate.starts_in_frame => Some(OrphanKind::InFrame),
+            _ if candidate.is_in_split_section && !links.is_address_taken[id.index()] => {
+                Some(OrphanKind::InSplitSection)
             }
-            _ => run.map(|(main, is_apart)| Adoptable::After { main, is_apart }),
+            _ => run.map(|(main, is_apart)| OrphanKind::After { main, is_apart }),
         };
         draft.adoptable.extend(adoptable.map(|why| (id, why)));
-        if suspect.starts_in_frame || !links.is_address_taken[id.index()] {
-            loose.push(suspect);
+        if candidate.starts_in_frame || !links.is_address_taken[id.index()] {
+            loose.push(candidate);
         }
     }
     for pass in 1..=PASSES {
-        loose.retain(|suspect| {
-            let parent = suspect.only_linked_parent(draft, pass == PASSES);
+        loose.retain(|candidate| {
+            let parent = candidate.only_linked_parent(draft, pass == PASSES);
             parent
-                .inspect(|&parent| suspect.attach(parent, Evidence::Structure, draft))
+                .inspect(|&parent| candidate.attach(parent, Evidence::Structure, draft))
                 .is_none()
         });
     }
@@ -98,7 +98,7 @@ fn is_signal_frame(program: &Program<'_>, id: FunctionId) -> bool {
 }
 
 /// An unnamed function that nothing calls.
-struct Suspect<'s> {
+struct FragmentCandidate<'s> {
     id: FunctionId,
     program: &'s Program<'s>,
     links: &'s Links,
@@ -109,7 +109,7 @@ struct Suspect<'s> {
     is_in_split_section: bool,
 }
 
-impl<'s> Suspect<'s> {
+impl<'s> FragmentCandidate<'s> {
     fn new(
         program: &'s Program<'s>,
         links: &'s Links,
@@ -216,13 +216,13 @@ impl<'s> Suspect<'s> {
         })
     }
 
-    /// The one function that the links point to. Until the last pass, other suspects that may
-    /// yet turn out to be fragments are no candidates.
+    /// The one function that the links point to. Until the last pass, other candidates that may
+    /// yet turn out to be fragments are no parents.
     fn only_linked_parent(&self, draft: &Draft, is_last_pass: bool) -> Option<FunctionId> {
         let mains = |ids: &mut dyn Iterator<Item = FunctionId>| {
             let is_settled = |id: &FunctionId| match draft.adoptable.get(id) {
-                Some(Adoptable::InFrame) => false,
-                Some(Adoptable::InSplitSection) => is_last_pass,
+                Some(OrphanKind::InFrame) => false,
+                Some(OrphanKind::InSplitSection) => is_last_pass,
                 _ => true,
             };
             distinct(

@@ -89,9 +89,7 @@ impl Links {
         {
             links.is_called[id.index()] = true;
         }
-        let pointers = program
-            .image
-            .relocated_addresses();
+        let pointers = program.image.relocated_addresses();
         for id in pointers.filter_map(|target| functions.starting_at(target)) {
             links.is_address_taken[id.index()] = true;
         }

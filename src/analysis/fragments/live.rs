@@ -31,8 +31,7 @@ pub(super) fn live_functions(program: &Program<'_>) -> Vec<bool> {
         }
     };
     if addresses_count {
-        let pointers = image
-            .relocated_addresses();
+        let pointers = image.relocated_addresses();
         let starts = pointers
             .chain(image.start_points())
             .filter(|&target| functions.starting_at(target).is_some());

@@ -8,8 +8,8 @@ mod live;
 mod relations;
 
 pub(crate) use links::{Link, LinkKind};
-pub(crate) use relations::{Adoptable, Relations, Unattached};
 pub use relations::{Evidence, Parent};
+pub(crate) use relations::{OrphanKind, Relations, Unattached};
 
 use crate::analysis::scan::Program;
 use by_name::ByName;
@@ -17,7 +17,7 @@ use links::Links;
 use relations::Draft;
 
 /// The evidence, kept so that what jump tables reveal later can be weighed with it.
-pub(crate) struct Relater<'r, 'a> {
+pub(crate) struct ParentResolver<'r, 'a> {
     program: &'r Program<'a>,
     is_live: Vec<bool>,
     names: ByName<'a>,
@@ -25,7 +25,7 @@ pub(crate) struct Relater<'r, 'a> {
     links: Option<Links>,
 }
 
-impl<'r, 'a> Relater<'r, 'a> {
+impl<'r, 'a> ParentResolver<'r, 'a> {
     pub fn new(program: &'r Program<'a>) -> Self {
         let (is_live, names) = rayon::join(
             || live::live_functions(program),

@@ -79,7 +79,7 @@ pub(crate) struct Unattached {
 
 /// Why a function without a parent could get one, if a jump table turns out to enter it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Adoptable {
+pub(crate) enum OrphanKind {
     Named,
     InFrame,
     InSplitSection,
@@ -94,7 +94,7 @@ pub(super) struct Draft {
     pub kinds: Vec<FunctionKind>,
     pub classes: EquivalenceClasses<FunctionId>,
     pub unattached: Vec<Unattached>,
-    pub adoptable: FxHashMap<FunctionId, Adoptable>,
+    pub adoptable: FxHashMap<FunctionId, OrphanKind>,
     parents: FxHashMap<FunctionId, Vec<Parent>>,
 }
 
@@ -147,7 +147,7 @@ impl Draft {
         self.adoptable.extend(
             self.unattached
                 .iter()
-                .map(|open| (open.fragment, Adoptable::Named)),
+                .map(|open| (open.fragment, OrphanKind::Named)),
         );
         let split: Vec<Vec<FunctionId>> = self.classes.classes().collect();
         let mut split_of = FxHashMap::default();
@@ -176,7 +176,7 @@ pub(crate) struct Relations {
     split_of: FxHashMap<FunctionId, u32>,
     /// In the order of the fragments.
     pub unattached: Vec<Unattached>,
-    pub adoptable: FxHashMap<FunctionId, Adoptable>,
+    pub adoptable: FxHashMap<FunctionId, OrphanKind>,
 }
 
 impl Relations {

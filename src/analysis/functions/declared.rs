@@ -12,8 +12,9 @@ const GATHERED_SYMBOLS: usize = 256;
 impl<'a> Functions<'a> {
     pub fn declared(image: &Image<'a>, fdes: &[Fde]) -> Self {
         let mut functions = Self {
-            extents: Vec::with_capacity(fdes.len()),
-            symbols: Vec::with_capacity(fdes.len()),
+            // Room that stays untouched costs nothing, and growing would copy.
+            extents: Vec::with_capacity(2 * fdes.len()),
+            symbols: Vec::with_capacity(image.symbols.len() + image.exports.len()),
             index: AddressIndex::new(&[]),
             is_ordinary: Vec::new(),
             labels: Vec::new(),
@@ -21,8 +22,10 @@ impl<'a> Functions<'a> {
             has_local_names: false,
         };
         functions.add_symbols_and_fdes(image, fdes);
-        let is_local = |it: &Symbol<'_>| it.is_local && !it.is_hidden && it.kind == SymbolKind::Function;
-        let is_named = |extent: &Extent| extent.is_named() || extent.declared_kind == FunctionKind::Original;
+        let is_local =
+            |it: &Symbol<'_>| it.is_local && !it.is_hidden && it.kind == SymbolKind::Function;
+        let is_named =
+            |extent: &Extent| extent.is_named() || extent.declared_kind == FunctionKind::Original;
         functions.has_local_names = image.symbols.iter().any(is_local)
             || !image.symbols.is_empty() && functions.extents.iter().all(is_named);
         for (range, import) in plt::stubs(image) {
@@ -42,25 +45,38 @@ impl<'a> Functions<'a> {
     fn add_symbols_and_fdes(&mut self, image: &Image<'a>, fdes: &[Fde]) {
         let (symbols, fdes) = rayon::join(|| code_symbols(image), || code_fdes(image, fdes));
         // Gathered in a loop of their own, so that the cache misses overlap.
-        let gather = |run: &[u32]| run.iter().map(|&position| *symbol_at(image, position)).collect::<Vec<_>>();
+        let gather = |run: &[u32]| {
+            run.iter()
+                .map(|&position| *symbol_at(image, position))
+                .collect::<Vec<_>>()
+        };
         let mut symbols = symbols.chunks(GATHERED_SYMBOLS).flat_map(gather).peekable();
         let mut fdes = fdes.iter().peekable();
         let (mut named_until, mut here) = (0, Vec::new());
         let is_bolt_output = image.is_bolt_output();
         loop {
-            let next = [symbols.peek().map(|symbol| symbol.address), fdes.peek().map(|fde| fde.address)];
+            let next = [
+                symbols.peek().map(|symbol| symbol.address),
+                fdes.peek().map(|fde| fde.address),
+            ];
             let Some(address) = next.into_iter().flatten().min() else {
                 return;
             };
             here.clear();
-            here.extend(std::iter::from_fn(|| symbols.next_if(|it| it.address == address)));
+            here.extend(std::iter::from_fn(|| {
+                symbols.next_if(|it| it.address == address)
+            }));
             let fde = fdes.next_if(|fde| fde.address == address);
             let is_empty_fragment = |s: &mut Symbol<'_>| s.size == 0 && s.fragment.is_some();
-            self.empty_fragments.extend(here.extract_if(.., is_empty_fragment));
+            self.empty_fragments
+                .extend(here.extract_if(.., is_empty_fragment));
             // A size that runs past its section is damaged, and an FDE knows better.
             let room = image.bytes_from(address).len() as u64;
             let sizes = here.iter().map(|symbol| symbol.size);
-            let named_size = sizes.filter(|&size| size <= room || fde.is_none()).max().unwrap_or(0);
+            let named_size = sizes
+                .filter(|&size| size <= room || fde.is_none())
+                .max()
+                .unwrap_or(0);
             let size = match fde {
                 Some(fde) if named_size == 0 && address >= named_until => fde.size.into(),
                 Some(_) => named_size,
@@ -75,12 +91,21 @@ impl<'a> Functions<'a> {
             if named_size > 0 {
                 named_until = address + size.min(room);
             }
-            let extent = Extent { fde: fde.map(|fde| fde.position), ..Extent::unnamed(address, size.min(room)) };
+            let extent = Extent {
+                fde: fde.map(|fde| fde.position),
+                ..Extent::unnamed(address, size.min(room))
+            };
             self.push(image, is_bolt_output, extent, &mut here);
         }
     }
 
-    fn push(&mut self, image: &Image<'a>, is_bolt_output: bool, mut extent: Extent, names: &mut Vec<Symbol<'a>>) {
+    fn push(
+        &mut self,
+        image: &Image<'a>,
+        is_bolt_output: bool,
+        mut extent: Extent,
+        names: &mut Vec<Symbol<'a>>,
+    ) {
         if let Some(previous) = self.extents.last_mut() {
             previous.size = (extent.address - previous.address).min(previous.size.into()) as u32;
         }
@@ -160,8 +185,17 @@ struct CodeFde {
 
 /// The first FDE at each address in code.
 fn code_fdes(image: &Image<'_>, fdes: &[Fde]) -> Vec<CodeFde> {
-    let all = fdes.iter().zip(0..).filter(|(fde, _)| fde.size > 0 && holds_functions(image, fde.address));
-    let mut found: Vec<_> = all.map(|(fde, position)| CodeFde { address: fde.address, position, size: fde.size }).collect();
+    let all = fdes
+        .iter()
+        .zip(0..)
+        .filter(|(fde, _)| fde.size > 0 && holds_functions(image, fde.address));
+    let mut found: Vec<_> = all
+        .map(|(fde, position)| CodeFde {
+            address: fde.address,
+            position,
+            size: fde.size,
+        })
+        .collect();
     found.sort_by_key(|fde| fde.address);
     found.dedup_by_key(|fde| fde.address);
     found

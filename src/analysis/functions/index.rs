@@ -36,7 +36,10 @@ impl AddressIndex {
     pub fn at_or_before(&self, address: u64) -> Option<(usize, u64)> {
         let bucket = (address.checked_sub(*self.starts.first()?)? >> self.shift) as usize;
         let after = match self.buckets.get(bucket..) {
-            Some(&[low, high, ..]) if (high - low) as usize <= WINDOW && low as usize + WINDOW <= self.starts.len() => {
+            Some(&[low, high, ..])
+                if (high - low) as usize <= WINDOW
+                    && low as usize + WINDOW <= self.starts.len() =>
+            {
                 let window = self.starts[low as usize..][..WINDOW].iter();
                 low as usize + window.filter(|&&start| start <= address).count()
             }

@@ -152,7 +152,8 @@ impl<'a> Functions<'a> {
     /// The function at `address`, unless it is named as a fragment or is a thunk.
     #[inline]
     pub fn ordinary_at(&self, address: u64) -> Option<FunctionId> {
-        self.starting_at(address).filter(|id| self.is_ordinary[id.index()])
+        self.starting_at(address)
+            .filter(|id| self.is_ordinary[id.index()])
     }
 
     /// Whether `address` is in a function whose bounds the file gives.

@@ -137,15 +137,27 @@ impl Targets<'_, '_> {
         let is_open_ended = range.bound.is_none_or(|bound| bound.proof == Proof::Width);
         let is_in_range = first.unsigned_abs() < MAX_ENTRIES
             && range.bound.is_none_or(|bound| first <= bound.last as i64);
-        let is_function_array = || encoding.format.size == 8 && entry(0) == Target::OtherEntry && self.facts.program.marks.contains(encoding.address);
+        let is_function_array = || {
+            encoding.format.size == 8
+                && entry(0) == Target::OtherEntry
+                && self.facts.program.marks.contains(encoding.address)
+        };
         match first {
             ..=-1 if is_in_range && (first..0).all(|index| entry(index).is_label()) => first,
-            // The addresses before it may be another table's. Offsets would not pass for labels.
-            1.. if is_in_range && is_checked && encoding.origin != encoding.address => first,
+            // The base may lie inside another table of addresses. Offsets would not pass for labels.
+            1.. if is_in_range
+                && is_checked
+                && range.bound.is_some()
+                && encoding.origin == 0
+                && entry(-1).is_label() =>
+            {
+                first
+            }
             1.. if is_in_range && !(0..first).all(|index| entry(index).is_own()) => first,
             _ if is_open_ended && !entry(0).is_own() && !is_function_array() => {
                 let is_start = |&index: &i64| [index, index + 1].map(entry) == [Target::Label; 2];
-                let is_borrowed = |&index: &i64| encoding.format.size < 8 && self.host(encoding, index).is_some();
+                let is_borrowed =
+                    |&index: &i64| encoding.format.size < 8 && self.host(encoding, index).is_some();
                 let mut indices = 0..=MAX_UNGUARDED_BIAS;
                 (indices.clone().find(is_start))
                     .or_else(|| indices.find(is_borrowed))

@@ -7,9 +7,10 @@ use goblin::elf::section_header::SHF_WRITE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::{Place, Trace};
-use crate::analysis::cfg::{BlockId, Cfg, Exit, Predecessors, ResolvedTargets};
+use crate::analysis::cfg::{BlockId, Cfg, Exit, ResolvedTargets};
 use crate::analysis::scan::Program;
 use crate::arch::{Lowered, Op, Source};
+use crate::support::graph::csr::Csr;
 
 /// Beyond this many times the size of the graph, searches give up, so that no input makes them quadratic.
 const VISITS_PER_BLOCK: usize = 64;
@@ -27,7 +28,7 @@ pub(super) struct Slicer<'s, 'c> {
     pub cfg: &'s Cfg<'c>,
     pub trace: Trace,
     hints: &'s ResolvedTargets,
-    predecessors: Option<Predecessors>,
+    predecessors: Option<Csr<BlockId>>,
     ops: Vec<Lowered>,
     summaries: FxHashMap<BlockId, Summary>,
     /// The constant in a place at the start of a block.
@@ -60,11 +61,11 @@ impl<'s, 'c> Slicer<'s, 'c> {
         let cfg = self.cfg;
         let all = self
             .predecessors
-            .get_or_insert_with(|| Predecessors::of(cfg, self.hints));
+            .get_or_insert_with(|| cfg.predecessors(self.hints));
         let is_padding = |from: BlockId| {
-            cfg[from].exit == Exit::FallThrough && all.get(from).is_empty() && cfg.is_padding(from)
+            cfg[from].exit == Exit::FallThrough && all.of(from.0).is_empty() && cfg.is_padding(from)
         };
-        all.get(id)
+        all.of(id.0)
             .iter()
             .copied()
             .filter(|&from| !is_padding(from))

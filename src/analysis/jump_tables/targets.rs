@@ -1,7 +1,7 @@
 //! Judges where a table entry leads, on behalf of one family.
 
 use crate::analysis::cfg::{AnalysisInputs, Cfg};
-use crate::analysis::fragments::Adoptable;
+use crate::analysis::fragments::OrphanKind;
 use crate::analysis::functions::FunctionId;
 use crate::support::sorted::run_of;
 use crate::symbols::names;
@@ -69,16 +69,16 @@ impl Targets<'_, '_> {
             holder
                 .filter(|_| is_boundary)
                 .and_then(|id| match *relations.adoptable.get(&id)? {
-                    Adoptable::Named | Adoptable::InFrame => Some(Target::Adoptable(id, true)),
-                    Adoptable::After {
+                    OrphanKind::Named | OrphanKind::InFrame => Some(Target::Adoptable(id, true)),
+                    OrphanKind::After {
                         is_apart: false, ..
                     } if is_start => None,
-                    Adoptable::After { main, .. }
+                    OrphanKind::After { main, .. }
                         if !relations.are_related(main, self.cfg.members()[0].id) =>
                     {
                         None
                     }
-                    Adoptable::After { .. } | Adoptable::InSplitSection => {
+                    OrphanKind::After { .. } | OrphanKind::InSplitSection => {
                         Some(Target::Adoptable(id, !is_start))
                     }
                 });

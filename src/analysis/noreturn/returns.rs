@@ -38,7 +38,13 @@ pub(super) fn solve(program: &Program<'_>, calls: &Calls<'_>) -> Vec<bool> {
         first
     });
     // A stub bears its import's name, and its slot speaks for it.
-    let is_known_by_name = |id: FunctionId| functions[id].declared_kind != FunctionKind::Plt && functions.symbols(id).iter().any(known::definition_never_returns);
+    let is_known_by_name = |id: FunctionId| {
+        functions[id].declared_kind != FunctionKind::Plt
+            && functions
+                .symbols(id)
+                .iter()
+                .any(known::definition_never_returns)
+    };
     let mut walk = Walk {
         program,
         calls,
@@ -80,7 +86,8 @@ struct Walk<'w, 'a> {
 impl Walk<'_, '_> {
     fn start(&mut self, id: FunctionId) {
         if !std::mem::replace(&mut self.is_started[id.index()], true) {
-            self.stack.extend([(id, Step::Pads(id)), (id, Step::At(id, 0))]);
+            self.stack
+                .extend([(id, Step::Pads(id)), (id, Step::At(id, 0))]);
         }
     }
 

@@ -37,8 +37,7 @@ impl ReferencedAddresses {
             objects.flat_map(|object| [object.address, object.address.wrapping_add(object.size)]),
         );
         let code = image.span(|section| section.is_code());
-        let pointers = image
-            .relocated_addresses();
+        let pointers = image.relocated_addresses();
         marks.add(pointers.filter(|target| !code.contains(target)));
         marks
     }

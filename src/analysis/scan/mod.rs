@@ -3,6 +3,7 @@
 mod frames;
 mod gaps;
 mod marks;
+mod pass;
 pub(crate) mod retpolines;
 mod scanner;
 mod store;

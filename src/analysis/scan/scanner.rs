@@ -108,7 +108,8 @@ impl Scanner {
     ) -> bool {
         const MAX_HOPS: usize = 3;
         for _ in 0..MAX_HOPS {
-            let may_be_stub = self.decoder.has_short_branches() && matches!(record.kind, InstructionKind::Jump | InstructionKind::Call)
+            let may_be_stub = self.decoder.has_short_branches()
+                && matches!(record.kind, InstructionKind::Jump | InstructionKind::Call)
                 && !own.contains(&record.target)
                 && functions
                     .containing(record.target)

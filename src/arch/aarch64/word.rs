@@ -255,9 +255,13 @@ impl Word {
 static WRITES: [[bool; 2]; 1 << 10] = {
     let (mut writes, mut top) = ([[false; 2]; 1 << 10], 0);
     while top < writes.len() {
-        let word = Word { bits: (top as u32) << 22, address: 0 };
+        let word = Word {
+            bits: (top as u32) << 22,
+            address: 0,
+        };
         let is_pair = word.is_in(LOAD_STORE_PAIR);
-        let is_store = !word.is_in(LOAD_LITERAL) && word.field(22, if is_pair { 1 } else { 2 }) == 0;
+        let is_store =
+            !word.is_in(LOAD_LITERAL) && word.field(22, if is_pair { 1 } else { 2 }) == 0;
         let is_vector = word.field(26, 1) == 1;
         let is_written = !(word.is_in(LOAD_STORE_GROUP) && (is_store || is_vector));
         writes[top] = [is_written, is_written && is_pair];

@@ -40,7 +40,24 @@ pub(super) enum Form {
 
 const FORMS: [Form; 16] = {
     use Form::*;
-    [Call, Jump, ShortJump, Branch, ShortBranch, Return, Trap, CallIndirect, CallDisplaced, CallRelative, Relative, Other, Displacement, Immediate, WideImmediate, Plain]
+    [
+        Call,
+        Jump,
+        ShortJump,
+        Branch,
+        ShortBranch,
+        Return,
+        Trap,
+        CallIndirect,
+        CallDisplaced,
+        CallRelative,
+        Relative,
+        Other,
+        Displacement,
+        Immediate,
+        WideImmediate,
+        Plain,
+    ]
 };
 
 /// A length in the low four bits, and a `Form` in the high ones.
@@ -114,7 +131,11 @@ impl Key {
             _ => (0, 0),
         };
         let key = Self::unprefixed(bytes >> (8 * length));
-        Self { index: key.index + prefix * PREFIX + usize::from(key.may_lack_base()) * LACKS_BASE, skipped: key.skipped + length, ..key }
+        Self {
+            index: key.index + prefix * PREFIX + usize::from(key.may_lack_base()) * LACKS_BASE,
+            skipped: key.skipped + length,
+            ..key
+        }
     }
 
     #[inline]
@@ -123,16 +144,23 @@ impl Key {
         let after_rex = select_unpredictable(has_rex, bytes >> 8, bytes);
         let is_escaped = after_rex & 0xff == 0x0f;
         let rest = select_unpredictable(is_escaped, after_rex >> 8, after_rex);
-        let table = (usize::from(is_escaped) * ESCAPED) | (usize::from(bytes & 0xf8 == 0x48) * WIDE);
+        let table =
+            (usize::from(is_escaped) * ESCAPED) | (usize::from(bytes & 0xf8 == 0x48) * WIDE);
         // With the opcode in the low byte, the common keys would compete for a few cache sets.
         let index = table | usize::from((rest as u16).swap_bytes());
-        Self { index, skipped: usize::from(has_rex) + usize::from(is_escaped), rest }
+        Self {
+            index,
+            skipped: usize::from(has_rex) + usize::from(is_escaped),
+            rest,
+        }
     }
 
     /// The outline from the opcode on.
     #[inline]
     pub fn known(self) -> Option<Outline> {
-        Some(KNOWN[self.index].load(Relaxed)).filter(|&known| known != 0).map(Outline)
+        Some(KNOWN[self.index].load(Relaxed))
+            .filter(|&known| known != 0)
+            .map(Outline)
     }
 
     /// A SIB byte without a base register brings a displacement.
@@ -193,7 +221,9 @@ fn form_of(it: &Instruction, has_immediate: bool) -> Form {
         FlowControl::Exception => Form::Trap,
         FlowControl::Return => Form::Return,
         FlowControl::IndirectCall if is_relative => Form::CallRelative,
-        FlowControl::IndirectCall if is_displaced && it.op0_kind() == OpKind::Memory => Form::CallDisplaced,
+        FlowControl::IndirectCall if is_displaced && it.op0_kind() == OpKind::Memory => {
+            Form::CallDisplaced
+        }
         FlowControl::IndirectCall => Form::CallIndirect,
         _ => Form::Other,
     }

@@ -13,8 +13,17 @@ use crate::arch::{AddressRanges, InstructionKind, Sweep};
 const QUEUE_LENGTH: usize = 64;
 
 pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
-    let mut sweeper = Sweeper { code, address, ranges, decoder: None };
-    let first_unqueued = if ranges.is_absolute { Form::Plain } else { Form::Displacement };
+    let mut sweeper = Sweeper {
+        code,
+        address,
+        ranges,
+        decoder: None,
+    };
+    let first_unqueued = if ranges.is_absolute {
+        Form::Plain
+    } else {
+        Form::Displacement
+    };
     let mut queue = [(0, Outline::new(0, Form::Plain)); QUEUE_LENGTH];
     let mut at = 0;
     while at < code.len() {
@@ -24,10 +33,12 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
                 let (rest, skipped) = Key::look_up_common(u64::from_le_bytes(*bytes))?;
                 Some((rest.lengthened(skipped), at + skipped + rest.length()))
             });
-            let (outline, next) = known.filter(|&(_, next)| next <= code.len()).unwrap_or_else(|| {
-                let outline = sweeper.outline(at);
-                (outline, at + outline.length())
-            });
+            let (outline, next) = known
+                .filter(|&(_, next)| next <= code.len())
+                .unwrap_or_else(|| {
+                    let outline = sweeper.outline(at);
+                    (outline, at + outline.length())
+                });
             out.boundary(address + at as u64);
             queue[queued] = (at as u32, outline);
             queued += usize::from(outline.is_before(first_unqueued));
@@ -50,21 +61,34 @@ struct Sweeper<'s> {
 impl Sweeper<'_> {
     #[inline]
     fn key(&self, at: usize) -> Key {
-        Key::of(match (self.code[at..].first_chunk(), self.code.last_chunk()) {
-            (Some(bytes), _) => u64::from_le_bytes(*bytes),
-            (None, Some(last)) => u64::from_le_bytes(*last) >> (8 * (at + 8 - self.code.len())),
-            (None, None) => self.code[at..].iter().rev().fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)),
-        })
+        Key::of(
+            match (self.code[at..].first_chunk(), self.code.last_chunk()) {
+                (Some(bytes), _) => u64::from_le_bytes(*bytes),
+                (None, Some(last)) => u64::from_le_bytes(*last) >> (8 * (at + 8 - self.code.len())),
+                (None, None) => self.code[at..]
+                    .iter()
+                    .rev()
+                    .fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)),
+            },
+        )
     }
 
     /// The instruction, with whether it has an immediate; or why there is none.
     fn decode(&mut self, at: usize) -> Result<(Instruction, bool), DecoderError> {
-        let decoder = self.decoder.get_or_insert_with(|| super::iced(self.code, self.address));
+        let decoder = self
+            .decoder
+            .get_or_insert_with(|| super::iced(self.code, self.address));
         decoder.set_ip(self.address + at as u64);
-        decoder.set_position(at).expect("the sweep stays in its code");
+        decoder
+            .set_position(at)
+            .expect("the sweep stays in its code");
         let it = decoder.decode();
         match decoder.last_error() {
-            DecoderError::None => Ok((it, it.op_kinds().any(|kind| (OpKind::Immediate8..=OpKind::Immediate32to64).contains(&kind)))),
+            DecoderError::None => Ok((
+                it,
+                it.op_kinds()
+                    .any(|kind| (OpKind::Immediate8..=OpKind::Immediate32to64).contains(&kind)),
+            )),
             error => Err(error),
         }
     }
@@ -72,11 +96,14 @@ impl Sweeper<'_> {
     #[inline(never)]
     fn outline(&mut self, at: usize) -> Outline {
         let (key, room) = (self.key(at), self.code.len() - at);
-        key.known().map(|rest| rest.lengthened(key.skipped)).filter(|it| it.length() <= room).unwrap_or_else(|| match self.decode(at) {
-            Ok((it, has_immediate)) => key.learn(&it, has_immediate),
-            Err(DecoderError::NoMoreBytes) => Outline::new(room, Form::Other),
-            Err(_) => Outline::new(1, Form::Other),
-        })
+        key.known()
+            .map(|rest| rest.lengthened(key.skipped))
+            .filter(|it| it.length() <= room)
+            .unwrap_or_else(|| match self.decode(at) {
+                Ok((it, has_immediate)) => key.learn(&it, has_immediate),
+                Err(DecoderError::NoMoreBytes) => Outline::new(room, Form::Other),
+                Err(_) => Outline::new(1, Form::Other),
+            })
     }
 
     #[inline]
@@ -84,19 +111,39 @@ impl Sweeper<'_> {
         use InstructionKind::*;
         let (form, size, ranges) = (outline.form(), outline.length(), self.ranges);
         let (site, end) = (self.address + at as u64, at + size);
-        let last_word = self.code[..end].last_chunk().map_or_else(|| i32::from(self.code[end - 1]) << 24, |it| i32::from_le_bytes(*it));
+        let last_word = self.code[..end].last_chunk().map_or_else(
+            || i32::from(self.code[end - 1]) << 24,
+            |it| i32::from_le_bytes(*it),
+        );
         let is_short = matches!(form, Form::ShortJump | Form::ShortBranch);
-        let relative = (site + size as u64).wrapping_add_signed(select_unpredictable(is_short, last_word >> 24, last_word).into());
+        let relative = (site + size as u64)
+            .wrapping_add_signed(select_unpredictable(is_short, last_word >> 24, last_word).into());
         if outline.is_before(Form::CallDisplaced) {
-            let kind = [Call, Jump, Jump, Branch, Branch, Return, Trap, CallIndirect][form as usize % 8];
-            return out.record(site, size, kind, select_unpredictable(outline.is_before(Form::Return), relative, 0));
+            let kind =
+                [Call, Jump, Jump, Branch, Branch, Return, Trap, CallIndirect][form as usize % 8];
+            return out.record(
+                site,
+                size,
+                kind,
+                select_unpredictable(outline.is_before(Form::Return), relative, 0),
+            );
         }
-        let is_address = |word: u32| ranges.is_absolute && ranges.image.contains(&(word as i32 as u64));
-        let displacement = || self.code.get(at + self.key(at).displacement_offset()..).and_then(|it| it.first_chunk()).map_or(0, |it| u32::from_le_bytes(*it));
+        let is_address =
+            |word: u32| ranges.is_absolute && ranges.image.contains(&(word as i32 as u64));
+        let displacement = || {
+            self.code
+                .get(at + self.key(at).displacement_offset()..)
+                .and_then(|it| it.first_chunk())
+                .map_or(0, |it| u32::from_le_bytes(*it))
+        };
         match form {
             Form::Relative => note(out, site, size, Address, relative, ranges),
-            Form::CallRelative if ranges.got.contains(&relative) => out.record(site, size, CallSlot, relative),
-            Form::CallDisplaced if !is_address(last_word as u32) => out.record(site, size, CallIndirect, 0),
+            Form::CallRelative if ranges.got.contains(&relative) => {
+                out.record(site, size, CallSlot, relative)
+            }
+            Form::CallDisplaced if !is_address(last_word as u32) => {
+                out.record(site, size, CallIndirect, 0)
+            }
             Form::Immediate if ranges.image.contains(&(last_word as u32).into()) => {
                 note(out, site, size, Constant, (last_word as u32).into(), ranges)
             }
@@ -125,15 +172,24 @@ impl Sweeper<'_> {
         if it.flow_control() == FlowControl::Next {
             if let Some(target) = memory_reference(&it, ranges) {
                 let is_relative = it.memory_base() == Register::RIP;
-                let kind = if is_relative { InstructionKind::Address } else { InstructionKind::Constant };
+                let kind = if is_relative {
+                    InstructionKind::Address
+                } else {
+                    InstructionKind::Constant
+                };
                 note(out, site, size, kind, target, ranges);
             }
-            if let Some(target) = moved_constant(&it).filter(|it| ranges.is_absolute && ranges.image.contains(it)) {
+            if let Some(target) =
+                moved_constant(&it).filter(|it| ranges.is_absolute && ranges.image.contains(it))
+            {
                 note(out, site, size, InstructionKind::Constant, target, ranges);
             }
         } else if let Some((kind, target)) = control_flow(&it, &self.code[at + size..], ranges) {
             out.record(site, size, kind, target);
-            if matches!(kind, InstructionKind::JumpIndirect | InstructionKind::CallIndirect) {
+            if matches!(
+                kind,
+                InstructionKind::JumpIndirect | InstructionKind::CallIndirect
+            ) {
                 out.data_references.extend(memory_reference(&it, ranges));
             }
         }
@@ -142,7 +198,14 @@ impl Sweeper<'_> {
 }
 
 #[inline]
-fn note(out: &mut Sweep<'_>, site: u64, size: usize, kind: InstructionKind, target: u64, ranges: &AddressRanges) {
+fn note(
+    out: &mut Sweep<'_>,
+    site: u64,
+    size: usize,
+    kind: InstructionKind,
+    target: u64,
+    ranges: &AddressRanges,
+) {
     if ranges.code.contains(&target) {
         out.record(site, size, kind, target);
     }
@@ -231,9 +294,17 @@ mod tests {
     type Swept = (Vec<u64>, Vec<(u32, u8, InstructionKind, u64)>, Vec<u64>);
 
     fn swept(code: &[u8], sweep: impl FnOnce(&mut Sweep<'_>)) -> Swept {
-        let (mut boundaries, mut records, mut data) = (vec![0; bits::words_for(code.len())], Vec::new(), Vec::new());
-        sweep(&mut Sweep { base: BASE, boundaries: &mut boundaries, records: &mut records, data_references: &mut data });
-        let records = records.iter().map(|it| (it.offset, it.size, it.kind, it.target));
+        let (mut boundaries, mut records, mut data) =
+            (vec![0; bits::words_for(code.len())], Vec::new(), Vec::new());
+        sweep(&mut Sweep {
+            base: BASE,
+            boundaries: &mut boundaries,
+            records: &mut records,
+            data_references: &mut data,
+        });
+        let records = records
+            .iter()
+            .map(|it| (it.offset, it.size, it.kind, it.target));
         (boundaries, records.collect(), data)
     }
 
@@ -243,21 +314,58 @@ mod tests {
     /// with other bytes around it, when the table answers for it.
     #[test]
     fn outlines_give_what_iced_gives() {
-        let prefixes: [&[u8]; 7] = [&[], &[0x66], &[0x66, 0x2e], &[0x64], &[0xf0], &[0xf2], &[0xf3]];
-        for (round, prefix, escape) in (0..5u64).flat_map(|round| prefixes.into_iter().flat_map(move |it| [(round, it, &[][..]), (round, it, &[0x0f][..])])) {
-            let ranges = AddressRanges { image: 0x1000..0x6000_0000, code: 0x1000..0x4000_0000, got: Default::default(), is_absolute: round != 3 };
+        let prefixes: [&[u8]; 7] = [
+            &[],
+            &[0x66],
+            &[0x66, 0x2e],
+            &[0x64],
+            &[0xf0],
+            &[0xf2],
+            &[0xf3],
+        ];
+        for (round, prefix, escape) in (0..5u64).flat_map(|round| {
+            prefixes
+                .into_iter()
+                .flat_map(move |it| [(round, it, &[][..]), (round, it, &[0x0f][..])])
+        }) {
+            let ranges = AddressRanges {
+                image: 0x1000..0x6000_0000,
+                code: 0x1000..0x4000_0000,
+                got: Default::default(),
+                is_absolute: round != 3,
+            };
             let rex: &[u8] = [&[][..], &[0x48], &[0x47], &[0x4f], &[]][round as usize];
             for key in 0..=u16::MAX {
-                let noise = xxhash_rust::xxh3::xxh3_128_with_seed(&key.to_le_bytes(), round).to_le_bytes();
-                let code = [prefix, rex, escape, &key.to_le_bytes(), &noise[..noise[15] as usize % 16]].concat();
+                let noise =
+                    xxhash_rust::xxh3::xxh3_128_with_seed(&key.to_le_bytes(), round).to_le_bytes();
+                let code = [
+                    prefix,
+                    rex,
+                    escape,
+                    &key.to_le_bytes(),
+                    &noise[..noise[15] as usize % 16],
+                ]
+                .concat();
                 let exactly = |out: &mut Sweep<'_>| {
-                    let (mut sweeper, mut at) = (Sweeper { code: &code, address: BASE, ranges: &ranges, decoder: None }, 0);
+                    let (mut sweeper, mut at) = (
+                        Sweeper {
+                            code: &code,
+                            address: BASE,
+                            ranges: &ranges,
+                            decoder: None,
+                        },
+                        0,
+                    );
                     while at < code.len() {
                         out.boundary(BASE + at as u64);
                         at += sweeper.record_exactly(at, out);
                     }
                 };
-                assert_eq!(swept(&code, |out| sweep(&code, BASE, &ranges, out)), swept(&code, exactly), "{code:02x?}");
+                assert_eq!(
+                    swept(&code, |out| sweep(&code, BASE, &ranges, out)),
+                    swept(&code, exactly),
+                    "{code:02x?}"
+                );
             }
         }
     }

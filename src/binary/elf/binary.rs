@@ -127,7 +127,10 @@ impl Bytes {
         if let Self::Mapped(mapping) = self
             && mapping.as_ptr_range().contains(&section.bytes.as_ptr())
         {
-            let (offset, size) = (section.bytes.as_ptr().addr() - mapping.as_ptr().addr(), section.bytes.len());
+            let (offset, size) = (
+                section.bytes.as_ptr().addr() - mapping.as_ptr().addr(),
+                section.bytes.len(),
+            );
             // SAFETY: the pages of a file that is only read come back with the same bytes.
             _ = unsafe { mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, size) };
         }

@@ -67,7 +67,9 @@ impl<'a> Image<'a> {
             || table(other.unwrap_or(&headers), sh::SHT_SYMTAB).defined(),
             || (dynsym.defined(), Relocations::read(&headers)),
         );
-        headers.of_kind(sh::SHT_SYMTAB).inspect(|table| binary.file.bytes.release(table));
+        headers
+            .of_kind(sh::SHT_SYMTAB)
+            .inspect(|table| binary.file.bytes.release(table));
         let mut image = Self {
             architecture: headers.architecture,
             is_position_independent: headers.is_position_independent,

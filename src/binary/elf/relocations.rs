@@ -133,15 +133,25 @@ type RawEntry = [[u8; 8]; 3];
 
 fn leading_entry(&[slot, _, addend]: &RawEntry) -> Entry {
     let [slot, addend] = [slot, addend].map(u64::from_le_bytes);
-    Entry { slot, addend, kind: RelocationKind::Relative, symbol: 0 }
+    Entry {
+        slot,
+        addend,
+        kind: RelocationKind::Relative,
+        symbol: 0,
+    }
 }
 
 fn leading<'a>(table: &RelocationTable<'a>, architecture: Architecture) -> &'a [RawEntry] {
-    let bytes = if table.format == RelocationFormat::Rela { table.bytes } else { &[] };
+    let bytes = if table.format == RelocationFormat::Rela {
+        table.bytes
+    } else {
+        &[]
+    };
     let (entries, mut last) = (bytes.as_chunks().0.as_chunks().0, 0);
     let is_next = |entry: &&RawEntry| {
         let [slot, info, _] = entry.map(u64::from_le_bytes);
-        RelocationKind::of(architecture, info as u32) == RelocationKind::Relative && std::mem::replace(&mut last, slot) < slot
+        RelocationKind::of(architecture, info as u32) == RelocationKind::Relative
+            && std::mem::replace(&mut last, slot) < slot
     };
     &entries[..entries.iter().take_while(is_next).count()]
 }
@@ -172,7 +182,9 @@ impl<'a> Relocations<'a> {
         let (mut explicit, mut damage) = (Vec::new(), Vec::new());
         let tables = relocation_tables::find(headers, &mut damage);
         let limit = headers.file.len() as u64 / 8;
-        let leading = tables.first().map_or(&[][..], |table| leading(table, headers.architecture));
+        let leading = tables
+            .first()
+            .map_or(&[][..], |table| leading(table, headers.architecture));
         let entries: usize = tables.iter().map(|table| table.bytes.len() / 24).sum();
         explicit.reserve(entries - leading.len());
         let mut to_skip = leading.len();
@@ -229,10 +241,15 @@ impl<'a> Relocations<'a> {
     }
 
     fn at(&self, slot: u64) -> Option<Entry> {
-        match self.explicit.binary_search_by_key(&slot, |entry| entry.slot) {
+        match self
+            .explicit
+            .binary_search_by_key(&slot, |entry| entry.slot)
+        {
             Ok(found) => Some(self.explicit[found]),
             Err(_) => {
-                let found = self.leading.binary_search_by_key(&slot, |it| leading_entry(it).slot);
+                let found = self
+                    .leading
+                    .binary_search_by_key(&slot, |it| leading_entry(it).slot);
                 Some(leading_entry(&self.leading[found.ok()?]))
             }
         }
@@ -250,7 +267,11 @@ fn stored(segments: &[super::Segment<'_>], address: u64) -> (Option<u64>, u64) {
     word.unwrap_or_default()
 }
 
-fn value<'a>(entry: &Entry, symbols: &SymbolTable<'a>, name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8]) -> Pointer<'a> {
+fn value<'a>(
+    entry: &Entry,
+    symbols: &SymbolTable<'a>,
+    name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8],
+) -> Pointer<'a> {
     match (entry.kind, entry.symbol as usize) {
         (RelocationKind::Relative, _) => Pointer::Address(entry.addend),
         (RelocationKind::Resolver, _) => Pointer::Resolved(entry.addend),
@@ -288,10 +309,14 @@ impl<'a> Image<'a> {
 
     /// Where those of `relocated_pointers` lead that stay in this file. It reads no names.
     pub fn relocated_addresses(&self) -> impl Iterator<Item = u64> {
-        self.relocated(|_, _| &[]).filter_map(|(_, pointer)| pointer.address())
+        self.relocated(|_, _| &[])
+            .filter_map(|(_, pointer)| pointer.address())
     }
 
-    fn relocated(&self, name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8] + Copy) -> impl Iterator<Item = (u64, Pointer<'a>)> {
+    fn relocated(
+        &self,
+        name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8] + Copy,
+    ) -> impl Iterator<Item = (u64, Pointer<'a>)> {
         let explicit = self.relocations.entries();
         let packed = (self.relocations.tables.iter()).flat_map(RelocationTable::packed_slots);
         let stored = |slot| Some((slot, Pointer::Address(self.integer(slot, 8)?)));

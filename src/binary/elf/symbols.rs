@@ -90,6 +90,8 @@ impl<'a> Image<'a> {
     }
 }
 
+const NAMES_AT_ONCE: usize = 32;
+
 /// One symbol table, read on demand.
 #[derive(Default)]
 pub(super) struct SymbolTable<'a> {
@@ -106,7 +108,11 @@ impl<'a> SymbolTable<'a> {
         let section = headers.of_kind(kind)?;
         Some(Self {
             entries: section.bytes.as_chunks().0,
-            is_code: headers.sections.iter().map(|it| it.has(sh::SHF_EXECINSTR)).collect(),
+            is_code: headers
+                .sections
+                .iter()
+                .map(|it| it.has(sh::SHF_EXECINSTR))
+                .collect(),
             strings: headers.sections.get(section.link as usize)?.bytes,
             offset: section.offset,
         })
@@ -142,8 +148,13 @@ impl<'a> SymbolTable<'a> {
         let mut file = None;
         for entry in (0..).map_while(|index| self.get(index)) {
             let Some(kind) = kind(&entry) else { continue };
-            if kind == SymbolKind::Untyped && self.is_code.get(entry.st_shndx) == Some(&false)
-                && matches!(self.strings.get(entry.st_name..), Some([b'$', b'd', 0 | b'.', ..])) {
+            if kind == SymbolKind::Untyped
+                && self.is_code.get(entry.st_shndx) == Some(&false)
+                && matches!(
+                    self.strings.get(entry.st_name..),
+                    Some([b'$', b'd', 0 | b'.', ..])
+                )
+            {
                 continue;
             }
             if kind == SymbolKind::File {
@@ -162,10 +173,19 @@ impl<'a> SymbolTable<'a> {
                 fragment: None,
             });
         }
-        let named = symbols.par_iter_mut().zip(name_offsets).with_min_len(8192);
-        named.for_each(|(symbol, offset)| {
-            symbol.name = string_at(self.strings, offset as usize);
-            symbol.fragment = names::split_fragment(symbol.name).map(|(_, kind)| kind);
+        let runs = symbols
+            .par_chunks_mut(NAMES_AT_ONCE)
+            .zip(name_offsets.par_chunks(NAMES_AT_ONCE));
+        runs.with_min_len(256).for_each(|(symbols, offsets)| {
+            // Names are scattered. Touching them in a loop of their own lets the cache misses overlap.
+            let firsts = offsets
+                .iter()
+                .map(|&offset| self.strings.get(offset as usize).copied().unwrap_or(0));
+            std::hint::black_box(firsts.fold(0, |all, first| all | first));
+            for (symbol, &offset) in symbols.iter_mut().zip(offsets) {
+                symbol.name = string_at(self.strings, offset as usize);
+                symbol.fragment = names::split_fragment(symbol.name).map(|(_, kind)| kind);
+            }
         });
         symbols
     }

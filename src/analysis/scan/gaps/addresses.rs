@@ -12,8 +12,7 @@ const MAX_CASES: u64 = 4096;
 
 /// The addresses in the code that data holds. In a file of fixed address, any word may be one.
 pub(super) fn stored_in_data(image: &Image<'_>, ranges: &AddressRanges) -> Vec<u64> {
-    let relocated = image
-        .relocated_addresses();
+    let relocated = image.relocated_addresses();
     let sections = image.loaded_sections().iter();
     let words = sections
         .filter(|section| ranges.is_absolute && !section.is_code())
