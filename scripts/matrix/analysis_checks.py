@@ -5,6 +5,7 @@ import subprocess
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from build import Build, run
@@ -90,7 +91,7 @@ def round_trip(build: Build, boltlite: Path, analysis: Analysis) -> Iterator[str
             samples.append(f"1 {spellings[function['name']]} {offset:x} {100 + number}")
     profiles = [build.binary.with_name(name) for name in ("samples.fdata", "first.fdata", "second.fdata")]
     profiles[0].write_text("\n".join(samples) + "\n")
-    for source, target in zip(profiles, profiles[1:], strict=False):
+    for source, target in pairwise(profiles):
         run([boltlite, "match", build.binary, build.binary, "--profile", source, "-o", target])
     first, second = (set(path.read_text().splitlines()) for path in profiles[1:])
     if first != second or not first:

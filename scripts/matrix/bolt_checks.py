@@ -15,7 +15,7 @@ SECONDS = 120
 ALSO_POSSIBLE = {
     "displaced-section-symbol": ("exits",),  # llvm-bolt may trip over a wrong relocation before it writes the others
     "adrp-changes-page": ("proved",),  # it depends on the order that llvm-bolt picks, and on whether the function fits
-    "lost-augmentation": ("differs",),  # a warning of a difference that only a debugger sees
+    "misaligned-island": ("proved", "unproved"),  # the constant may happen to land on a multiple of 16
 }
 
 
@@ -26,6 +26,7 @@ class Trial:
         self.build, self.boltlite, self.options = build, boltlite, options
         self.folder = build.binary.parent
         self.summary = ""
+        self.foreseen: set[str] = set()  # the differences that preflight only warns of
 
     def outcome(self, commands: list[str]) -> tuple[str, str]:
         """What comes of commands that end with llvm-bolt's, and the evidence."""
@@ -40,13 +41,14 @@ class Trial:
             return "misbehaves", "the workload gives another result"
         proof = report(self.boltlite, "verify", self.build.binary, output, "--format", "json")
         errors = [it["message"] for it in proof["diagnostics"] if it["severity"] == "error" and not it["code"].startswith("unproved")]
-        if proof["families"]["differs"] or errors:
-            return "differs", "".join(errors[:1])[:200]
+        if unforeseen := [error for error in errors if error not in self.foreseen]:
+            return "differs", unforeseen[0][:200]
         return "unproved" if proof["families"]["unproved"] else "proved", ""
 
     def complaints(self) -> Iterator[str]:
         prediction = report(self.boltlite, "preflight", self.build.binary, "--format", "json", "--skip-funcs", self.folder / "skip", "--", *self.options)
         predicted, codes = prediction["outcome"], sorted({problem["code"] for problem in prediction["problems"]})
+        self.foreseen = {f"{it['detail']}: the unwind rules differ" for it in prediction["warnings"] if it["code"] == "lost-augmentation"}
         actual, evidence = self.outcome([shlex.join(["llvm-bolt", "bin", "-o", "bin.bolt", *self.options])])
         self.summary = f"{predicted} {actual}"
         allowed = {
@@ -57,11 +59,11 @@ class Trial:
             "crashes": ("crashes", "exits", "misbehaves", "differs"),
             "breaks": ("misbehaves", "differs", "unproved"),
         }
-        tolerated = {outcome for code in (*codes, *(it["code"] for it in prediction["warnings"])) for outcome in ALSO_POSSIBLE.get(code, ())}
+        tolerated = {outcome for code in codes for outcome in ALSO_POSSIBLE.get(code, ())}
         if actual not in {*allowed[predicted], *tolerated}:
             yield f"preflight says {predicted} {codes}, but the outcome is {actual}: {evidence}"
         if prediction["commands"]:
             remedied, evidence = self.outcome(prediction["commands"])
             self.summary += f" {remedied}"
-            if remedied not in {*allowed["works"], *tolerated & {"differs"}}:
+            if remedied not in allowed["works"]:
                 yield f"after the remedy for {codes}, the outcome is {remedied}: {evidence}"

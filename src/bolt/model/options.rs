@@ -194,12 +194,6 @@ impl BoltOptions {
         !self.are_known() || self.is_on("reorder-blocks") || self.is_on("split-functions")
     }
 
-    /// Whether neighbours may be parted. A profile alone puts the functions that ran together.
-    pub(crate) fn may_reorder_functions(&self) -> bool {
-        let causes = ["reorder-functions", "icf", "instrument"];
-        !self.are_known() || self.has_profile() || causes.iter().any(|name| self.is_on(name))
-    }
-
     pub(crate) fn has_profile(&self) -> bool {
         ["data", "b", "p", "perfdata"]
             .iter()

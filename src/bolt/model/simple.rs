@@ -10,10 +10,13 @@ use crate::support::sorted::run_of;
 impl Bolt<'_> {
     /// Whether only relocations would let llvm-bolt rewrite the function.
     pub fn is_pinned(&self, id: FunctionId) -> bool {
+        self.families.is_member(self.program.functions[id].address) || self.is_multi_entry(id)
+    }
+
+    pub fn is_multi_entry(&self, id: FunctionId) -> bool {
         let extent = &self.program.functions[id];
         let next = (self.secondary_entries).partition_point(|&it| it < extent.address);
-        self.families.is_member(extent.address)
-            || (self.secondary_entries.get(next)).is_some_and(|&it| extent.contains(it))
+        (self.secondary_entries.get(next)).is_some_and(|&it| extent.contains(it))
     }
 
     /// Whether llvm-bolt builds the function's graph.

@@ -1,8 +1,10 @@
 //! A hand-written function may set an argument and run on into the next. llvm-bolt moves each
 //! function by itself, and adds no jump.
 
+use crate::analysis::functions::FunctionId;
 use crate::arch::{Class, Instruction, InstructionKind};
 use crate::bolt::model::{Bolt, Listing};
+use crate::code::run_on::Ends;
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 pub(super) static RULE: Rule = Rule {
@@ -17,40 +19,9 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if !bolt.has_relocations {
         return Vec::new();
     }
-    let (program, functions) = (bolt.program, &bolt.program.functions);
     bolt.find_in_functions(|id| {
-        // Compiled code runs off its end too, on a path that cannot happen. So only a function
-        // with no other end counts.
-        let goes_on = |flow| {
-            matches!(
-                flow,
-                InstructionKind::Branch | InstructionKind::Address | InstructionKind::Constant
-            )
-        };
-        if !program
-            .scan_of(id)
-            .records
-            .iter()
-            .all(|it| goes_on(it.kind))
-            || bolt.context.relations().family(id).len() > 1
-            || !bolt.has_cfg(id)
-        {
-            return None;
-        }
-        // A branch that leaves the function gets a block of its own, after the last instruction.
-        let branches =
-            (program.scan_of(id).records.iter()).any(|it| it.kind == InstructionKind::Branch);
-        if !branches && !bolt.options.may_reorder_functions() {
-            return None;
-        }
-        let end = functions[id].end();
-        let next_start = functions.next_start(end - 1)?;
-        let (next, gap) = (functions.starting_at(next_start)?, next_start - end);
-        let listing = Listing::of(program, id);
-        let runs_on = program.is_padding(end, gap)
-            && !listing.instructions.iter().any(is_frame_or_exit)
-            && listing.instructions.iter().any(|it| !is_marker(it));
-        runs_on.then(|| Problem {
+        let next = successor(bolt, id)?;
+        Some(Problem {
             also_skipped: vec![next],
             ..RULE.of_function(id, move |context| {
                 let [first, second] = [id, next].map(|id| context.function(id).display_name());
@@ -60,12 +31,39 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     })
 }
 
-/// The prologue of a function that is unreachable as a whole, or a system call that ends one.
-fn is_frame_or_exit(instruction: &Instruction) -> bool {
-    matches!(
-        instruction.class,
-        Class::Push | Class::Subtract | Class::StorePair | Class::SystemCall
-    )
+/// Compiled code runs off its end too, on a path that cannot happen. But there it ends with a call
+/// or a branch within the function, or still has its frame.
+fn successor(bolt: &Bolt<'_>, id: FunctionId) -> Option<FunctionId> {
+    let (program, context) = (bolt.program, bolt.context);
+    let (functions, extent) = (&program.functions, &program.functions[id]);
+    let is_closed = program.scan_of(id).records.last().is_some_and(|last| {
+        let after = extent.address + u64::from(last.end());
+        (last.kind.is_call() || !last.kind.falls_through())
+            && program.is_padding(after, extent.end().saturating_sub(after))
+    });
+    if is_closed || context.relations().family(id).len() > 1 || !bolt.has_cfg(id) {
+        return None;
+    }
+    let cfg = context.cfg(id);
+    let last_block = cfg.block_containing(extent.end() - 1)?;
+    let next = functions.starting_at(Ends::new(context.facts()).after_block(&cfg, last_block)?)?;
+    let listing = Listing::of(program, id);
+    let last = listing.instructions.iter().rfind(|it| !is_marker(it))?;
+    let is_compiled = match last.kind {
+        Some(InstructionKind::Branch) => {
+            let has_other_end =
+                |it: &Instruction| it.kind.is_some_and(|kind| !kind.falls_through());
+            last.reference.is_some_and(|it| extent.contains(it))
+                && listing.instructions.iter().any(has_other_end)
+        }
+        Some(kind) => kind.is_call(),
+        None => matches!(
+            last.class,
+            Class::SystemCall | Class::Compare | Class::TestBits
+        ),
+    };
+    let builds_frame = |it: &Instruction| matches!(it.class, Class::Push | Class::StorePair);
+    (!is_compiled && !listing.instructions.iter().any(builds_frame)).then_some(next)
 }
 
 /// All that a compiler may leave of an empty function.

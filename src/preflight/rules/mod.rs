@@ -5,9 +5,12 @@ mod dropped_case;
 mod dropped_exception_table;
 mod duplicate_global;
 mod fall_through;
+mod folded_frames;
 mod foreign_landing_pad;
 mod go_runtime;
+mod ifunc_address;
 mod jump_over_prefix;
+mod misaligned_island;
 mod no_eh_frame_hdr;
 mod no_text_section;
 mod options;
@@ -41,10 +44,13 @@ pub(super) static ALL: &[&Rule] = &[
     &dropped_exception_table::RULE,
     &duplicate_global::RULE,
     &fall_through::RULE,
+    &folded_frames::RULE,
     &foreign_landing_pad::ELSEWHERE,
     &foreign_landing_pad::NOWHERE,
     &go_runtime::RULE,
+    &ifunc_address::RULE,
     &jump_over_prefix::RULE,
+    &misaligned_island::RULE,
     &no_eh_frame_hdr::RULE,
     &no_text_section::RULE,
     &options::NEEDS_RELOCATIONS,
@@ -122,6 +128,9 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
         truncated_jump_table::find,
         overwritten_target::find,
         dropped_case::find,
+        folded_frames::find,
+        ifunc_address::find,
+        misaligned_island::find,
         page_change::find,
         pad_after_nop::find,
         stale_offset::find,

@@ -140,7 +140,7 @@ fn keeps_entry(bolt: &Bolt<'_>, start: u64) -> bool {
 }
 
 /// Whether the program itself may unwind its stack. A library's callers always may.
-fn may_unwind(bolt: &Bolt<'_>) -> bool {
+pub(super) fn may_unwind(bolt: &Bolt<'_>) -> bool {
     let image = &bolt.program.image;
     let is_unwinder = |name: &[u8]| UNWINDERS.contains(&name);
     let is_import = |(_, it)| matches!(it, Pointer::Symbol { name, .. } if is_unwinder(name));

@@ -71,7 +71,19 @@ fn each_option_gets_its_prediction() {
         &["-shared", "-fPIC", "-nostartfiles", RELOCATIONS],
     );
     let idioms = || from_input("hand-written-idioms", &[RELOCATIONS]);
-    let others: [(_, _, &[&str]); 7] = [
+    let cold_twins = |second_frame: u32| {
+        let twin = |name: &str, frame: u32| {
+            format!(
+                "func {name}; sub ${frame} - 8, %rsp; .cfi_def_cfa_offset {frame}; jmp {name}.cold; endfunc {name}
+                 func {name}.cold; .cfi_def_cfa_offset {frame}; call pthread_exit; endfunc {name}.cold"
+            )
+        };
+        let source = [twin("first", 16), twin("second", second_frame)].join("\n");
+        assembly(&source, "int main(void) {}", &[RELOCATIONS])
+    };
+    let others: [(_, _, &[&str]); 9] = [
+        (cold_twins(32), "--icf=safe", &["folded-frames"]),
+        (cold_twins(16), "--icf=safe", &[]),
         (bare(), "--instrument", &["no-exit-hook"]),
         (bare(), "--instrument --instrumentation-sleep-time=5", &[]),
         (library, "--instrument", &["not-instrumentable"]),
@@ -81,7 +93,11 @@ fn each_option_gets_its_prediction() {
             &["compressed-debug-info"],
         ),
         (empty(&["-g"]), "--update-debug-sections", &[]),
-        (idioms(), "--reorder-blocks=ext-tsp", &["jump-over-prefix"]),
+        (
+            idioms(),
+            "--reorder-blocks=ext-tsp",
+            &["fall-through", "jump-over-prefix"],
+        ),
         (idioms(), "--data x.fdata", &["fall-through"]),
     ];
     for (binary, options, expected) in trials().into_iter().chain(others) {

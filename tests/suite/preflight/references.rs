@@ -75,6 +75,14 @@ fn offsets() -> Vec<Expected> {
             flags,
         )
     };
+    let runs_on =
+        ".globl first; func first; test %edi, %edi; jne 1f; ret; 1: sub $1, %edi; endfunc first
+                   func second; mov %edi, %eax; ret; endfunc second";
+    let runs_on = assembly(
+        runs_on,
+        "int first(int); int main(void) { return first(1); }",
+        &[RELOCATIONS],
+    );
     let (moved, stale, pick) = (&[RELOCATIONS][..], &["stale-offset"][..], &["pick"][..]);
     vec![
         ("label-differences", from(".La", padded, moved), stale, pick),
@@ -122,6 +130,12 @@ fn offsets() -> Vec<Expected> {
             &["overwritten-target"],
             pick,
         ),
+        (
+            "run-on-past-a-return",
+            runs_on,
+            &["fall-through"],
+            &["first", "second/1"],
+        ),
         ("wide-table", wide_table(), &[], &[]),
     ]
 }
@@ -156,6 +170,9 @@ fn dynamic_relocations() -> Vec<Expected> {
         "int get(void); int main(void) { return get(); }",
         &[RELOCATIONS, "-pie", "-Wl,-z,notext"],
     );
+    let ifunc_pointer =
+        "__attribute__((target_clones(\"default\", \"sse4.2\"))) int f(int n) { return n; }
+                         int main(void) { int (*volatile p)(int) = f; return p(0) != 0; }";
     let (unmapped, empty) = (&["unmapped-address"][..], "int main(void) {}");
     vec![
         ("packed-labels", c(&goto, &[RELR]), unmapped, &["run"]),
@@ -207,6 +224,12 @@ fn dynamic_relocations() -> Vec<Expected> {
             c(ifuncs, &["-DSTORE"]),
             &["plt-table-overflow"],
             &[],
+        ),
+        (
+            "ifunc-pointer",
+            c(ifunc_pointer, &["-Wl,-z,now"]),
+            &["ifunc-address"],
+            &["f\\.resolver", "main"],
         ),
         (
             "relocations-in-pieces",

@@ -67,6 +67,12 @@ fn the_aarch64_rules_agree_with_bolt() {
         &compile_with(CROSS, &[("prog.s", &source)], &[]),
         "adrp-changes-page",
     );
+    let vector = "adrp x0, 1f; ldr q0, [x0, :lo12:1f]; mov w0, #0; ret
+                  .p2align 4; 1: .quad 0, 0; endfunc main";
+    assert_eq!(
+        codes(&preflight(&aarch64(vector, &[]).path())),
+        ["misaligned-island"]
+    );
     let signed = thrower(
         "aarch64-linux-gnu-g++",
         &["-O1", "-mbranch-protection=pac-ret+b-key", "-Wl,-q"],
