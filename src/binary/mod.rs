@@ -2,7 +2,5 @@
 
 pub(crate) mod bolt;
 pub(crate) mod dwarf;
-#[allow(unused_imports)]
 pub(crate) mod elf;
-#[allow(unused_imports)]
 pub(crate) mod unwind;

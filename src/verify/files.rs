@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use goblin::elf::dynamic as dt;
+use goblin::elf::program_header::PT_INTERP;
 use goblin::elf::section_header as sh;
 
 use super::finding::{Code, Finding, Pair};
@@ -61,9 +62,10 @@ pub(super) struct File<'a> {
     pub image: &'a Image<'a>,
     pub unwind: &'a Unwind<'a>,
     pub lsdas: &'a Lsdas,
-    /// What the unwinder searches, in its order. A start need not be that of its FDE.
+    /// What the unwinder searches, in address order. A start need not be that of its FDE.
     pub search_table: Vec<(u64, Option<Fde>)>,
-    pub has_search_table: bool,
+    /// Whether `.eh_frame_hdr` is in order; `None` if the file has none that can be read.
+    pub is_table_sorted: Option<bool>,
     /// Those that the loader applies, in the order of their slots.
     pub relocations: Vec<DynamicRelocation<'a>>,
 }
@@ -71,13 +73,14 @@ pub(super) struct File<'a> {
 impl<'a> File<'a> {
     fn new(image: &'a Image<'a>, unwind: &'a Unwind<'a>, lsdas: &'a Lsdas) -> Self {
         let listed = unwind.search_table(image);
-        let has_search_table = listed.is_some();
+        let is_table_sorted = listed
+            .as_ref()
+            .map(|table| table.is_sorted_by_key(|entry| entry.0));
         let mut search_table = listed.unwrap_or_else(|| {
             let fdes = unwind.fdes.iter().filter(|fde| fde.is_loaded());
-            let mut all: Vec<_> = fdes.map(|&fde| (fde.address, Some(fde))).collect();
-            all.sort_by_key(|entry| entry.0);
-            all
+            fdes.map(|&fde| (fde.address, Some(fde))).collect()
         });
+        search_table.sort_by_key(|entry| entry.0);
         // An empty fragment has the address of its neighbour.
         search_table.retain(|entry| entry.1.is_none_or(|fde| fde.size > 0));
         let mut relocations = image.dynamic_relocations();
@@ -90,7 +93,7 @@ impl<'a> File<'a> {
             unwind,
             lsdas,
             search_table,
-            has_search_table,
+            is_table_sorted,
             relocations,
         }
     }
@@ -174,6 +177,8 @@ pub(super) struct Files<'a> {
     pub optimised: File<'a>,
     /// The original's, in the order of their bases.
     pub tables: Vec<&'a JumpTable>,
+    /// False for a program without exception tables. A library may be unwound through by its user.
+    pub can_catch: bool,
     /// The places of the relocations that `--emit-relocs` kept in the original, in order.
     kept_relocations: OnceLock<Vec<u64>>,
     pub layout_symbols: OnceLock<[Vec<(u64, usize)>; 2]>,
@@ -200,6 +205,10 @@ impl<'a> Files<'a> {
         );
         let mut tables: Vec<_> = context.family_results().tables().collect();
         tables.sort_by_key(|table| table.base());
+        let image = &program.image;
+        let is_program =
+            !image.is_position_independent || image.segments.iter().any(|it| it.kind == PT_INTERP);
+        let can_catch = !is_program || program.unwind.fdes.iter().any(|fde| fde.lsda != 0);
         let (kept_relocations, layout_symbols) = Default::default();
         Ok(Self {
             context,
@@ -207,6 +216,7 @@ impl<'a> Files<'a> {
             original,
             optimised,
             tables,
+            can_catch,
             kept_relocations,
             layout_symbols,
         })

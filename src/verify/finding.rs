@@ -90,9 +90,11 @@ codes! {
     UnprovedUnreached = "unproved-unreached", Unproved;
     /// An exception that would have ended the program now goes on to the caller.
     LostTerminate = "lost-terminate", Proved;
-    /// A backtrace is wrong if it starts at an instruction that is no call.
+    /// A backtrace can be wrong, where no exception is affected.
     ImpreciseUnwind = "imprecise-unwind", Proved;
-    /// An indirect jump faults if indirect branch tracking is enforced.
+    /// Old code takes the old address of a function, and no comparison with it was found.
+SplitAddress = "split-address", Proved;
+/// An indirect jump faults if indirect branch tracking is enforced.
     LostNotrack = "lost-notrack", Proved;
 }
 

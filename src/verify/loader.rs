@@ -135,13 +135,12 @@ impl Roots<'_> {
 
     fn compare_search_tables(&mut self) {
         let (original, optimised) = (&self.files.original, &self.files.optimised);
-        let is_sorted = |file: &File<'_>| file.search_table.is_sorted_by_key(|entry| entry.0);
-        let state = |file: &File<'_>| match (file.has_search_table, is_sorted(file)) {
-            (false, _) => "missing or unreadable",
-            (true, false) => "out of order",
-            (true, true) => "in order",
+        let state = |file: &File<'_>| match file.is_table_sorted {
+            None => "missing or unreadable",
+            Some(false) => "out of order",
+            Some(true) => "in order",
         };
-        if original.has_search_table && state(original) != state(optimised) {
+        if optimised.is_table_sorted < original.is_table_sorted {
             let address = |file: &File<'_>| {
                 file.image
                     .section(".eh_frame_hdr")

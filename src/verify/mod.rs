@@ -20,6 +20,7 @@
 mod data;
 mod files;
 mod finding;
+mod identity;
 mod loader;
 mod options;
 mod relocations;

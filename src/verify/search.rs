@@ -9,7 +9,7 @@ use super::files::Files;
 use super::finding::{Code, Finding, Pair, Verdict};
 use super::roots::{Claim, Roots, Usage};
 use super::walk::{Outcome, Walk, is_own_code};
-use super::{PairedFamily, options, seeds};
+use super::{PairedFamily, identity, options, seeds};
 use crate::analysis::functions::FunctionId;
 
 #[derive(Clone, Copy)]
@@ -172,7 +172,11 @@ impl<'a> Search<'a> {
         findings.extend(units.iter().flat_map(|(_, it)| &it.findings).cloned());
         findings.extend(self.blame(&units));
         findings.extend(settle_doubts(&units));
-        findings.extend(self.split_addresses(&units));
+        let claims = units
+            .iter()
+            .flat_map(|(_, it)| &it.claims)
+            .chain(&self.root_claims);
+        findings.extend(identity::split_addresses(self.files, claims));
         let options = options::rewriting(self.files.optimised.image);
         for finding in findings
             .iter_mut()
@@ -269,46 +273,9 @@ impl<'a> Search<'a> {
         };
         claims.filter_map(blame).collect()
     }
-
-    /// Two pointers to one function must still compare equal.
-    fn split_addresses(&self, units: &[(Unit, &Outcome)]) -> Vec<Finding> {
-        let functions = &self.files.program.functions;
-        let claims = units
-            .iter()
-            .flat_map(|(_, it)| &it.claims)
-            .chain(&self.root_claims);
-        let mut first: FxHashMap<u64, &Claim> = FxHashMap::default();
-        let split = |claim: &'_ Claim, other: &Claim| {
-            let id = functions.starting_at(claim.target.original)?;
-            let at = Pair::new(claim.target.original, claim.target.optimised);
-            let held = |it: &Claim| {
-                format!(
-                    "{:#x} (taken at {:#x})",
-                    it.target.optimised, it.from.optimised
-                )
-            };
-            let texts = [
-                format!("{:#x}", at.original),
-                format!("{} and {}", held(other), held(claim)),
-            ];
-            let cause = "pointers to it no longer compare equal";
-            Some(Finding {
-                function: Some(id),
-                ..Finding::new(Code::UnprovedAddress, at, cause, texts)
-            })
-        };
-        let mut findings = Vec::new();
-        for claim in claims.filter(|claim| claim.usage == Usage::Pointer) {
-            let other = *first.entry(claim.target.original).or_insert(claim);
-            if other.target != claim.target {
-                findings.extend(split(claim, other));
-            }
-        }
-        findings
-    }
 }
 
-/// Rows that are wrong between calls, and right for another family, are those of a folded twin.
+/// Rows that no exception uses, and that are right for another family, are those of a folded twin.
 fn settle_doubts(units: &[(Unit, &Outcome)]) -> Vec<Finding> {
     let agreed = units.iter().flat_map(|(_, it)| &it.agreed_entries);
     let agreed: FxHashSet<u64> = agreed.copied().collect();

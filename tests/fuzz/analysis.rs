@@ -12,6 +12,7 @@ libfuzzer_sys::fuzz_target!(init: use_one_thread(), |file: &[u8]| {
         let hasher = Hasher::new(context);
         hasher.hash(&hasher.functions());
         Folding::find(context);
+let _ = boltlite::verify::Verification::of(context, context.binary());
         let _ = Layouts::analyze(context, Options::default());
     });
 });

@@ -1,5 +1,6 @@
 //! Damaged binaries: no command may crash on one, and damage to one record costs one function.
 
+use std::cell::Cell;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -8,20 +9,26 @@ use goblin::elf::Elf;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::test_runner::TestRunner;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::support::{Run, Symbols, address, analyze, input, inputs, items, limited, seeded};
 
-const COMMANDS: [&str; 8] = [
-    "analyze --notes",
-    "analyze --format=json",
-    "graph",
-    "preflight",
-    "hash --format=json",
-    "icf",
-    "layout",
-    "graph --format=json",
+const COMMANDS: [&str; 13] = [
+    "analyze --notes BAD",
+    "analyze --format=json BAD",
+    "graph BAD",
+    "graph --format=json BAD",
+    "preflight BAD",
+    "hash --format=json BAD",
+    "icf BAD",
+    "layout BAD",
+    "show BAD main",
+    "refs BAD",
+    "match GOOD PROFILE BAD -o OUT",
+    "verify GOOD BAD",
+    "verify BAD GOOD",
 ];
 
 /// The file header, the section table, and each section that has bytes.
@@ -35,7 +42,7 @@ fn parts(file: &[u8]) -> Vec<Range<usize>> {
         .collect()
 }
 
-fn section(file: &[u8], name: &str) -> Range<usize> {
+pub fn section(file: &[u8], name: &str) -> Range<usize> {
     let elf = Elf::parse(file).unwrap();
     let found = elf
         .section_headers
@@ -44,7 +51,7 @@ fn section(file: &[u8], name: &str) -> Range<usize> {
     found.unwrap().file_range().unwrap()
 }
 
-fn saved(bytes: &[u8]) -> NamedTempFile {
+pub fn saved(bytes: &[u8]) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     file
@@ -58,24 +65,46 @@ fn patches() -> impl Strategy<Value = Vec<u8>> {
     ]
 }
 
-proptest! {
-    #![proptest_config(seeded(150))]
-
-    #[test]
-    fn no_command_crashes(path in select(inputs()), changes in vec((any::<(Index, Index)>(), patches()), 1..12)) {
+#[test]
+fn no_command_crashes() {
+    let (runs, accepted) = (Cell::new(0), Cell::new(0));
+    let cases = (
+        select(inputs()),
+        vec((any::<(Index, Index)>(), patches()), 1..12),
+    );
+    let outcome = TestRunner::new(seeded(120)).run(&cases, |(path, changes)| {
         let mut bytes = fs::read(&path).unwrap();
         let parts = parts(&bytes);
         for ((part, offset), patch) in changes {
             let part = &mut bytes[part.get(&parts).clone()];
             let start = offset.index(part.len());
-            part[start..].iter_mut().zip(patch).for_each(|(byte, new)| *byte = new);
+            part[start..]
+                .iter_mut()
+                .zip(patch)
+                .for_each(|(byte, new)| *byte = new);
         }
-        let file = saved(&bytes);
+        let (file, profile, output) =
+            (saved(&bytes), saved(b"1 main 0 1 main 0 0 1\n"), saved(b""));
         for command in COMMANDS {
-            let run = Run::of(limited("ulimit -v 4194304").args(command.split(' ')).arg(file.path()));
+            let words = command.split(' ').map(|word| match word {
+                "BAD" => file.path(),
+                "GOOD" => &path,
+                "PROFILE" => profile.path(),
+                "OUT" => output.path(),
+                word => Path::new(word),
+            });
+            let run = Run::of(limited("ulimit -v 4194304").args(words));
             prop_assert!(run.status <= 2, "{command}: {run:#?}");
+            runs.set(runs.get() + 1);
+            accepted.set(accepted.get() + u32::from(run.status < 2));
         }
-    }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(
+        2 * accepted.get() > runs.get(),
+        "only {accepted:?} of {runs:?} runs got past loading"
+    );
 }
 
 /// The functions and pads of a report, but for those in the family of `victim`.

@@ -42,7 +42,7 @@ impl Section<'_> {
 }
 
 /// The contents of an `SHF_COMPRESSED` section.
-pub(crate) fn decompress(section: &[u8]) -> Result<Vec<u8>, String> {
+fn decompress(section: &[u8]) -> Result<Vec<u8>, String> {
     let header = CompressionHeader::parse(section, 0, ELF64).or(Err(CUT_OFF))?;
     inflate(header.ch_type, header.ch_size, &section[SIZEOF_CHDR..])
 }

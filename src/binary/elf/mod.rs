@@ -17,7 +17,7 @@ mod versions;
 
 pub(crate) use binary::with_sections;
 pub use binary::{Binary, DebugFile};
-pub(crate) use compression::{debug_section, decompress};
+pub(crate) use compression::debug_section;
 pub use dynamic::DynamicEntry;
 pub use error::{LoadError, LoadFailure};
 pub(crate) use got::Got;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::{CommonInformationEntry, FrameDescriptionEntry, Reader, constants as dw};
 
 use super::fields::Bytes;
-use super::frames::Table;
+use super::table::Table;
 use super::{EncodedPointer, Fde, FieldReader, Unwind, opcodes};
 
 /// An FDE, with what its CIE adds. For one from `.debug_frame`, places are offsets in that section.

@@ -7,6 +7,7 @@ mod frames;
 mod lsda;
 mod opcodes;
 mod rows;
+mod table;
 
 pub use actions::{Action, ExceptionTable};
 pub use entry::UnwindEntry;

@@ -240,6 +240,9 @@ fn remedy(code: Code) -> &'static str {
         Code::ImpreciseUnwind => {
             "exceptions still work; a profiler or a signal handler may get a wrong backtrace here"
         }
+        Code::SplitAddress => {
+            "nothing changes unless the program compares two stored pointers to the function"
+        }
         Code::LostNotrack => "nothing changes unless indirect branch tracking is enforced",
         _ => {
             "test this code in the optimised file, and then pass `--allow` with the finding's code"

@@ -1,9 +1,9 @@
 //! Constants that are distances between addresses, as in x86-64's large code model. A function
 //! there adds a constant to a label of its own to find the GOT, and others to that.
 
-use super::super::finding::Pair;
-use super::super::roots::Usage;
 use super::Walk;
+use crate::verify::finding::Pair;
+use crate::verify::roots::Usage;
 
 /// What waits until the whole family has been seen.
 #[derive(Default)]

@@ -1,56 +1,12 @@
 //! Unwind rows must agree at each pair of instructions, whichever way they are spelt.
 
-use std::ops::Range;
-
-use rustc_hash::FxHashMap;
-
-use super::super::files::{File, Files};
-use super::super::finding::{Code, Finding, Pair};
+use super::rows::{Found, Rows};
 use super::{Outcome, Walk};
 use crate::arch::equivalence::{Side, Successor};
-use crate::binary::unwind::{Fde, UnwindEntry, UnwindRule};
-
-/// What the unwinder finds for an address.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Found {
-    Nothing,
-    /// By its position in `Rows::rows`.
-    Row(u32),
-    /// An entry whose instructions cannot be followed.
-    Unreadable(u64),
-}
-
-struct Row<'a> {
-    code: Range<u64>,
-    cfa: UnwindRule<'a>,
-    registers: Range<usize>,
-    arguments_size: u64,
-    traits: Traits,
-}
-
-/// What a CIE says of all its rows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Traits {
-    return_address: u16,
-    /// Whether it has each of `LETTERS`.
-    letters: [bool; 3],
-    signs_with_pc: bool,
-}
-
-/// A signal frame, the B key for return addresses, and a tagged stack.
-const LETTERS: [u8; 3] = *b"SBG";
-
-/// The rows of the entries that one side of a walk has met.
-#[derive(Default)]
-struct Rows<'a> {
-    rows: Vec<Row<'a>>,
-    registers: Vec<(u16, UnwindRule<'a>)>,
-    /// By the start of the entry: its part of `rows`, or `None` if it is unreadable.
-    entries: FxHashMap<u64, Option<Range<usize>>>,
-    /// The entry and the row that were found last.
-    last_entry: Range<usize>,
-    last: (Range<u64>, u32),
-}
+use crate::binary::unwind::{UnwindEntry, UnwindRule};
+use crate::support::sorted::distinct;
+use crate::verify::files::{File, Files};
+use crate::verify::finding::{Code, Finding, Pair};
 
 #[derive(Default)]
 pub(super) struct Frames<'a> {
@@ -58,123 +14,15 @@ pub(super) struct Frames<'a> {
     /// On each side, the no-ops and jumps that were just stepped over.
     pub skipped: [Vec<u64>; 2],
     last_equal: Option<(Found, Found)>,
+    /// The first row of each optimised entry in which an instruction was compared.
+    used: Vec<usize>,
 }
 
 impl Frames<'_> {
     pub fn clear(&mut self) {
         self.last_equal = None;
-        for side in &mut self.sides {
-            side.rows.clear();
-            side.registers.clear();
-            side.entries.clear();
-            (side.last_entry, side.last) = Default::default();
-        }
-    }
-}
-
-impl<'a> Rows<'a> {
-    #[inline]
-    fn at(&mut self, file: &File<'a>, address: u64) -> Found {
-        match self.last.0.contains(&address) {
-            true => Found::Row(self.last.1),
-            false => self.search(file, address),
-        }
-    }
-
-    fn search(&mut self, file: &File<'a>, address: u64) -> Found {
-        let rows = &self.rows[self.last_entry.clone()];
-        let covered = rows
-            .first()
-            .zip(rows.last())
-            .map(|(first, last)| first.code.start..last.code.end);
-        if !covered.is_some_and(|code| code.contains(&address)) {
-            let Some(fde) = file.fde_at(address) else {
-                return Found::Nothing;
-            };
-            match self.read(file, &fde) {
-                Some(rows) => self.last_entry = rows,
-                None => return Found::Unreadable(fde.address),
-            }
-        }
-        let rows = &self.rows[self.last_entry.clone()];
-        let position = rows.partition_point(|row| row.code.end <= address);
-        let Some(row) = rows.get(position) else {
-            return Found::Nothing;
-        };
-        self.last = (row.code.clone(), (self.last_entry.start + position) as u32);
-        Found::Row(self.last.1)
-    }
-
-    fn read(&mut self, file: &File<'a>, fde: &Fde) -> Option<Range<usize>> {
-        if let Some(known) = self.entries.get(&fde.address) {
-            return known.clone();
-        }
-        // An entry that starts inside this one takes over from there.
-        let next = file
-            .search_table
-            .partition_point(|entry| entry.0 <= fde.address);
-        let limit = file
-            .search_table
-            .get(next)
-            .map_or(u64::MAX, |entry| entry.0);
-        let first = self.rows.len();
-        let is_read = file.unwind.describe(fde).is_some_and(|entry| {
-            let traits = Traits {
-                return_address: entry.return_address,
-                letters: LETTERS.map(|letter| entry.augmentation.contains(&letter)),
-                signs_with_pc: entry.signs_with_pc,
-            };
-            let visited = file.unwind.visit_rows(fde, |row| {
-                let start = self.registers.len();
-                // Having no rule, a register keeps its value too.
-                let changes = |&&(register, rule): &&(u16, UnwindRule<'_>)| {
-                    rule != UnwindRule::SameValue && rule != UnwindRule::Register(register, 0)
-                };
-                self.registers.extend(row.registers.iter().filter(changes));
-                self.rows.push(Row {
-                    code: row.code.start.min(limit)..row.code.end.min(limit),
-                    cfa: row.cfa,
-                    registers: start..self.registers.len(),
-                    arguments_size: row.arguments_size,
-                    traits,
-                });
-            });
-            visited.is_ok()
-        });
-        let rows = is_read.then_some(first..self.rows.len());
-        self.entries.insert(fde.address, rows.clone());
-        rows
-    }
-
-    fn rules(&self, row: u32) -> (UnwindRule<'a>, &[(u16, UnwindRule<'a>)], Traits) {
-        let row = &self.rows[row as usize];
-        (row.cfa, &self.registers[row.registers.clone()], row.traits)
-    }
-
-    fn describe(&self, found: Found) -> String {
-        let row = match found {
-            Found::Nothing => return "no unwind entry".to_owned(),
-            Found::Unreadable(_) => return "an unwind entry that cannot be followed".to_owned(),
-            Found::Row(row) => row,
-        };
-        let rule = |rule| match rule {
-            UnwindRule::Register(register, offset) => format!("r{register}{offset:+}"),
-            UnwindRule::AtOffset(offset) => format!("[cfa{offset:+}]"),
-            UnwindRule::IsOffset(offset) => format!("cfa{offset:+}"),
-            other => format!("{other:x?}").to_lowercase(),
-        };
-        let (cfa, registers, traits) = self.rules(row);
-        let mut parts = vec![format!("cfa={}", rule(cfa))];
-        parts.extend(
-            registers
-                .iter()
-                .map(|&(register, it)| format!("r{register}={}", rule(it))),
-        );
-        parts.push(format!("return=r{}", traits.return_address));
-        let letters = LETTERS.iter().zip(traits.letters).filter(|it| it.1);
-        parts.extend(letters.map(|(&letter, _)| format!("augmentation={}", char::from(letter))));
-        parts.extend(traits.signs_with_pc.then(|| "signed-with-pc".to_owned()));
-        parts.join(" ")
+        self.used.clear();
+        self.sides.iter_mut().for_each(Rows::clear);
     }
 }
 
@@ -221,6 +69,10 @@ impl Walk<'_> {
     pub(super) fn compare_rows(&mut self, at: Pair, successor: Successor) {
         if self.is_proof && !self.rows_agree(at) {
             self.rows_differ(at, successor);
+        }
+        let entry = self.frames.sides[1].last_entry.start;
+        if self.frames.used.last() != Some(&entry) {
+            self.frames.used.push(entry);
         }
     }
 
@@ -276,7 +128,7 @@ impl Walk<'_> {
             let Some(rows) = entries.find(|rows| rows.contains(&(a as usize))) else {
                 return false;
             };
-            original.rules(rows.start as u32) == right
+            original.rows[rows.start].cfa == right.0
                 && (wrong.1, wrong.2) == (right.1, right.2)
                 && rows.clone().any(|row| original.rows[row].cfa == wrong.0)
                 && defines_outright(
@@ -301,7 +153,13 @@ impl Walk<'_> {
             ..
         } = &mut self.outcome;
         if doubts.is_empty() && findings.iter().all(|it| it.code != Code::UnwindDiffers) {
-            agreed_entries.extend(self.frames.sides[1].entries.keys());
+            let rows = &self.frames.sides[1].rows;
+            agreed_entries.extend(distinct(
+                self.frames
+                    .used
+                    .iter()
+                    .filter_map(|&row| Some(rows.get(row)?.code.start)),
+            ));
         }
     }
 
@@ -328,7 +186,7 @@ impl Walk<'_> {
         // BOLT folds twins whose rows differ. Whether this is one shows when all walks are done.
         let is_doubt = code == Code::UnwindDiffers
             && self.entry.is_none()
-            && !matches!(successor, Successor::Call(_));
+            && !(matches!(successor, Successor::Call(_)) && self.files.can_catch);
         let entry = self
             .files
             .optimised

@@ -4,15 +4,15 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::super::files::{File, Files};
-use super::super::finding::{Code, Finding, Pair};
-use super::super::roots::Usage;
 use super::skip::Arrival;
 use super::{Node, Walk};
 use crate::arch::equivalence::{Side, Step};
 use crate::binary::elf::{Pointer, RelocationKind};
 use crate::binary::unwind::{Action, CallSite, EncodedPointer, ExceptionTable, Fde};
 use crate::symbols::names::printable;
+use crate::verify::files::{File, Files};
+use crate::verify::finding::{Code, Finding, Pair};
+use crate::verify::roots::Usage;
 
 /// The exception tables that a walk has met.
 #[derive(Default)]

@@ -4,12 +4,15 @@
 //! instruction by instruction, and each gives the pairs that can run next. A pair that was seen
 //! before is taken as proved, which is sound since every cycle holds an instruction that was compared.
 
+mod calls;
 mod distances;
+mod failures;
 mod frames;
 mod handlers;
 mod operands;
 mod pages;
 mod rigid;
+mod rows;
 mod skip;
 mod tables;
 
@@ -18,7 +21,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::files::Files;
-use super::finding::{Code, Finding, Pair, Verdict};
+use super::finding::{Code, Finding, Pair};
 use super::roots::{Claim, Usage};
 use super::search::Goal;
 use crate::analysis::cfg::Cfg;
@@ -36,7 +39,7 @@ pub(super) struct Outcome {
     pub refuted: Vec<(Claim, Finding)>,
     /// Its pointers, and its transfers to where no seed leads.
     pub claims: Vec<Claim>,
-    /// Rows that differ between calls, each with the start of the optimised unwind entry.
+    /// Rows that differ where no exception passes, each with the start of the optimised unwind entry.
     pub doubts: Vec<(u64, Finding)>,
     /// The starts of the optimised unwind entries that agree with this family.
     pub agreed_entries: Vec<u64>,
@@ -320,137 +323,6 @@ impl<'a> Walk<'a> {
             return None;
         }
         Some(node)
-    }
-
-    fn call(&mut self, at: Pair, target: Pair) {
-        match self.member_at(target.original) {
-            // The callee may look at its return address.
-            Some(member) if member.range.start != target.original => {
-                self.layout.pin(at.original, "it calls a label of its own");
-                self.push(target, None, Arrival::Entry);
-            }
-            _ => self.claim(Usage::Transfer, target, at),
-        }
-    }
-
-    /// The original calls a stub of the PLT, and the optimised file may go through its slot.
-    fn call_past_stub(&mut self, stub: u64, a: Step, b: Step, node: Node) -> Option<Pending> {
-        let at = Pair::new(a.address, b.address);
-        let call = self.same_slot(Pair::new(stub, b.address));
-        let Some(call) = call.filter(|it| it.successor == Successor::Call(None)) else {
-            return self.mismatch(at);
-        };
-        self.compare_rows(Pair::new(a.address, call.address), a.successor);
-        self.compare_handlers(a, call, node);
-        Some(Pending {
-            at: Pair::new(a.end(), call.end()),
-            after: Some(node),
-            arrival: Arrival::Return,
-        })
-    }
-
-    /// The optimised instruction that transfers, if it uses the slot which the original stub does.
-    fn same_slot(&self, at: Pair) -> Option<Step> {
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
-        let a = self
-            .comparer
-            .slot_transfer(original.text(at.original), at.original)?;
-        let b = self
-            .comparer
-            .slot_transfer(optimised.text(at.optimised), at.optimised)?;
-        let is_stub = a.step.successor == Successor::Elsewhere;
-        (is_stub && a.slot == b.slot && optimised.binds_now()).then_some(b.step)
-    }
-
-    fn claim(&mut self, usage: Usage, target: Pair, from: Pair) {
-        let usage = match usage {
-            Usage::Transfer | Usage::RunOn if self.layout.is_guessing => Usage::Guess,
-            _ => usage,
-        };
-        let is_seed = || {
-            let id = self.files.program.functions.starting_at(target.original);
-            id.is_some_and(|id| self.seeds[id.index()] == Some(target.optimised))
-        };
-        if usage == Usage::Pointer || !is_seed() {
-            self.outcome.claims.push(Claim {
-                usage,
-                target,
-                from,
-            });
-        }
-    }
-
-    /// Dead bytes after a call that never returns need not be instructions.
-    fn undecodable(&mut self, at: Pair) -> Option<Pending> {
-        if !self.is_dead(at.original) {
-            self.fail(
-                Code::UnprovedCode,
-                at,
-                "the original has bytes that are no known instruction",
-            );
-        }
-        None
-    }
-
-    fn is_dead(&mut self, address: u64) -> bool {
-        self.entry.is_none()
-            && self.member_at(address).is_some()
-            && self.cfg().is_some_and(|cfg| !cfg.is_reachable(address))
-    }
-
-    fn mismatch(&mut self, at: Pair) -> Option<Pending> {
-        self.fail(Code::InstructionDiffers, at, "the instructions differ");
-        None
-    }
-
-    #[cold]
-    fn fail(&mut self, code: Code, at: Pair, cause: &str) {
-        self.report(code, at, |files| files.at_instructions(code, at, cause));
-    }
-
-    fn culprit(&self, at: Pair) -> Option<FunctionId> {
-        let member = self
-            .members
-            .iter()
-            .find(|it| it.range.contains(&at.original));
-        member.or(self.members.first()).map(|it| it.id)
-    }
-
-    /// Only the first finding of each code is kept, or the first against the entry.
-    fn is_reported(&self, code: Code) -> bool {
-        match self.entry.filter(|_| code.verdict() != Verdict::Proved) {
-            Some(entry) => self
-                .outcome
-                .refuted
-                .last()
-                .is_some_and(|last| last.0 == entry),
-            None => self.outcome.findings.iter().any(|it| it.code == code),
-        }
-    }
-
-    #[cold]
-    fn report(&mut self, code: Code, at: Pair, finding: impl FnOnce(&Files<'_>) -> Finding) {
-        let is_guess = self.layout.is_guessing && code.verdict() != Verdict::Proved;
-        let code = if is_guess { Code::UnprovedJump } else { code };
-        if self.is_reported(code) {
-            return;
-        }
-        let function = self.culprit(at);
-        let Outcome {
-            findings, refuted, ..
-        } = &mut self.outcome;
-        match self.entry.filter(|_| code.verdict() != Verdict::Proved) {
-            Some(entry) => refuted.push((entry, finding(self.files))),
-            None => findings.push(Finding {
-                function,
-                code,
-                ..finding(self.files)
-            }),
-        }
     }
 }
 

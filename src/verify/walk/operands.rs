@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::super::files::Files;
-use super::super::finding::{Code, Finding, Pair};
-use super::super::relocations::{self, Remainder};
-use super::super::roots::{Claim, Usage};
 use super::skip::Arrival;
 use super::{Node, Walk};
 use crate::analysis::cfg::Exit;
 use crate::arch::equivalence::Operand;
+use crate::verify::files::Files;
+use crate::verify::finding::{Code, Finding, Pair};
+use crate::verify::relocations::{self, Remainder};
+use crate::verify::roots::{Claim, Usage};
 
 /// The longest no-op, within which a change in trailing padding can begin.
 const MAX_NOP_BYTES: u64 = 15;

@@ -4,13 +4,13 @@
 
 use rustc_hash::FxHashSet;
 
-use super::super::files::File;
-use super::super::finding::{Code, Pair};
 use super::{Node, Walk};
 use crate::analysis::cfg::Exit;
 use crate::arch::equivalence::Operand;
 use crate::arch::{Abi, Lowered, Memory, Op, Reg, Source};
 use crate::support::graph::csr::Csr;
+use crate::verify::files::File;
+use crate::verify::finding::{Code, Pair};
 
 const PAGE_BYTES: u64 = 1 << 12;
 

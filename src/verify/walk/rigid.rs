@@ -1,8 +1,6 @@
 //! Families whose jumps are not understood. Any instruction may be a target, by any arithmetic, so
 //! they are proved only if each instruction keeps its offset.
 
-use super::super::files::Files;
-use super::super::finding::{Code, Pair};
 use super::Walk;
 use super::skip::Arrival;
 use crate::analysis::context::BinaryContext;
@@ -10,6 +8,8 @@ use crate::analysis::functions::FunctionId;
 use crate::analysis::unknowns::UnknownKind;
 use crate::arch::equivalence::{Side, Successor};
 use crate::support::sorted::distinct;
+use crate::verify::files::Files;
+use crate::verify::finding::{Code, Pair};
 
 #[derive(Default)]
 pub(super) struct Layout {

@@ -1,10 +1,10 @@
 //! Steps over what only lays code out: no-ops, direct jumps, and branches that decide nothing.
 
-use super::super::finding::{Code, Pair};
-use super::super::roots::Usage;
 use super::{Node, Pending, Walk, is_own_code};
 use crate::arch::Relation;
 use crate::arch::equivalence::{Side, Step, Successor};
+use crate::verify::finding::{Code, Pair};
+use crate::verify::roots::Usage;
 
 /// After this many jumps in a row, code is taken to do nothing else.
 const MAX_JUMPS: usize = 64;

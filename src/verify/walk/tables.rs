@@ -6,12 +6,12 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::super::files::File;
-use super::super::finding::{Code, Pair};
 use super::skip::Arrival;
 use super::{Node, Pending, Walk};
 use crate::analysis::cfg::JumpTable;
 use crate::support::sorted::run_of;
+use crate::verify::files::File;
+use crate::verify::finding::{Code, Pair};
 
 /// An operand has one counterpart in the new code and one in the old copy.
 const MAX_COUNTERPARTS: usize = 4;

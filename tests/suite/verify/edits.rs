@@ -129,6 +129,11 @@ fn x86_layouts_and_encodings_are_told_from_changes() {
             ("1: jmp 1b", "nop; 1: nop; jmp 1b", None),
             ("1: jmp 1b", "ret", DIFFERS),
             (
+                "lea g(%rip), %rax; lea g(%rip), %rcx; cmp %rax, %rcx; ret",
+                "lea g(%rip), %rax; lea 1f(%rip), %rcx; cmp %rax, %rcx; ret; 1: jmp g",
+                Some("unproved-address"),
+            ),
+            (
                 "mov 1f(%rip), %eax; ret; 1: .long 7",
                 "nop; mov 1f(%rip), %eax; ret; 1: .long 7",
                 None,
@@ -157,6 +162,7 @@ fn x86_layouts_and_encodings_are_told_from_changes() {
 #[ignore = "needs the AArch64 toolchain"]
 fn aarch64_addresses_may_be_built_in_other_ways() {
     let apart = "adrp x19, word; cbz x0, 1f; mov x1, x19; ldr x0, [x1, :lo12:word]; 1: ret";
+    let pieces = "movz x0, :abs_g0_nc:g; mov x1, x2; movk x0, :abs_g1_nc:g; movk x0, :abs_g2_nc:g; movk x0, :abs_g3:g; ret";
     let far = "b 2f; 1: add x0, x0, REG; ret; 2: adrp x16, 1b; add x16, x16, :lo12:1b; br x16";
     check(
         Some("aarch64-linux-gnu-gcc"),
@@ -200,6 +206,8 @@ fn aarch64_addresses_may_be_built_in_other_ways() {
                 &format!("mov x2, x2; {}", far.replace("REG", "x16")),
                 Some("unproved-code"),
             ),
+            (pieces, &format!("nop; {pieces}"), None),
+            (pieces, &pieces.replace(":g", ":h"), TARGET),
             (
                 "ldr x0, [x1]; ret",
                 "b 2f; 1: ret; 2: ldr x0, [x1]; b 1b",

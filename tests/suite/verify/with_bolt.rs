@@ -72,7 +72,7 @@ fn bolt(input: &Path, options: &str) -> PathBuf {
 
 /// An x86-64 build with relocations, and its profile in `profile`.
 fn profiled(flags: &[&str]) -> Compiled {
-    let program = build("g++", &[flags, &["-Wl,--emit-relocs"]].concat());
+    let program = build("g++", &[flags, &["-Wl,--emit-relocs,-z,now"]].concat());
     let instrumented = bolt(&program.path(), "-instrument -instrumentation-file=profile");
     Run::of(Command::new(instrumented).current_dir(program.path().parent().unwrap())).success();
     program

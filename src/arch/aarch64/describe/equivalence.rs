@@ -1,6 +1,8 @@
 //! AArch64 instructions that do the same. Each has one encoding, but an address can be built in
 //! several ways.
 
+use rustc_hash::FxHashSet;
+
 use super::exact::predicate;
 use crate::arch::aarch64::word::{Word, words};
 use crate::arch::equivalence::{
@@ -13,6 +15,7 @@ const BR: u32 = 0xd61f_0000;
 const BLR: u32 = 0xd63f_0000;
 const ADD_X16_X16_X17: u32 = 0x8b11_0210;
 const LOW_BITS_FIELD: u32 = 0x003f_fc00;
+const PIECE_FIELD: u32 = 0x001f_ffe0;
 /// The registers that the procedure call standard leaves to linkers.
 const IP0: usize = 16;
 const IP1: usize = 17;
@@ -20,6 +23,8 @@ const IP1: usize = 17;
 #[derive(Default)]
 pub(in crate::arch) struct Words<'a> {
     last: [(Text<'a>, u64); 2],
+    /// The addresses of the pairs of `movk` that were compared with their `movz`.
+    pieces: FxHashSet<[u64; 2]>,
 }
 
 /// The word `index` places after `address`.
@@ -56,6 +61,20 @@ impl<'a> Comparer<'a> for Words<'a> {
                 .operands
                 .push((Operand::Page(Reg(a.rd() as u8)), x, y));
             return a.rd() == b.rd();
+        }
+        if let Some((x, own)) = moved_constant(text_a, a)
+            && let Some((y, other)) = moved_constant(text_b, b)
+        {
+            agreement.operands.push((Operand::Constant, x, y));
+            self.pieces.extend(
+                (1..4)
+                    .filter(|_| x != y)
+                    .map(|index| [own[index], other[index]]),
+            );
+            return agree_but_in(PIECE_FIELD);
+        }
+        if a.bits != b.bits && self.pieces.contains(&[a.address, b.address]) {
+            return agree_but_in(PIECE_FIELD);
         }
         if let Some(x) = built(text_a, a)
             && let Some(y) = built(text_b, b)
@@ -116,7 +135,7 @@ fn successor(word: Word) -> Successor {
     }
 }
 
-/// An address that one instruction, or a few in a row, put into a register or load from.
+/// An address that one instruction, or two in a row, put into a register or load from.
 struct Built {
     operand: Operand,
     value: u64,
@@ -172,26 +191,41 @@ fn built(text: Text<'_>, first: Word) -> Option<Built> {
             form | register as u32,
             4,
         )
-    } else if first.is(0xff80_0000, 0xd280_0000) {
-        // `movz`, and a `movk` for each other quarter.
-        let (mut value, mut quarters) = (0, 0);
-        for index in 0..4 {
-            let is_piece =
-                |it: &Word| index == 0 || it.is(0xff80_001f, 0xf280_0000 | register as u32);
-            let piece = word(text, first.address, index).filter(is_piece)?;
-            value |= u64::from(piece.field(5, 16)) << (16 * piece.field(21, 2));
-            quarters |= 1 << piece.field(21, 2);
-        }
-        built(Operand::Constant, value, register as u32, 12).filter(|_| quarters == 0xf)
     } else {
         None
     }
+}
+
+/// The constant that `movz` and a `movk` for each other quarter build, and where the four are.
+/// Compilers schedule other instructions between them.
+fn moved_constant(text: Text<'_>, first: Word) -> Option<(u64, [u64; 4])> {
+    const MAX_SPREAD: usize = 32;
+    let is_movz = |it: &Word| it.is(0xff80_001f, 0xd280_0000 | first.rd() as u32);
+    let is_movk = |it: &Word| it.is(0xff80_001f, 0xf280_0000 | first.rd() as u32);
+    let rest = words(text.from(first.address), first.address)
+        .skip(1)
+        .take(MAX_SPREAD);
+    let rest = rest.take_while(|it| it.control_flow().is_none() && !is_movz(it));
+    let mut pieces = [Some(first).filter(is_movz)?]
+        .into_iter()
+        .chain(rest.filter(is_movk));
+    let (mut value, mut quarters, mut places) = (0, 0, [0; 4]);
+    for place in &mut places {
+        let piece = pieces.next()?;
+        value |= u64::from(piece.field(5, 16)) << (16 * piece.field(21, 2));
+        quarters |= 1 << piece.field(21, 2);
+        *place = piece.address;
+    }
+    (quarters == 0xf).then_some((value, places))
 }
 
 /// The size and the target of a jump that a linker or BOLT made through x16.
 fn thunk(text: Text<'_>, first: Word) -> Option<(u8, u64)> {
     let at = |index| word(text, first.address, index);
     let jumps_at = |index| at(index).is_some_and(|it| it.bits == BR | (IP0 as u32) << 5);
+    if let Some((target, [.., last])) = moved_constant(text, first) {
+        return (last - first.address == 12 && jumps_at(4)).then_some((20, target));
+    }
     let made = built(text, first)?;
     let next = 1 + u64::from(made.extra / 4);
     if !matches!(made.operand, Operand::Access(_)) {

@@ -1,0 +1,78 @@
+//! Calls, and whatever else hands a pair to another family.
+
+use super::skip::Arrival;
+use super::{Node, Pending, Walk};
+use crate::arch::equivalence::{Step, Successor};
+use crate::verify::files::Files;
+use crate::verify::finding::Pair;
+use crate::verify::roots::{Claim, Usage};
+
+impl Walk<'_> {
+    pub(super) fn call(&mut self, at: Pair, target: Pair) {
+        match self.member_at(target.original) {
+            // The callee may look at its return address.
+            Some(member) if member.range.start != target.original => {
+                self.layout.pin(at.original, "it calls a label of its own");
+                self.push(target, None, Arrival::Entry);
+            }
+            _ => self.claim(Usage::Transfer, target, at),
+        }
+    }
+
+    /// The original calls a stub of the PLT, and the optimised file may go through its slot.
+    pub(super) fn call_past_stub(
+        &mut self,
+        stub: u64,
+        a: Step,
+        b: Step,
+        node: Node,
+    ) -> Option<Pending> {
+        let at = Pair::new(a.address, b.address);
+        let call = self.same_slot(Pair::new(stub, b.address));
+        let Some(call) = call.filter(|it| it.successor == Successor::Call(None)) else {
+            return self.mismatch(at);
+        };
+        self.compare_rows(Pair::new(a.address, call.address), a.successor);
+        self.compare_handlers(a, call, node);
+        Some(Pending {
+            at: Pair::new(a.end(), call.end()),
+            after: Some(node),
+            arrival: Arrival::Return,
+        })
+    }
+
+    /// The optimised instruction that transfers, if it uses the slot which the original stub does.
+    pub(super) fn same_slot(&self, at: Pair) -> Option<Step> {
+        let Files {
+            original,
+            optimised,
+            ..
+        } = self.files;
+        let a = self
+            .comparer
+            .slot_transfer(original.text(at.original), at.original)?;
+        let b = self
+            .comparer
+            .slot_transfer(optimised.text(at.optimised), at.optimised)?;
+        let is_stub = a.step.successor == Successor::Elsewhere;
+        (is_stub && a.slot == b.slot && optimised.binds_now()).then_some(b.step)
+    }
+
+    pub(super) fn claim(&mut self, usage: Usage, target: Pair, from: Pair) {
+        let usage = match usage {
+            Usage::Transfer | Usage::RunOn if self.layout.is_guessing => Usage::Guess,
+            _ => usage,
+        };
+        let is_seed = || {
+            let id = self.files.program.functions.starting_at(target.original);
+            id.is_some_and(|id| self.seeds[id.index()] == Some(target.optimised))
+        };
+        if usage == Usage::Pointer || !is_seed() {
+            self.outcome.claims.push(Claim {
+                usage,
+                target,
+                from,
+            });
+        }
+    }
+}
