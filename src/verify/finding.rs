@@ -84,7 +84,7 @@ codes! {
     UnprovedCode = "unproved-code", Unproved;
     /// A function has two addresses, or what may be a pointer to it was not updated.
     UnprovedAddress = "unproved-address", Unproved;
-    /// Unwind data or relocations of the original cannot be read.
+    /// Tables that describe the code cannot be read, or were not updated.
     UnprovedMetadata = "unproved-metadata", Unproved;
     /// Families have no symbol in the optimised file, and no proved code leads to them.
     UnprovedUnreached = "unproved-unreached", Unproved;

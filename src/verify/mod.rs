@@ -25,6 +25,7 @@ mod loader;
 mod options;
 mod relocations;
 mod roots;
+mod runtime_tables;
 mod search;
 mod seeds;
 mod walk;

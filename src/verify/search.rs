@@ -9,7 +9,7 @@ use super::files::Files;
 use super::finding::{Code, Finding, Pair, Verdict};
 use super::roots::{Claim, Roots, Usage};
 use super::walk::{Outcome, Walk, is_own_code};
-use super::{PairedFamily, identity, options, seeds};
+use super::{PairedFamily, identity, options, runtime_tables, seeds};
 use crate::analysis::functions::FunctionId;
 
 #[derive(Clone, Copy)]
@@ -172,6 +172,10 @@ impl<'a> Search<'a> {
         findings.extend(units.iter().flat_map(|(_, it)| &it.findings).cloned());
         findings.extend(self.blame(&units));
         findings.extend(settle_doubts(&units));
+        findings.extend(runtime_tables::stale(
+            self.files,
+            units.iter().filter_map(|(_, it)| it.moved),
+        ));
         let claims = units
             .iter()
             .flat_map(|(_, it)| &it.claims)

@@ -82,6 +82,8 @@ pub(crate) enum Operand {
     Constant,
     /// The same in 64 bits, which may also be the distance between two addresses.
     WideConstant,
+    /// Some bits of a constant whose other bits were not found.
+    Piece,
     /// The register gets this page.
     Page(Reg),
     /// What is added to a register. It may only differ if that holds a page.

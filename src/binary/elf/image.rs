@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use goblin::elf::dynamic::{DT_FINI, DT_INIT, DT_NEEDED};
+use goblin::elf::dynamic::{DT_FINI, DT_INIT};
 use goblin::elf::section_header as sh;
 
 use super::headers::Headers;
@@ -106,12 +106,6 @@ impl<'a> Image<'a> {
     /// The value of a `DT_` tag.
     pub fn dynamic_value(&self, tag: u64) -> Option<u64> {
         dynamic::value(&self.dynamic, tag)
-    }
-
-    /// The libraries that `DT_NEEDED` names.
-    pub fn needed(&self) -> impl Iterator<Item = &'a [u8]> {
-        let entries = self.dynamic.iter().filter(|entry| entry.tag == DT_NEEDED);
-        entries.map(|entry| self.dynsym.string(entry.value as usize))
     }
 
     /// Where the file stores the byte that is loaded at `address`.

@@ -2,6 +2,8 @@
 
 use goblin::elf::dynamic::{DT_RELACOUNT, DT_RELCOUNT};
 use goblin::elf::reloc as r;
+use goblin::elf::section_header::SHT_DYNSYM;
+use goblin::elf::sym::sym64::SIZEOF_SYM;
 use goblin::elf::sym::{STT_GNU_IFUNC, Sym};
 
 use super::headers::Headers;
@@ -220,9 +222,22 @@ impl<'a> Relocations<'a> {
                 )
             }));
         }
+        let symbols = headers
+            .of_kind(SHT_DYNSYM)
+            .map_or(0, |table| table.bytes.len() / SIZEOF_SYM);
+        let stray = explicit
+            .iter()
+            .find(|it| it.symbol != 0 && it.symbol as usize >= symbols);
+        damage.extend(stray.map(|it| {
+            Damage::new(
+                it.slot,
+                "a relocation names a symbol that is not in the table",
+            )
+        }));
+        let is_relative = |it: &&Entry| it.kind == RelocationKind::Relative;
         let promised = [DT_RELACOUNT, DT_RELCOUNT].map(|tag| dynamic::value(&headers.dynamic, tag));
         if let Some(promised) = promised[0].or(promised[1])
-            && promised > (leading.len() + explicit.len()) as u64
+            && promised > (leading.len() + explicit.iter().filter(is_relative).count()) as u64
             && damage.is_empty()
         {
             let cause = format!("the relocation table has fewer than its {promised} entries");

@@ -67,8 +67,7 @@ impl Walk<'_> {
                 .map(|got| sum(got, value))
                 .filter(|it| image.is_code(it.original))
             {
-                Some(target) if value.is_same() => self.claim(Usage::Lookalike, target, at),
-                Some(target) => self.claim(Usage::Transfer, target, at),
+                Some(target) => self.claim(Usage::Pointer, target, at),
                 None => self.constant(at, WIDE_BYTES, value),
             }
         }

@@ -119,9 +119,20 @@ impl Walk<'_> {
         self.read_family_rows();
         let [original, optimised] = &self.frames.sides;
         let (right, wrong) = (original.rules(a), optimised.rules(b));
-        // A jump that it adds has the row of the block that happens to follow.
-        let is_borrowed =
-            || (0..original.rows.len() as u32).any(|row| original.rules(row) == wrong);
+        // A jump has the row of the block that happens to follow, but for the signing state.
+        let is_borrowed = || {
+            let is_saved = |it: &&(u16, UnwindRule<'_>)| !matches!(it.1, UnwindRule::Constant(_));
+            (0..original.rows.len() as u32)
+                .map(|row| original.rules(row))
+                .any(|row| {
+                    (row.0, row.2) == (wrong.0, wrong.2)
+                        && row
+                            .1
+                            .iter()
+                            .filter(is_saved)
+                            .eq(wrong.1.iter().filter(is_saved))
+                })
+        };
         // Where a `restore_state` led back to no frame, it writes a `def_cfa` with a frame's size.
         let is_stale = || {
             let mut entries = original.entries.values().flatten();

@@ -43,6 +43,8 @@ pub(super) struct Outcome {
     pub doubts: Vec<(u64, Finding)>,
     /// The starts of the optimised unwind entries that agree with this family.
     pub agreed_entries: Vec<u64>,
+    /// An instruction that is not where it was.
+    pub moved: Option<Pair>,
     /// For `Goal::Pairs`.
     pub instructions: Vec<(u64, u64)>,
 }
@@ -163,6 +165,8 @@ impl<'a> Walk<'a> {
         }
         self.check_page_offsets();
         self.finish_rows();
+        self.outcome.moved =
+            (self.nodes.iter().copied()).find(|node| !node.is_same() && !self.tables.is_node(node));
         if !self.is_proof {
             let pairs = self.nodes.iter().filter(|node| !self.tables.is_node(node));
             self.outcome.instructions = pairs.map(|node| (node.optimised, node.original)).collect();
@@ -294,12 +298,24 @@ impl<'a> Walk<'a> {
         })
     }
 
+    /// The optimised address that an instruction of the family was first paired with.
+    fn first_counterpart(&mut self, address: u64) -> Option<u64> {
+        let byte = self.byte(address)?;
+        Some(self.nodes[self.first_nodes[byte].checked_sub(1)? as usize].optimised)
+    }
+
+    /// The position of an address in `first_nodes`.
+    #[inline]
+    fn byte(&mut self, address: u64) -> Option<usize> {
+        let member = self.member_at(address)?;
+        Some(member.first_byte + (address - member.range.start) as usize)
+    }
+
     /// Gives the pair a node, unless it has one.
     #[inline]
     fn visit(&mut self, at: Pair, after: Option<Node>) -> Option<Node> {
         let new = self.nodes.len() as Node;
-        let byte = (self.member_at(at.original))
-            .map(|it| it.first_byte + (at.original - it.range.start) as usize);
+        let byte = self.byte(at.original);
         let node = match byte.map(|byte| &mut self.first_nodes[byte]) {
             Some(first @ 0) => {
                 *first = new + 1;

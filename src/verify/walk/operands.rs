@@ -34,6 +34,14 @@ impl Walk<'_> {
             let target = Pair::new(original, optimised);
             match operand {
                 Operand::Page(register) => self.note_page(node, register, target),
+                Operand::Piece if self.files.was_relocated(at.original, 1) == Some(true) => {
+                    self.fail(
+                        Code::UnprovedCode,
+                        at,
+                        "an address is built from pieces in several blocks",
+                    );
+                }
+                Operand::Piece => _ = self.mismatch(at),
                 Operand::PageOffset => self.pages.note_offset(node),
                 Operand::Constant => self.constant(at, ends.original - at.original, target),
                 Operand::WideConstant => self.distances.constants.push((at, target)),
@@ -121,12 +129,44 @@ impl Walk<'_> {
                         let end = functions.next_start(target.original).unwrap_or(u64::MAX);
                         self.compare_pool(from, target, end);
                     }
+                } else if self.is_stale_key(usage, target, from) {
+                    self.fail(
+                        Code::UnprovedMetadata,
+                        target,
+                        "a table names an instruction that has moved",
+                    );
                 } else if usage == Usage::Pointer || self.may_jump_to(target.original) {
                     self.label(from, target);
                 }
             }
             _ => self.push(target, None, Arrival::Entry),
         }
+    }
+
+    /// Whether data still has the old address of an instruction that it cannot be meant to jump to.
+    /// Garbage collectors and fault handlers look up such tables by the program counter.
+    fn is_stale_key(&mut self, usage: Usage, target: Pair, from: Pair) -> bool {
+        let (program, address) = (self.files.program, target.original);
+        let is_return_address = || {
+            let id = program.functions.containing(address);
+            id.is_some_and(|id| {
+                let (scan, offset) = (program.scan_of(id), address - program.functions[id].address);
+                let after = scan
+                    .records
+                    .partition_point(|it| u64::from(it.offset) < offset);
+                scan.records[..after]
+                    .last()
+                    .is_some_and(|it| it.kind.is_call() && u64::from(it.end()) == offset)
+            })
+        };
+        target.is_same()
+            && !program.image.is_code(from.original)
+            && self
+                .first_counterpart(address)
+                .is_some_and(|counterpart| counterpart != address)
+            && (usage == Usage::Pointer || is_return_address())
+            && !self.tables.leads_to(address)
+            && !self.may_jump_to(address)
     }
 
     /// Whether a number that looks like an address inside the family could be used as one.

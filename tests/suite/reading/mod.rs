@@ -119,7 +119,9 @@ fn codes_after(path: &Path, name: &str, edit: Edit) -> Vec<String> {
 #[test]
 fn relocations_that_are_not_read_are_reported() {
     let (plain, packed) = (input("computed-goto"), input("android-relocations"));
-    let cases: [(&Path, Edit); 4] = [
+    let cases: [(&Path, Edit); 6] = [
+        (&plain, |table| table[24..48].fill(0)),
+        (&plain, |table| *table.iter_mut().nth_back(9).unwrap() = 1),
         (&plain, |table| table[8] = 0xee),
         (&plain, |table| table.fill(0)),
         (&packed, |table| table[3] = b'3'),

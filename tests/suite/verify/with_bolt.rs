@@ -205,3 +205,15 @@ fn the_programs_that_bolt_breaks_are_not_proved() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs BOLT"]
+fn tables_that_describe_the_old_layout_are_noticed() {
+    let source = "__attribute__((section(\".gopclntab\"))) const int offsets[] = {4};\nint main(void) { return 0; }";
+    let program = compile_with("cc", &[("main.c", source)], &["-Wl,--emit-relocs"]);
+    let verification = verify(
+        &program.path(),
+        fs::read(bolt(&program.path(), "")).unwrap(),
+    );
+    assert_eq!(Vec::from_iter(errors(&verification)), ["unproved-metadata"]);
+}

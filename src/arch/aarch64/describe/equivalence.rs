@@ -73,7 +73,15 @@ impl<'a> Comparer<'a> for Words<'a> {
             );
             return agree_but_in(PIECE_FIELD);
         }
-        if a.bits != b.bits && self.pieces.contains(&[a.address, b.address]) {
+        // `movz` or `movk`.
+        if a.bits != b.bits && a.is(0xdf80_0000, 0xd280_0000) {
+            if !self.pieces.contains(&[a.address, b.address]) {
+                agreement.operands.push((
+                    Operand::Piece,
+                    a.field(5, 16).into(),
+                    b.field(5, 16).into(),
+                ));
+            }
             return agree_but_in(PIECE_FIELD);
         }
         if let Some(x) = built(text_a, a)
