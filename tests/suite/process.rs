@@ -273,3 +273,15 @@ fn a_pipe_that_was_named_must_take_everything() {
         "{run:#?}"
     );
 }
+
+#[test]
+fn of_two_outputs_both_are_written_or_neither() {
+    let folder = workspace(&input("adjacent-tables"));
+    let output = folder.path().join("out");
+    fs::write(&output, "earlier").unwrap();
+    for report in [".", "/dev/full"] {
+        let words = format!("match bin bin --profile samples -o out --report {report}");
+        assert_eq!(Run::of(&mut in_workspace(&folder, &words)).status, 2);
+        assert_eq!(fs::read_to_string(&output).unwrap(), "earlier", "{report}");
+    }
+}

@@ -213,3 +213,17 @@ fn a_profile_belongs_to_one_binary_and_is_never_overwritten() {
         assert_has(&run.stderr, &[cause]);
     }
 }
+
+#[test]
+fn with_a_timer_only_what_has_samples_ran() {
+    let built = Profiled::new();
+    let samples = "no_lbr cycles:\n1 work 8 30\n1 work c 30\n1 leaf 0 20\n";
+    fs::write(built.profile(), samples).unwrap();
+    let report = &built.run("analyze --format=json").success().json()["profile"];
+    let shares = items(&report["parts"]).iter().map(|it| it["share"].clone());
+    assert_eq!(Value::from_iter(shares), json!([0.75, 0.25]));
+    assert_eq!(
+        json!([report["kind"], report["crossings"]]),
+        json!(["samples", []])
+    );
+}
