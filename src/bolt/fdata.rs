@@ -155,7 +155,7 @@ fn unescape(name: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// A name as a record holds it; `None` if it has a line break, which the format cannot spell.
-pub(crate) fn escape(name: &[u8]) -> Option<Vec<u8>> {
+fn escape(name: &[u8]) -> Option<Vec<u8>> {
     let mut escaped = Vec::with_capacity(name.len());
     let mut start = 0;
     for at in memchr::memchr2_iter(b' ', b'\\', name) {
@@ -200,7 +200,7 @@ pub(crate) fn write(context: &BinaryContext<'_>, records: &[Branch]) -> Vec<u8> 
 }
 
 /// The places are [escaped](escape) names, with offsets.
-pub(crate) fn write_record(out: &mut Vec<u8>, record: Branch<(&[u8], u64)>) {
+fn write_record(out: &mut Vec<u8>, record: Branch<(&[u8], u64)>) {
     for location in [record.from, record.to] {
         let Some((name, offset)) = location else {
             out.extend_from_slice(b"0 [unknown] 0 ");

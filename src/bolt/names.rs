@@ -66,9 +66,9 @@ impl<'c> BoltNames<'c> {
         };
         names.stubs.extend(
             image
-                .symbols
+                .own_symbols()
                 .iter()
-                .filter(|it| it.kind == SymbolKind::Function && image.has_own_symbols)
+                .filter(|it| it.kind == SymbolKind::Function)
                 .filter(is_in_plt),
         );
         names.stubs.sort_by_key(|symbol| symbol.address);

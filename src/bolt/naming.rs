@@ -4,11 +4,8 @@
 //! that one has no size. After a function of no size it takes them all for labels, so the fragments
 //! that follow `frame_dummy` are known only by their FDEs.
 
-use std::mem::offset_of;
 use std::ops::Range;
 
-use byteorder::{ByteOrder, LittleEndian};
-use goblin::elf::sym::sym64;
 use rustc_hash::FxHashSet;
 
 use crate::analysis::functions::FunctionId;
@@ -35,28 +32,17 @@ impl<'c> Naming<'c> {
             labels: Vec::new(),
             winners: Vec::new(),
         };
-        for symbol in image
-            .symbols
-            .iter()
-            .filter(|it| !it.name.is_empty() && !is_mapping(it))
-        {
-            naming.unnamed.remove(&symbol.address);
-        }
         if !image.has_own_symbols {
             naming
                 .unnamed
                 .extend(image.symbols.iter().map(|it| it.address));
-            let entries = image
-                .section(".symtab")
-                .map_or(&[][..], |table| table.bytes);
-            for entry in entries
-                .chunks_exact(sym64::SIZEOF_SYM)
-                .filter(|entry| entry[..4] != [0; 4])
-            {
-                naming.unnamed.remove(&LittleEndian::read_u64(
-                    &entry[offset_of!(sym64::Sym, st_value)..],
-                ));
-            }
+        }
+        for symbol in image
+            .own_symbols()
+            .iter()
+            .filter(|it| !it.name.is_empty() && !is_mapping(it))
+        {
+            naming.unnamed.remove(&symbol.address);
         }
         let may_be_label = |it: &Symbol<'_>| it.is_local && it.kind == SymbolKind::Untyped;
         if !image

@@ -66,7 +66,7 @@ enum Verdict {
     Fits,
     /// It enters a linker's thunk, which leads to this address.
     LeadsTo(u64),
-    /// It is part of a linker's detour, which the graph does not show.
+    /// It is part of a linker's detour, or restarts an instruction; the graph shows neither.
     Passed,
     Mismatch,
 }
@@ -79,6 +79,9 @@ fn check(context: &BinaryContext<'_>, branch: &Branch, ends: &Ends) -> Verdict {
     let Some(from) = branch.from.filter(|_| ends.source.is_some()) else {
         return Verdict::Fits;
     };
+    if branch.to == Some(from) && ends.transfer.is_none_or(|it| it.target != from) {
+        return Verdict::Passed;
+    }
     let Some(transfer) = ends.transfer else {
         return if is_stub(branch.to) {
             Verdict::Passed

@@ -70,9 +70,7 @@ impl Events {
             info: RecordParseInfo::new(&parsed, Endianness::LittleEndian),
             read_format: word(attribute, READ_FORMAT_OFFSET).unwrap_or(0),
             event: event_of(&parsed),
-            has_all_branches: format.contains(SampleFormat::BRANCH_STACK)
-                && branches.contains(BranchSampleFormat::ANY)
-                && !branches.contains(BranchSampleFormat::CALL_STACK),
+            has_all_branches: format.contains(SampleFormat::BRANCH_STACK) && shows_all(branches),
             address: offset(SampleFormat::IP, SampleFormat::IDENTIFIER),
             process: offset(SampleFormat::TID, leading),
             fixed_size: size_of(leading | numbers | origin),
@@ -125,6 +123,19 @@ fn raw<'a>(record: Record<'a>, layout: &Layout) -> RawEventRecord<'a> {
         RawData::Single(record.body),
         layout.info,
     )
+}
+
+/// The stacks that `perf inject` makes from a trace name no kind of branch at all.
+fn shows_all(branches: BranchSampleFormat) -> bool {
+    use BranchSampleFormat as Kind;
+    let some = Kind::ANY_CALL
+        | Kind::ANY_RETURN
+        | Kind::IND_CALL
+        | Kind::COND
+        | Kind::IND_JUMP
+        | Kind::CALL;
+    (branches.contains(Kind::ANY) || !branches.intersects(some))
+        && !branches.contains(Kind::CALL_STACK)
 }
 
 fn event_of(attribute: &PerfEventAttr) -> Option<Event> {

@@ -21,16 +21,17 @@ fn the_stack_is_found_in_every_layout() {
     use recording::{BRANCH_STACK, CALL_CHAIN, RAW, READ, STACK_DUMP};
     let program = Program::new(LOOP);
     let everything = BRANCH_STACK | READ | CALL_CHAIN | RAW | STACK_DUMP;
-    for (fields, read_format, index, attribute_size) in [
-        (BRANCH_STACK | CALL_CHAIN, 0, 0, 80),
-        (BRANCH_STACK | RAW, 0, recording::HARDWARE_INDEX, 112),
-        (BRANCH_STACK | READ, 0b10111, 0, 136),
-        (everything, 0b11111, recording::HARDWARE_INDEX, 200),
+    let (any, index) = (recording::ANY_BRANCH, recording::HARDWARE_INDEX);
+    for (fields, read_format, branches, attribute_size) in [
+        (BRANCH_STACK | CALL_CHAIN, 0, any, 80),
+        (BRANCH_STACK | RAW, 0, index, 112),
+        (BRANCH_STACK | READ, 0b10111, any, 136),
+        (everything, 0b11111, any | index, 200),
     ] {
         let event = Event {
             fields,
             read_format,
-            branches: STACKS.branches | index,
+            branches,
             ..STACKS
         };
         let mut recording = Recording {

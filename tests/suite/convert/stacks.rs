@@ -30,7 +30,7 @@ fn a_run_goes_on_across_an_interrupt() {
     let program = Program::new(LOOP);
     let interrupted = TRIPS.replace(
         "? work,",
-        "? work, head kernel, kernel kernel, kernel head,",
+        "? work, head kernel, kernel kernel, kernel head, choose choose,",
     );
     program.convert(recorded(&program, &[(&interrupted, 1)]));
     program.assert_output(TRIPS_PROFILE, 1);

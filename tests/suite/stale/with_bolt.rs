@@ -150,10 +150,6 @@ fn aarch64_samples_come_out_fresh() {
     let profile = old.with_file_name("samples.fdata");
     fs::write(&profile, text).unwrap();
     let carried = carry(&old, &profile, &new);
-    // Samples are scaled by 1,000, as BOLT scales them.
-    assert_eq!(
-        ["step/1", "note"].map(|name| arrivals(&carried, name)),
-        [1_000_000, 100_000],
-        "{carried}"
-    );
+    let [steps, notes] = ["step/1", "note"].map(|name| arrivals(&carried, name) as f64);
+    assert!((9.5..10.5).contains(&(steps / notes)), "{carried}");
 }

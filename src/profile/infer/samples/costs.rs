@@ -83,8 +83,8 @@ const TIMER: [(Trait, Terms); 17] = [
 /// The other start: every instruction costs the same, as with a precise event.
 const EVEN: Terms = [0.0, -20.0, -10.0];
 
-/// The fit moves from its start as if that rested on this many places. 30 to 150 did equally well.
-const PRIOR_PLACES: f64 = 100.0;
+/// The fit moves from its start as if that rested on this many places. 20 to 150 did equally well.
+const PRIOR_PLACES: f64 = 50.0;
 const FIT_STEPS: usize = 6;
 /// A block teaches the fit only if its count is more than a guess, and more than its own samples.
 const MIN_COUNT: f64 = 0.5;

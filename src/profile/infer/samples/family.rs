@@ -13,9 +13,8 @@ use crate::profile::infer::flow_graph::FlowGraph;
 use crate::support::graph::csr::Csr;
 
 /// The static odds of a branch count for this many of its runs, and those of a table for this many
-/// for each target. Both are small, since most branches nearly always go one way.
-const BRANCH_PRIOR: f64 = 0.25;
-const CASE_PRIOR: f64 = 0.15;
+/// for each target. It is small, since most branches nearly always go one way; 0.25 to 0.5 did equally well.
+const BRANCH_PRIOR: f64 = 0.3;
 
 /// Each node of the graph is split in two, `2n` and `2n + 1`, and an arc between them carries its count.
 #[derive(Clone, Copy)]
@@ -28,11 +27,8 @@ pub(super) struct Arc {
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
-    /// With the weight of the prior on its ways out.
-    Node {
-        prior: f64,
-    },
-    /// An edge or a conditional tail call, with its static odds and its part of that weight.
+    Node,
+    /// An edge or a conditional tail call, with its static odds, and the weight of those of its source.
     Way {
         odds: f64,
         prior: f64,
@@ -143,7 +139,12 @@ impl Family {
         };
         let mut arcs = arcs(cfg, &graph, score);
         let mut starts = Vec::new();
-        for block in cfg.block_ids().filter(|block| is_entry[block.index()]) {
+        let may_run =
+            |block: BlockId| cfg[block].is_reachable || block_samples[block.index()] > 0.0;
+        for block in cfg
+            .block_ids()
+            .filter(|&block| is_entry[block.index()] && may_run(block))
+        {
             let is_start = starts_function(cfg, block)
                 && !context.function(cfg[block].function).kind().is_fragment();
             starts.extend(is_start.then_some((cfg[block].address, arcs.len())));
@@ -198,7 +199,7 @@ fn arcs(cfg: &Cfg<'_>, graph: &FlowGraph, score: impl Fn((u32, u32, EdgeKind)) -
     let mut arcs = Vec::from_iter((0..graph.nodes).map(|node| Arc {
         from: Some(2 * node),
         to: Some(2 * node + 1),
-        role: Role::Node { prior: 0.0 },
+        role: Role::Node,
     }));
     let (mut exits, mut rest) = (Vec::new(), &graph.edges[..]);
     for node in 0..graph.nodes {
@@ -210,7 +211,7 @@ fn arcs(cfg: &Cfg<'_>, graph: &FlowGraph, score: impl Fn((u32, u32, EdgeKind)) -
         let prior = match edges.len() + usize::from(branches_out) {
             0 | 1 => 0.0,
             _ if is_branch => BRANCH_PRIOR,
-            ways => CASE_PRIOR * ways as f64,
+            ways => BRANCH_PRIOR * ways as f64,
         };
         let weights =
             smallvec::SmallVec::<[f64; 2]>::from_iter(edges.iter().map(|&edge| score(edge).exp()));
@@ -220,10 +221,10 @@ fn arcs(cfg: &Cfg<'_>, graph: &FlowGraph, score: impl Fn((u32, u32, EdgeKind)) -
             to,
             role: Role::Way {
                 odds: weight / total,
-                prior: prior * weight / total,
+                prior,
             },
         };
-        arcs[node as usize].role = Role::Node { prior };
+
         arcs.extend(
             edges
                 .iter()

@@ -16,8 +16,6 @@ use super::family::{Family, Role};
 const MAX_SHRINK: f64 = 0.3;
 const MAX_GROWTH: f64 = 4.0;
 const MIN_FLOW: f64 = 1e-6;
-/// The parabolas are too narrow where terms cancel, so each step starts from ahead of the last.
-const MOMENTUM: f64 = 0.8;
 /// Lets an arc that has no evidence follow the others.
 const MIN_CURVATURE: f64 = 0.02;
 /// The fit ends early once no arc changes by more than this share.
@@ -44,30 +42,35 @@ pub(super) fn improve(
         laplacian,
         ..
     } = family;
-    let (mut previous, mut wished) = (flow.clone(), flow.clone());
-    let (mut conductances, mut potentials) = (flow.clone(), vec![0.0; 2 * likelihoods.len()]);
+    let (mut wished, mut conductances) = (flow.clone(), flow.clone());
+    let (mut potentials, mut outflows) = (
+        vec![0.0; 2 * likelihoods.len()],
+        vec![0.0; 2 * likelihoods.len()],
+    );
     for _ in 0..steps {
         potentials.fill(0.0);
+        outflows.fill(0.0);
+        for (arc, flow) in arcs.iter().zip(flow.iter()) {
+            arc.from.inspect(|&from| outflows[from as usize] += flow);
+        }
         for (index, arc) in arcs.iter().enumerate() {
-            let last = std::mem::replace(&mut previous[index], flow[index]);
-            let count =
-                flow[index] * (1.0 + MOMENTUM * ((flow[index] / last).clamp(0.5, 2.0) - 1.0));
+            let count = flow[index];
             let gamma =
                 |(shape, rate): (f64, f64)| (shape - rate * count, shape + rate * count / 2.0);
             // Both are with respect to the count's logarithm.
             let (slope, curvature) = match arc.role {
-                Role::Node { prior } => {
-                    let (slope, curvature) = derivatives(&likelihoods[index], count);
-                    (slope - prior, curvature)
+                Role::Node => derivatives(&likelihoods[index], count),
+                // Against the sum of the ways, not the source's count: while those differ, that would drain both.
+                Role::Way { odds, prior } => {
+                    let outflow = arc.from.map_or(count, |from| outflows[from as usize]);
+                    (prior * (odds - count / outflow), prior * odds)
                 }
-                Role::Way { prior, .. } => (prior, prior),
                 Role::Exit => (0.0, 0.0),
                 Role::Start => gamma(START_PRIOR),
                 Role::RareEntry => gamma(RARE_ENTRY_PRIOR),
             };
             let give = count / (curvature + MIN_CURVATURE);
-            (flow[index], conductances[index], wished[index]) =
-                (count, count * give, count + slope * give);
+            (conductances[index], wished[index]) = (count * give, count + slope * give);
             arc.to
                 .inspect(|&to| potentials[to as usize] += wished[index]);
             arc.from
@@ -79,12 +82,12 @@ pub(super) fn improve(
         for (index, arc) in arcs.iter().enumerate() {
             let next =
                 wished[index] - conductances[index] * (potential(arc.to) - potential(arc.from));
+            let last = flow[index];
             flow[index] = next
-                .max(flow[index] * MAX_SHRINK)
-                .min(flow[index] * MAX_GROWTH)
+                .max(last * MAX_SHRINK)
+                .min(last * MAX_GROWTH)
                 .max(MIN_FLOW);
-            is_settled &=
-                (flow[index] - previous[index]).abs() <= TOLERANCE * flow[index] + 100.0 * MIN_FLOW;
+            is_settled &= (flow[index] - last).abs() <= TOLERANCE * last + 100.0 * MIN_FLOW;
         }
         if is_settled {
             break;

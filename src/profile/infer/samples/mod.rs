@@ -26,7 +26,7 @@ use costs::Costs;
 use family::Family;
 
 /// The steps of the first pass and of the later ones. More of either changed the benchmark's gain by under 0.01.
-const STEPS: [usize; 4] = [20, 10, 10, 10];
+const STEPS: [usize; 3] = [12, 6, 6];
 /// Samples are scaled down to this many at one instruction, beyond which chance is no longer what blurs them.
 const MAX_SAMPLES: f64 = 16384.0;
 /// As BOLT does, so that a share of one sample is not rounded away.

@@ -40,13 +40,13 @@ pub(super) fn round(cfg: &Cfg<'_>, family: &Family, scale: f64) -> FamilyCounts 
             arc.from.map(|half| half / 2),
             arc.to.map(|half| half / 2),
         ) {
-            (Role::Node { .. }, Some(node), _) if block_samples[node as usize] > 0.0 => {
+            (Role::Node, Some(node), _) if block_samples[node as usize] > 0.0 => {
                 problem.blocks.push(Estimate {
                     count: (flow * scale).max(1.0),
                     weight: SAMPLED_WEIGHT,
                 })
             }
-            (Role::Node { .. }, ..) => {
+            (Role::Node, ..) => {
                 problem
                     .blocks
                     .push(estimate(if is_kept { 0 } else { SAMPLED_WEIGHT }))
