@@ -6,7 +6,7 @@
 //!
 //! let binary = Binary::open("inputs/three-way-split/bin")?;
 //! let context = BinaryContext::analyze(&binary)?;
-//! let profile = Profile::read(b"no_lbr\n1 route.cold 0 25\n", &context)?;
+//! let profile = Profile::read(b"no_lbr\n1 route.cold/1 0 25\n", &context)?;
 //! let splitting = Splitting::of(&context, &profile);
 //! assert!(splitting.share_of_kind(FunctionKind::Cold) > 0.0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
