@@ -1,5 +1,5 @@
 //! Describes each distinct instruction once. A program repeats a few thousand of them over and
-//! over, and looking one up by its bytes costs a fifth of decoding it.
+//! over, and looking one up by its bytes costs less than describing it.
 
 use std::hint::select_unpredictable;
 
@@ -248,11 +248,15 @@ fn distance_size(bytes: &[u8], size: usize) -> usize {
 #[inline(always)]
 fn x86_key(code: &[u8], size: usize) -> ([u64; 2], i64) {
     let size = size.min(15);
-    let bytes = code
-        .first_chunk::<20>()
-        .copied()
-        .unwrap_or_else(|| std::array::from_fn(|at| code.get(at).copied().unwrap_or(0)));
-    let width = distance_size(&bytes, size);
+    let padded;
+    let bytes: &[u8; 20] = match code.first_chunk() {
+        Some(bytes) => bytes,
+        None => {
+            padded = std::array::from_fn(|at| code.get(at).copied().unwrap_or(0));
+            &padded
+        }
+    };
+    let width = distance_size(bytes, size);
     let kept = size - width;
     let field = i32::from_le_bytes(
         *bytes[kept..]

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::json::{SCHEMA, write_line};
 use super::text::{BOLD, DIM, counted, number};
-use crate::profile::stale::{Evidence, Level, Summary};
+use crate::profile::stale::{Evidence, Level, Summary, Uncounted};
 use crate::symbols::names::demangle;
 
 pub(crate) fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
@@ -27,6 +27,8 @@ pub(crate) fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<
 
 /// How many of the functions without counts are named.
 const LISTED: usize = 5;
+/// Every program has a few in its start-up code, which weigh nothing.
+const MIN_LISTED_SHARE: f64 = 1e-4;
 
 pub(crate) fn write_text(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     write_weights(out, summary)?;
@@ -43,6 +45,11 @@ fn share(summary: &Summary, weight: u64) -> String {
 fn uncounted_weight(summary: &Summary) -> u64 {
     let weights = summary.uncounted.iter().map(|function| function.weight);
     weights.fold(0, u64::saturating_add)
+}
+
+fn notable_uncounted(summary: &Summary) -> &[Uncounted] {
+    let is_notable = |it: &Uncounted| it.weight as f64 >= MIN_LISTED_SHARE * summary.total as f64;
+    &summary.uncounted[..summary.uncounted.partition_point(is_notable).min(LISTED)]
 }
 
 fn shown(name: &str) -> String {
@@ -70,7 +77,7 @@ fn write_weights(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
         };
         (weight, label)
     });
-    let uncounted = (!summary.uncounted.is_empty()).then(|| {
+    let uncounted = (!notable_uncounted(summary).is_empty()).then(|| {
         (
             uncounted_weight(summary),
             "estimated, in functions that the profile has no counts for",
@@ -128,15 +135,14 @@ fn write_losses(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
         let [lost, inferred] = [loss.lost, loss.inferred].map(|weight| share(summary, weight));
         writeln!(out, "  {lost}    {inferred}  {}", shown(&loss.name))?;
     }
-    if !summary.uncounted.is_empty() {
-        let functions = counted(summary.uncounted.len() as u64, "function");
+    let uncounted = notable_uncounted(summary);
+    if !uncounted.is_empty() {
         writeln!(
             out,
-            "{BOLD}Called, but without counts{BOLD:#}: {functions}, given estimates"
+            "{BOLD}Called, but without counts{BOLD:#}\n{DIM}estimate          calls{DIM:#}"
         )?;
-        writeln!(out, "{DIM}estimate          calls{DIM:#}")?;
     }
-    for function in summary.uncounted.iter().take(LISTED) {
+    for function in uncounted {
         let (weight, calls) = (share(summary, function.weight), number(function.calls));
         writeln!(out, "  {weight}  {calls:>13}  {}", shown(&function.name))?;
     }

@@ -155,6 +155,11 @@ impl<'a> Graph<'a> {
         self.heads[node as usize]
     }
 
+    /// Whether a node ends in a trap, or in a call that never returns.
+    pub fn is_dead_end(&self, node: u32) -> bool {
+        self.edges_from(node).is_empty() && self.end(node) != End::Return
+    }
+
     pub fn end(&self, node: u32) -> End {
         self.nodes[node as usize]
             .block

@@ -18,6 +18,8 @@ const SURE: f32 = 100.0;
 pub const ENTRY_WEIGHT: u32 = 100_000;
 /// That of how often a call throws. It outweighs the clean-up code behind the pad.
 const THROW_WEIGHT: u32 = 2_000;
+/// That of the guess that a throw or a trap does not run.
+const DEAD_END_WEIGHT: u32 = 40;
 /// That of flow that the old profile loses for no known cause.
 const LEAK_WEIGHT: u32 = 50;
 /// How sure the odds are that a lookalike lends.
@@ -53,10 +55,15 @@ impl<'a> Inference<'a> {
         };
         let mut entered = vec![0.0; graph.nodes.len()];
         entered[0] = entries;
+        let mut blocks = vec![Estimate::default(); graph.nodes.len() + 1];
+        let ordinary = graph.order[..graph.ordinary].iter();
+        for &node in ordinary.filter(|&&node| graph.is_dead_end(node)) {
+            blocks[node as usize].weight = DEAD_END_WEIGHT;
+        }
         Self {
             graph,
             problem: Problem {
-                blocks: vec![Estimate::default(); graph.nodes.len() + 1],
+                blocks,
                 edges: graph
                     .edges
                     .iter()
@@ -96,22 +103,43 @@ impl<'a> Inference<'a> {
                 );
             }
         }
+        self.close_dead_ends(old, matching);
         self.add_exceptions(old, matching);
+    }
+
+    /// Keeps flow from the throws and traps that nothing in the old graph stands for. Flow that
+    /// has nowhere to go would otherwise take them as the shortest way out.
+    fn close_dead_ends(&mut self, old: &Graph, matching: &Matching) {
+        let mut is_open = vec![false; self.graph.nodes.len()];
+        let ended = |node: &u32| old.is_dead_end(*node) && old.nodes[*node as usize].count > 0.0;
+        let partners = old
+            .ids()
+            .filter(ended)
+            .filter_map(|node| matching.new_of[node as usize]);
+        let throwers = matching.throws.iter().filter_map(|throw| throw.from);
+        (partners.chain(throwers)).for_each(|node| is_open[node as usize] = true);
+        // Side entries have their own counts.
+        for &node in &self.graph.order[..self.graph.ordinary] {
+            if self.graph.is_dead_end(node) && !is_open[node as usize] {
+                self.problem.blocks[node as usize] = Estimate {
+                    count: 0.0,
+                    weight: THROW_WEIGHT,
+                };
+            }
+        }
     }
 
     fn add_exceptions(&mut self, old: &Graph, matching: &Matching) {
         let outside = self.graph.nodes.len() as u32;
         let mut thrown = vec![0.0; self.graph.nodes.len()];
         let graph = self.graph;
-        let is_dead_end =
-            |node| graph.edges_from(node).is_empty() && graph.end(node) != End::Return;
         for throw in &matching.throws {
             let (count, to) = (throw.count, throw.pad.unwrap_or(outside));
             match throw.from {
-                Some(from) if is_dead_end(from) && throw.pad.is_none() => {}
+                Some(from) if graph.is_dead_end(from) && throw.pad.is_none() => {}
                 Some(from) => {
                     // All that comes to a call that never returns goes on to its pad.
-                    let is_sure = throw.is_paired && !is_dead_end(from);
+                    let is_sure = throw.is_paired && !graph.is_dead_end(from);
                     let weight = if is_sure { THROW_WEIGHT } else { 1 };
                     thrown[from as usize] += count;
                     self.problem
@@ -121,8 +149,24 @@ impl<'a> Inference<'a> {
                 None => self.entered[to as usize] += count,
             }
         }
-        // Instrumentation derives some counts from later ones, so what an exception takes away
-        // can go missing anywhere before the call. It must not be pushed down a path that never ran.
+        self.add_leaks(old, matching, &thrown);
+        for (from, _) in (0..).zip(thrown).filter(|(_, thrown)| *thrown > 0.0) {
+            if self.graph.end(from) == End::Return && self.graph.edges_from(from).is_empty() {
+                self.problem
+                    .edges
+                    .push((from, outside, Estimate::default()));
+            }
+        }
+    }
+
+    /// Instrumentation derives some counts from later ones, so what an exception takes away
+    /// can go missing anywhere before the call. It must not be pushed down a path that never ran.
+    fn add_leaks(&mut self, old: &Graph, matching: &Matching, thrown: &[f64]) {
+        // To lose more than came in takes the noise of a sampled profile, which flow should even out.
+        let entered: f64 = old.nodes.iter().filter_map(|node| node.entered).sum();
+        if old.ids().map(|node| old.missing(node)).sum::<f64>() > entered {
+            return;
+        }
         let mut unplaced = 0.0;
         for (node, new) in old.ids().zip(&matching.new_of) {
             let mut missing = old.missing(node);
@@ -136,13 +180,6 @@ impl<'a> Inference<'a> {
             }
         }
         self.leak(0, unplaced);
-        for (from, _) in (0..).zip(thrown).filter(|(_, thrown)| *thrown > 0.0) {
-            if self.graph.end(from) == End::Return && self.graph.edges_from(from).is_empty() {
-                self.problem
-                    .edges
-                    .push((from, outside, Estimate::default()));
-            }
-        }
     }
 
     fn leak(&mut self, from: u32, count: f64) {

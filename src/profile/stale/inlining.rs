@@ -24,7 +24,7 @@ const MAX_SPARE_BLOCKS: usize = 600;
 /// If this much of both functions is found, the calls that are left over were not inlined.
 const WELL_FOUND: f32 = 0.8;
 /// How much of a graft must be found. A function that is in both builds has counts of its own to lose.
-const FOUND_OF_PAIRED: f32 = 0.2;
+const FOUND_OF_PAIRED: f32 = 0.1;
 const FOUND_OF_UNPAIRED: f32 = 0.1;
 
 /// One copy of a function in an expanded graph. The first is the function being matched.

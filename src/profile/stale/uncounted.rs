@@ -51,34 +51,11 @@ pub fn estimate(
         pending.extend((entries > 0.0).then_some((function, entries)));
     }
 
-    // The entries of a callee that no known call explains are those from the silent functions.
-    let mut sites = vec![0u32; flows.len()];
-    for &function in pending.keys().filter(|&&function| is_silent(function)) {
-        let callees = builds
-            .new_body(function)
-            .calls
-            .iter()
-            .filter_map(|call| call.callee);
-        callees.for_each(|callee| sites[callee as usize] += 1);
-    }
-    let entries: Vec<f64> = (flows.iter())
-        .map(|flow| flow.as_ref().map_or(0.0, |flow| flow.entered[0]))
-        .collect();
-    let calls_of = |callee: FunctionIndex| {
-        let (at, sites) = (callee as usize, sites[callee as usize].max(1));
-        let unexplained = (entries[at] - calls[at]).max(0.0);
-        if unexplained > 0.0 {
-            Some((
-                unexplained / f64::from(sites),
-                SOLE_CALL_CONFIDENCE / (sites * sites.min(100)) as f32,
-            ))
-        } else {
-            builds
-                .never_ran(callee)
-                .then_some((0.0, SOLE_CALL_CONFIDENCE))
-        }
-    };
-
+    let silent = pending
+        .keys()
+        .copied()
+        .filter(|&function| is_silent(function));
+    let silent_calls = silent_calls(builds, silent, flows, &calls);
     let namesakes = busiest_namesakes(builds);
     let mut visits = vec![0u8; flows.len()];
     for depth in 0..MAX_DEPTH {
@@ -91,7 +68,7 @@ pub fn estimate(
                 return (function, flow);
             }
             let has_evidence = depth == 0 && is_silent(function);
-            let calls_of = |callee| Some(callee).filter(|_| has_evidence).and_then(calls_of);
+            let calls_of = |callee| silent_calls.get(&callee).copied().filter(|_| has_evidence);
             (
                 function,
                 guess(
@@ -122,6 +99,40 @@ pub fn estimate(
     }
     let visited = (0..).zip(visits).filter(|&(_, visits)| visits > 0);
     visited.map(|(function, _)| function).collect()
+}
+
+/// How often the `silent` functions call a function at each site, and how sure that is. They make
+/// the entries that its known `calls` do not explain.
+fn silent_calls(
+    builds: &Builds,
+    silent: impl Iterator<Item = FunctionIndex>,
+    flows: &[Option<Counts>],
+    calls: &[f64],
+) -> FxHashMap<FunctionIndex, (f64, f32)> {
+    let mut sites: FxHashMap<FunctionIndex, f32> = FxHashMap::default();
+    let callees = silent.flat_map(|function| &builds.new_body(function).calls);
+    (callees.filter_map(|call| call.callee))
+        .for_each(|callee| *sites.entry(callee).or_default() += 1.0);
+    let estimate = |(callee, sites): (FunctionIndex, f32)| {
+        let entries = flows[callee as usize]
+            .as_ref()
+            .map_or(0.0, |flow| flow.entered[0]);
+        let unexplained = entries - calls[callee as usize];
+        if unexplained > 0.0 {
+            Some((
+                callee,
+                (
+                    unexplained / f64::from(sites),
+                    SOLE_CALL_CONFIDENCE / sites.powi(2),
+                ),
+            ))
+        } else {
+            builds
+                .never_ran(callee)
+                .then_some((callee, (0.0, SOLE_CALL_CONFIDENCE)))
+        }
+    };
+    sites.into_iter().filter_map(estimate).collect()
 }
 
 /// For each source name, the old function with counts that was entered most.

@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 use super::Matcher;
 use crate::profile::stale::Builds;
 
+/// How many of a partner's calls are looked through.
+pub(super) const MAX_COMPARED: usize = 64;
+
 impl Matcher<'_> {
     /// For each side, the instance and position of such calls that may run.
     pub(super) fn one_sided_calls(&self, builds: &Builds) -> [Vec<(usize, usize)>; 2] {
@@ -51,6 +54,3 @@ impl Matcher<'_> {
         calls
     }
 }
-
-/// How many of a partner's calls are looked through.
-const MAX_COMPARED: usize = 64;

@@ -16,6 +16,7 @@ mod score;
 mod similar;
 mod throws;
 mod view;
+mod vocabulary;
 
 use serde::Serialize;
 use smallvec::SmallVec;
@@ -34,6 +35,7 @@ const IDLE_CONFIDENCE: f32 = 0.5;
 const CERTAIN_CONFIDENCE: f32 = 0.5;
 /// This weight of features counts as found, since a short callee may leave no trace when inlined.
 const DOUBT_MASS: f32 = 0.3;
+const TRACELESS_MASS: f32 = 1.5;
 
 /// The most that two paired blocks have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -202,7 +204,15 @@ fn found(view: &View, confidence: impl Fn(u32) -> Option<f32>) -> Vec<f32> {
         *found += view.mass[node] * confidence.sqrt();
         *all += view.mass[node];
     }
-    sums.into_iter().map(|(found, all)| found / all).collect()
+    // Only a callee with next to nothing in it may have left no trace at all.
+    let share = |(found, all): (f32, f32)| {
+        if found > DOUBT_MASS || all < TRACELESS_MASS {
+            found / all
+        } else {
+            0.0
+        }
+    };
+    sums.into_iter().map(share).collect()
 }
 
 struct Matcher<'a> {

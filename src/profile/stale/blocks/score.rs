@@ -28,7 +28,7 @@ const FAR_PENALTY: f32 = 0.1;
 const LOOKAHEAD: f32 = 0.4;
 
 /// What a pair loses for each side on which it lies outside the region of the pair above it.
-const DOMINANCE_PENALTY: f32 = 0.35;
+const DOMINANCE_PENALTY: f32 = 0.5;
 /// How far up that pair is looked for.
 const DOMINATOR_STEPS: usize = 32;
 

@@ -5,6 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Matcher;
+use super::calls::MAX_COMPARED;
 use crate::profile::stale::Builds;
 use crate::profile::stale::graph::Node;
 use crate::profile::stale::model::Call;
@@ -99,7 +100,7 @@ impl Matcher<'_> {
             for &(_, call) in &new.nodes[node as usize].calls {
                 if partners
                     .iter()
-                    .take(MAX_COPIES)
+                    .take(MAX_COMPARED)
                     .all(|it| key(0, it.1) != key(1, call))
                 {
                     sites.entry(key(1, call)).or_default().push((node, call));

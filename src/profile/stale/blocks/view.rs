@@ -7,9 +7,10 @@ use std::hint::select_unpredictable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::lines::SourceLines;
+use super::vocabulary::Vocabulary;
 use crate::profile::hashing::add_neighbour;
 use crate::profile::stale::Builds;
-use crate::profile::stale::graph::{Graph, Node};
+use crate::profile::stale::graph::Graph;
 use crate::profile::stale::model::{End, FunctionIndex};
 use crate::support::graph::approximate_dominators::ApproximateDominators;
 use crate::support::graph::csr::Csr;
@@ -55,11 +56,7 @@ pub struct Views<'a> {
 
 impl<'a> Views<'a> {
     pub fn new(builds: &Builds, old: &'a Graph<'a>, new: &'a Graph<'a>) -> Self {
-        let mut vocabulary = Vocabulary {
-            indices: FxHashMap::with_capacity_and_hasher(2 * new.nodes.len(), FxBuildHasher),
-            was_thrown: old.has_side_entries() || old.ids().any(|node| old.unwound(node) > 0.0),
-            uses: Vec::with_capacity(2 * new.nodes.len()),
-        };
+        let mut vocabulary = Vocabulary::new(old, new);
         // A callee counts twice: as the pair it is in, and by name, in case the pairing is wrong.
         let [old_names, new_names] = &builds.source_names;
         let old_callee = |f| {
@@ -201,56 +198,6 @@ impl Tally {
     #[inline]
     fn has_more(&self, feature: usize, than: u64) -> bool {
         self.counts[feature] > self.zero + than
-    }
-}
-
-struct Vocabulary {
-    indices: FxHashMap<u32, u32>,
-    uses: Vec<u32>,
-    /// If not, clean-up code is left out: it is much of a C++ function, and looks like the rest.
-    was_thrown: bool,
-}
-
-impl Vocabulary {
-    /// The features of each node, and whether it is exceptional.
-    fn features(
-        &mut self,
-        graph: &Graph,
-        of_callee: impl Fn(FunctionIndex) -> [u32; 2],
-    ) -> (Csr, Vec<bool>) {
-        let mut is_exceptional = vec![true; graph.nodes.len()];
-        (graph.order[..graph.ordinary].iter())
-            .for_each(|&node| is_exceptional[node as usize] = false);
-        let mut lists = Csr::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
-        for (Node { block, calls, .. }, &is_exceptional) in graph.nodes.iter().zip(&is_exceptional)
-        {
-            let Some(block) = block.filter(|_| self.was_thrown || !is_exceptional) else {
-                lists.push([]);
-                continue;
-            };
-            let list = lists.push_with(|list| {
-                list.extend(block.features.iter().map(|&feature| self.index(feature)));
-                for (_, call) in calls {
-                    list.extend(
-                        call.callee
-                            .map_or([u32::MAX; 2], &of_callee)
-                            .map(|feature| self.index(feature)),
-                    );
-                }
-            });
-            list.sort_unstable();
-        }
-        (lists, is_exceptional)
-    }
-
-    #[inline]
-    fn index(&mut self, feature: u32) -> u32 {
-        let index = *self.indices.entry(feature).or_insert_with(|| {
-            self.uses.push(0);
-            self.uses.len() as u32 - 1
-        });
-        self.uses[index as usize] += 1;
-        index
     }
 }
 
