@@ -50,9 +50,29 @@ pub(super) fn name_words(side: &Side, unpaired: &[FunctionIndex]) -> Words {
         let neighbours = hashes
             .windows(2)
             .map(|pair| pair[0].rotate_left(1) ^ pair[1]);
-        words[function as usize] = distinct(hashes.iter().copied().chain(neighbours));
+        // Those words would drown its own name, which so counts as often as there are others.
+        let own = xxh3_64(own_name(&name)) as u32;
+        let mut all = distinct(hashes.iter().copied().chain(neighbours));
+        all.extend((1..=all.len() as u32).map(|copy| own.wrapping_add(copy)));
+        words[function as usize] = distinct(all);
     }
     words
+}
+
+/// The last identifier of a demangled name that is outside its template arguments and parameters.
+fn own_name(name: &str) -> &[u8] {
+    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let (mut depth, mut last) = (0u32, &b""[..]);
+    for token in name.as_bytes().chunk_by(|a, b| is_word(a) && is_word(b)) {
+        match token {
+            b"<" | b"(" | b"[" | b"{" => depth += 1,
+            b">" | b")" | b"]" | b"}" => depth = depth.saturating_sub(1),
+            b"const" => {}
+            _ if depth == 0 && is_word(&token[0]) => last = token,
+            _ => {}
+        }
+    }
+    last
 }
 
 /// Splits at punctuation and where camel case starts a word.
