@@ -7,7 +7,7 @@ use goblin::elf::{dynamic as dt, program_header as ph, section_header as sh, sym
 use super::files::File;
 use super::finding::{Code, Pair};
 use super::roots::{Roots, Usage};
-use crate::binary::elf::{Section, Segment};
+use crate::binary::elf::{DynamicSymbol, Section, Segment};
 use crate::symbols::names::printable;
 
 /// Tags that say where relocations are, which are compared themselves. 35 to 37 are RELR's.
@@ -257,7 +257,7 @@ impl Roots<'_> {
                 .address
                 .is_some_and(|address| original.image.is_code(address))
                 && sym::st_type(a.info) != sym::STT_SECTION;
-            let agrees = |b: &crate::binary::elf::DynamicSymbol<'_>| {
+            let agrees = |b: &DynamicSymbol<'_>| {
                 (a.name, a.info, a.other, a.is_defined) == (b.name, b.info, b.other, b.is_defined)
                     && (is_code && b.address.is_some() || a.size == b.size)
             };

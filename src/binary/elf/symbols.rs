@@ -134,11 +134,7 @@ impl<'a> SymbolTable<'a> {
     }
 
     pub fn name(&self, entry: &Sym) -> &'a [u8] {
-        self.string(entry.st_name)
-    }
-
-    pub fn string(&self, offset: usize) -> &'a [u8] {
-        string_at(self.strings, offset)
+        string_at(self.strings, entry.st_name)
     }
 
     /// The defined symbols, in the order of the table, less the marks of data in data sections.

@@ -13,10 +13,14 @@ use crate::analysis::functions::FunctionId;
 use crate::binary::elf::Binary;
 use crate::bolt::model::skip_pattern;
 use crate::bolt::names::BoltNames;
+use crate::support::sorted::distinct;
 use crate::verify::{Code, FamilyCounts, Finding, Verdict, Verification};
 
 /// The findings of one code that are shown as text. One fault of BOLT can cause thousands.
 const MAX_SHOWN: usize = 10;
+
+/// A function can have a fragment for each block.
+const MAX_SKIP_LINES: usize = 8;
 
 pub(crate) struct Report<'r> {
     pub original: &'r BinaryContext<'r>,
@@ -119,14 +123,14 @@ impl Report<'_> {
     }
 
     /// The lines for `--skip-funcs-file` that keep BOLT off each family with an error.
-    pub fn skip_list(&self) -> Vec<String> {
+    fn skip_list(&self) -> Vec<String> {
         let errors = self.findings.iter().filter(|it| it.1 == Severity::Error);
         let at_fault: Vec<_> = errors.filter_map(|it| it.0.function).collect();
         if at_fault.is_empty() {
             return Vec::new();
         }
         let names = BoltNames::new(self.original);
-        crate::support::sorted::distinct(
+        distinct(
             at_fault
                 .into_iter()
                 .flat_map(|id| self.skip_lines(&names, id)),
@@ -187,15 +191,12 @@ impl Report<'_> {
         }
         if let Some(id) = function.filter(|_| severity == Severity::Error) {
             let lines = self.skip_lines(names, id);
-            let kind = if lines.len() == 1 {
-                "this line"
-            } else {
-                "these lines"
-            };
-            help += &format!(
-                "; to keep llvm-bolt off the function, add {kind} to its `--skip-funcs-file`: {}",
-                lines.join(" ")
-            );
+            let shown = lines.iter().take(MAX_SKIP_LINES);
+            notes.extend(shown.map(|line| format!("skip-list line: {line}")));
+            help += "; to keep llvm-bolt off the function, add its lines to `--skip-funcs-file`";
+            if lines.len() > MAX_SKIP_LINES {
+                help += " (`--format json` has them all, in `skip_list`)";
+            }
         }
         let is_code = function.is_some() && self.original.program().image.is_code(original.address);
         let excerpt =

@@ -113,9 +113,10 @@ impl Walk<'_> {
             }
             (Unreadable, _) => (Code::UnprovedMetadata, "its exception table cannot be read"),
             // BOLT writes no table that has no call sites.
-            (Terminates(_), Passes(None)) => {
-                (Code::LostTerminate, "a call that must not throw may now")
-            }
+            (Terminates(_), Passes(None)) => (
+                Code::LostTerminate,
+                "an exception from a call no longer ends the program",
+            ),
             (Lands(..), _) => (Code::HandlerDiffers, "a call lost its landing pad"),
             _ => (
                 Code::HandlerDiffers,

@@ -31,7 +31,7 @@ fn a_difference_shows_both_sides_and_the_skip_list_line() {
         "error[instruction-differs]: `pick`",
         "original:  ",
         "optimised: ",
-        "`--skip-funcs-file`: pick",
+        "skip-list line: pick\n",
         "is not the same program",
     ];
     assert_has(&text.stdout, &parts);

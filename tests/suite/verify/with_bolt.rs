@@ -8,7 +8,7 @@ use boltlite::verify::Code;
 use tempfile::TempDir;
 
 use super::{errors, mutants, verify};
-use crate::support::{Compiled, Run, assert_has, boltlite, compile_with, repository};
+use crate::support::{Compiled, Run, assert_has, boltlite, compile_with, items, repository};
 
 const PROGRAM: &str = r#"
 #include <cstdio>
@@ -216,4 +216,30 @@ fn tables_that_describe_the_old_layout_are_noticed() {
         fs::read(bolt(&program.path(), "")).unwrap(),
     );
     assert_eq!(Vec::from_iter(errors(&verification)), ["unproved-metadata"]);
+}
+
+#[test]
+#[ignore = "needs BOLT and g++"]
+fn folded_cold_parts_with_other_frames_differ_until_they_are_skipped() {
+    let source = "#define KEEP __attribute__((noipa))
+        KEEP __attribute__((noreturn, cold)) void fail() { throw 1; }
+        KEEP int use(volatile int *p) { return *p; }
+        KEEP int small(int x) { volatile int a[2] = {x}; if (use(a) > 5) fail(); return use(a) + 1; }
+        KEEP int large(int x) { volatile int a[40] = {x}; if (use(a) > 5) fail(); return use(a) + 2; }
+        int main() { try { small(9); } catch (int) {} try { large(9); } catch (int) {} }";
+    let program = compile_with("g++", &[("main.cc", source)], &["-O2", "-Wl,--emit-relocs"]);
+    let output = bolt(&program.path(), "-icf=safe");
+    let runs = || Command::new(&output).output().unwrap().status.success();
+    let report = boltlite(&[&"verify", &program.path(), &output, &"--format=json"]).json();
+    assert_eq!(
+        (runs(), report["diagnostics"][0]["code"].as_str()),
+        (false, Some("unwind-differs"))
+    );
+
+    let lines = items(&report["skip_list"])
+        .iter()
+        .map(|line| format!("{}\n", line.as_str().unwrap()));
+    fs::write(output.with_file_name("skip"), String::from_iter(lines)).unwrap();
+    assert_proved(&program.path(), "-icf=safe -skip-funcs-file=skip");
+    assert!(runs());
 }
