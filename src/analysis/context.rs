@@ -19,7 +19,7 @@ use crate::symbols::names::FunctionKind;
 pub struct BinaryContext<'a> {
     pub(super) binary: &'a Binary,
     pub(super) program: Program<'a>,
-    pub(super) calls: Calls<'a>,
+    pub(super) calls: Calls,
     pub(super) relations: Relations,
     pub(super) families: FamilyResults,
     findings: Vec<Finding>,
@@ -100,10 +100,6 @@ impl<'a> BinaryContext<'a> {
 
     pub(crate) fn relations(&self) -> &Relations {
         &self.relations
-    }
-
-    pub(crate) fn noreturn(&self) -> &Calls<'a> {
-        &self.calls
     }
 
     pub(crate) fn family_results(&self) -> &FamilyResults {

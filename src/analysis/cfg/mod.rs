@@ -26,7 +26,7 @@ use leaders::Leaders;
 #[derive(Clone, Copy)]
 pub(crate) struct AnalysisInputs<'f> {
     pub program: &'f Program<'f>,
-    pub calls: &'f Calls<'f>,
+    pub calls: &'f Calls,
     pub relations: &'f Relations,
 }
 

@@ -32,7 +32,7 @@ impl FamilyResults {
     /// Gives the final relations too, since a table entry can decide a parent.
     pub fn analyze(
         program: &Program<'_>,
-        calls: &Calls<'_>,
+        calls: &Calls,
         mut resolver: ParentResolver<'_, '_>,
         mut relations: Relations,
     ) -> (Self, Relations) {

@@ -90,7 +90,7 @@ impl Extent {
 
     /// Whether only an FDE says where it ends, which may be before its code does.
     pub fn is_sized_by_fde(&self) -> bool {
-        self.fde.is_some() && !self.is_named()
+        self.fde.is_some() && !self.is_named() && !self.may_be_dead()
     }
 
     pub fn is_named(&self) -> bool {

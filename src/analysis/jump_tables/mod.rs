@@ -7,6 +7,7 @@
 //! read (`entries`) and judged (`targets`).
 
 mod bounds;
+mod encoding;
 mod entries;
 mod shape;
 mod slicer;

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::bounds::Proof;
-use super::entries::{IndexRange, Rejection, TableEncoding};
+use super::encoding::{IndexRange, TableEncoding};
+use super::entries::Rejection;
 use super::shape::{Dispatch, Shape, Sum};
 use super::slicer::{Definition, Slicer};
 use super::targets::Targets;

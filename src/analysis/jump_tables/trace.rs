@@ -115,9 +115,9 @@ impl Trace {
                 self.push(Node::Scale(self.get(from), 1u64.wrapping_shl(by.into())))
             }
             Op::ShiftRight { from, by, .. } => self.push(Node::ShiftRight(self.get(from), by % 64)),
-            Op::Mask { from, mask, .. } => self.push(match self.split_offset(self.get(from)) {
-                (None, constant) => Node::Const(constant & mask),
-                _ => Node::Mask(self.get(from), mask),
+            Op::Mask { from, mask, .. } => self.push(match self.constant(self.get(from), DEPTH) {
+                Some(constant) => Node::Const(constant & mask),
+                None => Node::Mask(self.get(from), mask),
             }),
             Op::Extend {
                 from, bits, signed, ..
@@ -278,6 +278,17 @@ impl Trace {
         (Some(value), offset)
     }
 
+    /// A constant that was put together piece by piece, as `movk` does.
+    fn constant(&self, value: Value, depth: u8) -> Option<u64> {
+        let inner = |value| self.constant(value, depth.checked_sub(1)?);
+        match self.node(value) {
+            Node::Const(constant) => Some(constant),
+            Node::Add(left, right) => Some(inner(left)?.wrapping_add(inner(right)?)),
+            Node::Extend { value, bits: 32, signed: false } => Some(inner(value)? & 0xffff_ffff),
+            _ => None,
+        }
+    }
+
     /// `a - b`, if the two differ by a constant.
     pub fn difference(&self, a: Value, b: Value, depth: u8) -> Option<u64> {
         let ((a, a_offset), (b, b_offset)) = (self.split_offset(a), self.split_offset(b));
@@ -363,3 +374,6 @@ impl Trace {
         Value(self.nodes.len() as u32 - 1)
     }
 }
+
+#[cfg(test)]
+mod tests;

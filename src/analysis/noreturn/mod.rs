@@ -1,4 +1,4 @@
-//! Calls: whom they reach, and whether they come back.
+//! Which calls come back.
 
 mod known;
 mod returns;
@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::Pointer;
 use crate::support::bits;
 use crate::symbols::names::FunctionKind;
@@ -18,27 +17,25 @@ fn filter_bit(target: u64) -> usize {
     (target.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % (64 * FILTER_WORDS)
 }
 
-/// Where a call or a jump out of a function goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Callee<'a> {
+/// What a slot of the GOT leads to, where that may not return.
+#[derive(Clone, Copy)]
+enum Slot {
     Function(FunctionId),
-    /// Defined in another file.
-    Import(&'a [u8]),
-    Unknown,
+    /// An import that is known never to return.
+    DeadEnd,
 }
 
-pub(crate) struct Calls<'a> {
-    /// What each slot of the GOT leads to, and whether its name says that it never returns.
-    slots: FxHashMap<u64, (Callee<'a>, bool)>,
+pub(crate) struct Calls {
+    slots: FxHashMap<u64, Slot>,
     /// By function id.
     returns: Vec<bool>,
     /// A Bloom filter of the functions and slots that never return, small enough to stay in cache.
     noreturn_filter: Box<[u64; FILTER_WORDS]>,
 }
 
-impl<'a> Calls<'a> {
-    pub fn analyze(program: &Program<'a>) -> Self {
-        let callee = |slot, pointer: Pointer<'a>| {
+impl Calls {
+    pub fn analyze(program: &Program<'_>) -> Self {
+        let callee = |slot, pointer: Pointer<'_>| {
             if let Pointer::Symbol {
                 name,
                 definition: None,
@@ -46,12 +43,12 @@ impl<'a> Calls<'a> {
             {
                 let never_returns =
                     known::import_never_returns(name, || program.image.version_in_slot(slot));
-                return Some((Callee::Import(name), never_returns));
+                return never_returns.then_some(Slot::DeadEnd);
             }
             let id = program.functions.starting_at(pointer.address()?)?;
             // Until it is bound, a slot points back into the PLT.
             (program.functions[id].declared_kind != FunctionKind::Plt)
-                .then_some((Callee::Function(id), false))
+                .then_some(Slot::Function(id))
         };
         let slots = (program.image.got_slots())
             .filter_map(|(slot, pointer)| Some((slot, callee(slot, pointer)?)))
@@ -95,26 +92,9 @@ impl<'a> Calls<'a> {
     /// Whether a call through this slot of the GOT comes back.
     pub fn slot_returns(&self, slot: u64) -> bool {
         match self.slots.get(&slot) {
-            Some(&(Callee::Function(id), _)) => self.returns(id),
-            other => !other.is_some_and(|&(_, never)| never),
+            Some(&Slot::Function(id)) => self.returns(id),
+            Some(Slot::DeadEnd) => false,
+            None => true,
         }
-    }
-
-    /// Whom a call or an outward jump reaches, looking through the PLT and the GOT.
-    pub fn callee(&self, program: &Program<'a>, record: &Record) -> Callee<'a> {
-        let through = |slot| self.slots.get(&slot).map(|&(callee, _)| callee);
-        let callee = match record.kind {
-            InstructionKind::CallSlot | InstructionKind::JumpSlot => through(record.target),
-            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
-                program.functions.starting_at(record.target).map(|id| {
-                    program
-                        .stub_slot(id)
-                        .and_then(through)
-                        .unwrap_or(Callee::Function(id))
-                })
-            }
-            _ => None,
-        };
-        callee.unwrap_or(Callee::Unknown)
     }
 }

@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Callee, Calls, known};
+use super::{Calls, Slot, known};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::InstructionKind;
@@ -29,7 +29,7 @@ enum Step {
     Return,
 }
 
-pub(super) fn solve(program: &Program<'_>, calls: &Calls<'_>) -> Vec<bool> {
+pub(super) fn solve(program: &Program<'_>, calls: &Calls) -> Vec<bool> {
     let functions = &program.functions;
     let mut records = 0;
     let first_bits = functions.ids().map(|id| {
@@ -67,7 +67,7 @@ pub(super) fn solve(program: &Program<'_>, calls: &Calls<'_>) -> Vec<bool> {
 
 struct Walk<'w, 'a> {
     program: &'w Program<'a>,
-    calls: &'w Calls<'w>,
+    calls: &'w Calls,
     /// Where each function's records are in `visited`.
     first_bits: Vec<usize>,
     visited: Vec<u64>,
@@ -97,6 +97,8 @@ impl Walk<'_, '_> {
                 _ if self.returns[walker.index()] => {}
                 Step::At(function, record) => self.walk(walker, function, record),
                 Step::Branch(function, target) => self.jump(walker, function, target),
+                // A pad that was not read may lead to a return.
+                Step::Pads(function) if self.program.fde(function).is_some_and(|fde| !self.program.lsdas.is_read(fde)) => self.stack.push((walker, Step::Return)),
                 Step::Pads(function) => {
                     for pad in self
                         .program
@@ -228,9 +230,9 @@ impl Walk<'_, '_> {
 
     fn after_slot(&mut self, slot: u64, walker: FunctionId, step: Step) {
         match self.calls.slots.get(&slot) {
-            Some(&(Callee::Function(callee), _)) => self.after(callee, walker, step),
-            Some((_, true)) => {}
-            _ => self.stack.push((walker, step)),
+            Some(&Slot::Function(callee)) => self.after(callee, walker, step),
+            Some(Slot::DeadEnd) => {}
+            None => self.stack.push((walker, step)),
         }
     }
 }

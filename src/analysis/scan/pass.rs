@@ -150,6 +150,9 @@ impl Pass<'_, '_> {
                 && extent.is_sized_by_fde()
                 && self.scanner.decoder.padding(self.image.bytes(target, 16)) == 0
         };
+        if extent.may_be_dead() && record.kind == InstructionKind::Branch {
+            return None;
+        }
         let is_next_door =
             target == extent.end() && record.kind != InstructionKind::Call && !may_run_on();
         (!is_next_door && self.functions.containing(target).is_none()).then_some(LooseEnd {

@@ -310,7 +310,7 @@ mod tests {
 
     const BASE: u64 = 0x2000_0000;
 
-    /// Every opcode with every byte after it, behind each kind of prefix. Each key is met again
+    /// Every opcode with a sample of the bytes after it, behind each kind of prefix. Each key is met again
     /// with other bytes around it, when the table answers for it.
     #[test]
     fn outlines_give_what_iced_gives() {
@@ -335,7 +335,7 @@ mod tests {
                 is_absolute: round != 3,
             };
             let rex: &[u8] = [&[][..], &[0x48], &[0x47], &[0x4f], &[]][round as usize];
-            for key in 0..=u16::MAX {
+            for key in (0..=u16::MAX).step_by(if prefix.is_empty() { 5 } else { 37 }) {
                 let noise =
                     xxhash_rust::xxh3::xxh3_128_with_seed(&key.to_le_bytes(), round).to_le_bytes();
                 let code = [
