@@ -226,6 +226,8 @@ impl Trace {
             let (first, is_checked) = match (fact.limit, fact.is_signed) {
                 (Limit::AtMost(_), false) => (offset, fact.branch == self.branches),
                 (Limit::AtMost(_), true) => return None,
+                // The top of the range wraps to the lowest indices: the test only cuts out a middle.
+                (Limit::AtLeast(_), _) if offset > 0 => return None,
                 (Limit::AtLeast(first), false) => ((first as i64).checked_add(offset)?, false),
                 (Limit::AtLeast(first), true) => (sign_extend(first, fact.bits) + offset, false),
             };

@@ -54,6 +54,11 @@ impl Targets<'_, '_> {
                 && entry(0) == Target::OtherEntry
                 && self.facts.program.marks.contains(encoding.address)
         };
+        // In a table that starts at zero, only the rare impossible case leads astray.
+        let is_after_other_data = || {
+            entry(first).is_own()
+                && (!entry(0).is_own() || !entry(0).is_label() && !entry(first - 1).is_own())
+        };
         match first {
             ..=-1 if is_in_range && (first..0).all(|index| entry(index).is_label()) => first,
             // The base may lie inside another table of addresses. Offsets would not pass for labels.
@@ -65,7 +70,7 @@ impl Targets<'_, '_> {
             {
                 first
             }
-            1.. if is_in_range && !(0..first).all(|index| entry(index).is_own()) => first,
+            1.. if is_in_range && is_after_other_data() => first,
             _ if is_open_ended && !entry(0).is_own() && !is_function_array() => {
                 let is_start = |&index: &i64| [index, index + 1].map(entry) == [Target::Label; 2];
                 let is_borrowed =

@@ -301,11 +301,18 @@ impl<'s, 'c> Solver<'s, 'c> {
             let proof = range.bound.map(|bound| bound.proof);
             let is_unbounded = proof.is_none_or(|proof| proof == Proof::Width) && path.len() > 1;
             let is_only_masked = proof == Some(Proof::Mask) && range.bound == own.bound;
-            if is_unbounded || is_only_masked {
+            if (is_unbounded || is_only_masked) && !is_guarded(own) {
                 return joined.unwrap_or(own).either(own);
             }
         }
-        joined.unwrap_or(own)
+        match joined {
+            // The longer paths were only tried for a floor.
+            Some(joined) if is_guarded(own) => IndexRange {
+                floor: joined.floor,
+                ..own
+            },
+            joined => joined.unwrap_or(own),
+        }
     }
 
     /// The tables that the jump uses, and why any other was none.

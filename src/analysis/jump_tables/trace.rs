@@ -284,7 +284,11 @@ impl Trace {
         match self.node(value) {
             Node::Const(constant) => Some(constant),
             Node::Add(left, right) => Some(inner(left)?.wrapping_add(inner(right)?)),
-            Node::Extend { value, bits: 32, signed: false } => Some(inner(value)? & 0xffff_ffff),
+            Node::Extend {
+                value,
+                bits: 32,
+                signed: false,
+            } => Some(inner(value)? & 0xffff_ffff),
             _ => None,
         }
     }

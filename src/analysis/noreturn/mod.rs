@@ -47,8 +47,7 @@ impl Calls {
             }
             let id = program.functions.starting_at(pointer.address()?)?;
             // Until it is bound, a slot points back into the PLT.
-            (program.functions[id].declared_kind != FunctionKind::Plt)
-                .then_some(Slot::Function(id))
+            (program.functions[id].declared_kind != FunctionKind::Plt).then_some(Slot::Function(id))
         };
         let slots = (program.image.got_slots())
             .filter_map(|(slot, pointer)| Some((slot, callee(slot, pointer)?)))

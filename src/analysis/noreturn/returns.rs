@@ -98,7 +98,14 @@ impl Walk<'_, '_> {
                 Step::At(function, record) => self.walk(walker, function, record),
                 Step::Branch(function, target) => self.jump(walker, function, target),
                 // A pad that was not read may lead to a return.
-                Step::Pads(function) if self.program.fde(function).is_some_and(|fde| !self.program.lsdas.is_read(fde)) => self.stack.push((walker, Step::Return)),
+                Step::Pads(function)
+                    if self
+                        .program
+                        .fde(function)
+                        .is_some_and(|fde| !self.program.lsdas.is_read(fde)) =>
+                {
+                    self.stack.push((walker, Step::Return))
+                }
                 Step::Pads(function) => {
                     for pad in self
                         .program

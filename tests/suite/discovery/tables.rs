@@ -87,16 +87,21 @@ fn a_table_starts_at_its_lowest_case() {
 }
 
 #[test]
-fn a_guard_that_admits_only_the_later_cases_does_not_move_the_start() {
-    let program = switch(
-        "lea -1(%rdi), %eax; cmp $1, %eax; ja none; jmp *table(,%rdi,8)",
-        "table: .quad a, b, c",
-    );
-    let table = &program.analyze().jump_tables()[0];
-    assert_eq!(
-        (table.address, table.targets.len()),
-        (program.at("table"), 3)
-    );
+fn a_guard_that_rules_out_some_cases_does_not_move_the_start() {
+    // The first admits only the later cases, and the second all but a range past the end.
+    for guard in [
+        "lea -1(%rdi), %eax; cmp $1, %eax; ja none",
+        "lea -3(%rdi), %eax; cmp $2, %eax; jb none",
+    ] {
+        let dispatch = format!("{guard}; jmp *table(,%rdi,8)");
+        let program = switch(&dispatch, "table: .quad a, b, c, -1, -1, a, b");
+        let table = &program.analyze().jump_tables()[0];
+        assert_eq!(
+            (table.address, table.targets.len()),
+            (program.at("table"), 3),
+            "{guard}"
+        );
+    }
 }
 
 #[test]

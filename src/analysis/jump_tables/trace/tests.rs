@@ -14,7 +14,11 @@ fn evaluate(trace: &Trace, value: Value, inputs: [u64; 2]) -> u64 {
         Node::Scale(value, by) => inner(value).wrapping_mul(by),
         Node::ShiftRight(value, by) => inner(value) >> by,
         Node::Mask(value, mask) => inner(value) & mask,
-        Node::Extend { value, bits, signed: true } => ((inner(value) << (64 - bits)) as i64 >> (64 - bits)) as u64,
+        Node::Extend {
+            value,
+            bits,
+            signed: true,
+        } => ((inner(value) << (64 - bits)) as i64 >> (64 - bits)) as u64,
         Node::Extend { value, bits, .. } => inner(value) << (64 - bits) >> (64 - bits),
         other => panic!("{other:?}"),
     }
@@ -29,11 +33,26 @@ fn check(architecture: Architecture, code: &[u8], expected: fn(u64, u64) -> u64)
     trace.restart();
     ops.iter().for_each(|it| trace.step(it.op, None));
     let result = trace.read(Place::Register(Reg(1)));
-    let samples = [0, 1, 0x80, 0xffff, 0x8000_0001, 0x1234_5678_9abc_def0, u64::MAX];
+    let samples = [
+        0,
+        1,
+        0x80,
+        0xffff,
+        0x8000_0001,
+        0x1234_5678_9abc_def0,
+        u64::MAX,
+    ];
     for (a, b) in samples.into_iter().flat_map(|a| samples.map(|b| (a, b))) {
-        assert_eq!(evaluate(&trace, result, [a, b]), expected(a, b), "{a:#x} {b:#x}");
+        assert_eq!(
+            evaluate(&trace, result, [a, b]),
+            expected(a, b),
+            "{a:#x} {b:#x}"
+        );
         let bound = trace.bound(result).filter(|bound| bound.last < 1 << 20);
-        assert!(bound.is_none_or(|bound| expected(a, b) <= bound.last), "{a:#x} {b:#x}");
+        assert!(
+            bound.is_none_or(|bound| expected(a, b) <= bound.last),
+            "{a:#x} {b:#x}"
+        );
     }
 }
 
@@ -48,7 +67,9 @@ fn x86_64_arithmetic() {
     check(&[0x83, 0xe2, 0x1c], |a, _| a & 0x1c); // and $28, %edx
     check(&[0x0f, 0xb6, 0xd1], |_, b| b & 0xff); // movzbl %cl, %edx
     check(&[0x48, 0x63, 0xd1], |_, b| b as i32 as u64); // movslq %ecx, %rdx
-    check(&[0x48, 0x8d, 0x54, 0x8a, 0xff], |a, b| a.wrapping_add(b << 2).wrapping_sub(1)); // lea -1(%rdx,%rcx,4), %rdx
+    check(&[0x48, 0x8d, 0x54, 0x8a, 0xff], |a, b| {
+        a.wrapping_add(b << 2).wrapping_sub(1)
+    }); // lea -1(%rdx,%rcx,4), %rdx
 }
 
 #[test]
