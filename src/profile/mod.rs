@@ -33,9 +33,12 @@ pub(crate) use optimised::refuse_optimised;
 pub use reader::ProfileReader;
 pub use summary::{Dropped, Format, SourceSummary};
 
-/// The values of [`Profile::unseen_share`] below which the benchmark's gain levels off.
-const MAX_UNSEEN_SAMPLES: f64 = 0.05;
+/// Limits on [`Profile::unseen_share`]. Below the first, the benchmark's gain from a timer levels off.
+/// The second is a guess: its stacks leave 0.3% at most, and keep all of the gain.
+const MAX_UNSEEN_SAMPLES: f64 = 0.12;
 const MAX_UNSEEN_RUNS: f64 = 0.01;
+/// Fewer say too little of what they missed.
+const MIN_SAMPLES: u64 = 1000;
 
 /// The counts of a profile, on the graphs of the binary that it was taken from.
 #[derive(Debug)]
@@ -102,7 +105,8 @@ impl Profile {
         } else {
             MAX_UNSEEN_RUNS
         };
-        self.unseen_share.map(|share| share <= limit)
+        let are_many = self.samples().is_none_or(|samples| samples >= MIN_SAMPLES);
+        self.unseen_share.map(|share| are_many && share <= limit)
     }
 
     /// For a recording of BOLT's output, the share of its counts that have no place in the input.

@@ -25,7 +25,7 @@ const TOLERANCE: f64 = 0.002;
 const START_PRIOR: (f64, f64) = (0.1, 0.0);
 const RARE_ENTRY_PRIOR: (f64, f64) = (0.01, 20.0);
 /// How many places' worth of evidence a callee's count is for its callers together, and the samples at
-/// which it has half of that. Anything from 5 to 20 added 0.02 to the benchmark's gain.
+/// which it has half of that. It added about 0.02 to the benchmark's gain.
 const CALLEE_WEIGHT: f64 = 10.0;
 const CALLEE_SAMPLES: f64 = 3.0;
 

@@ -1,8 +1,8 @@
 //! Finds the binary among the files of a recording, and turns offsets into its addresses.
 
-use std::cmp::Reverse;
+mod absence;
+
 use std::ffi::OsStr;
-use std::fmt::Write;
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -17,7 +17,6 @@ use crate::profile::graph::transfer_at;
 use crate::profile::perf::{self, BuildId, Candidate, End, Failure, MappedFile, Recording, Tally};
 use crate::profile::{Format, ProfileError, ProfileKind};
 use crate::support::sorted::distinct;
-use crate::symbols::names::printable;
 
 /// The largest of the processors that are read.
 const MAX_PAGE_SIZE: u64 = 1 << 16;
@@ -25,7 +24,6 @@ const MAX_PAGE_SIZE: u64 = 1 << 16;
 const STACK_WORTH: u64 = 32;
 /// Of two files that had one path, the binary is that whose addresses nearly all fit its instructions.
 const MIN_FIT: f64 = 0.9;
-const MAX_LISTED_FILES: usize = 12;
 
 pub(super) fn translate<'c>(
     input: impl Read + Seek,
@@ -40,7 +38,7 @@ pub(super) fn translate<'c>(
     })?;
     let refuse = |cause| ProfileError::NotRecorded {
         cause,
-        holds: contents(&recording),
+        holds: absence::contents(&recording),
     };
     // A name alone may fit both binaries, so every build id is tried first.
     for by_id in [true, false] {
@@ -286,48 +284,6 @@ impl<'c> Target<'c> {
                 .all(|it| it.kind.falls_through() && !it.kind.is_call())
         })
     }
-
-    fn why_absent(&self, recording: &Recording) -> String {
-        let binary = self.context.binary().path().display();
-        let mut flipped = self
-            .context
-            .program()
-            .image
-            .build_id
-            .unwrap_or_default()
-            .to_vec();
-        flipped.last_mut().into_iter().for_each(|last| *last ^= 1);
-        let has_flipped_id = |file: &&MappedFile| {
-            !flipped.is_empty() && file.build_ids.contains(&BuildId::new(&flipped))
-        };
-        let is_other_build = |file: &&MappedFile| {
-            self.has_name_of(file) && !file.build_ids.is_empty() && !self.has_id_of(file)
-        };
-        let files = || recording.files.iter();
-        if let Some(file) = files()
-            .find(has_flipped_id)
-            .filter(|_| !self.context.program().image.is_bolt_output())
-        {
-            format!(
-                "what ran is llvm-bolt's output for {binary}: add `--optimised {}`",
-                printable(&file.path)
-            )
-        } else if let Some(id) = self
-            .build_id
-            .filter(|_| files().any(|file| is_other_build(&file)))
-        {
-            format!(
-                "the recording is of another build than {binary}, whose build id is {}",
-                hex(id)
-            )
-        } else if recording.has_hardware_trace {
-            format!(
-                "no sample is in {binary}, and the hardware trace is not decoded: run `perf inject --itrace=i100usle --strip` first"
-            )
-        } else {
-            format!("no sample is in {binary}")
-        }
-    }
 }
 
 /// The files whose tallies hold something.
@@ -359,52 +315,4 @@ fn most_telling(samples: impl Iterator<Item = (Option<Event>, u64)> + Clone) -> 
 
 fn path_of(file: &MappedFile) -> &Path {
     Path::new(OsStr::from_bytes(file.former_path()))
-}
-
-/// Without the zeros that pad a short id.
-fn hex(id: BuildId) -> String {
-    let words =
-        id.0.chunks(4)
-            .rposition(|word| word != [0; 4])
-            .map_or(0, |last| last + 1);
-    id.0[..4 * words]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
-}
-
-fn contents(recording: &Recording) -> String {
-    if recording.samples == 0 {
-        return "\nthe recording has no samples".into();
-    }
-    let files = recording.files.iter().map(|file| {
-        let ids = file
-            .build_ids
-            .iter()
-            .map(|&id| format!(" (build id {})", hex(id)));
-        (
-            file.samples
-                .max(file.tally.as_ref().map_or(0, |it| it.stacks)),
-            printable(&file.path).into_owned() + &String::from_iter(ids),
-        )
-    });
-    let others = [
-        (recording.in_kernel, "the kernel".into()),
-        (recording.unmapped, "no known mapping".into()),
-    ];
-    let mut places = Vec::from_iter(files.chain(others).filter(|place| place.0 > 0));
-    places.sort_by_key(|place| Reverse(place.0));
-    let mut text = String::from("\nthe recording has samples in:");
-    for (samples, place) in places.iter().take(MAX_LISTED_FILES) {
-        let _ = write!(text, "\n{samples:>10}  {place}");
-    }
-    if places.len() > MAX_LISTED_FILES {
-        let _ = write!(
-            text,
-            "\n{:>10}  and {} more",
-            "",
-            places.len() - MAX_LISTED_FILES
-        );
-    }
-    text
 }

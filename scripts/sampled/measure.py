@@ -1,0 +1,1 @@
+../stale/measure.py
