@@ -32,6 +32,12 @@ pub(super) struct Pointer {
     pub offset: u32,
 }
 
+impl Pointer {
+    pub fn new(record: RecordId, offset: u32) -> Self {
+        Self { record, offset }
+    }
+}
+
 /// How many bytes behind a pointer are meant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Length {
@@ -51,17 +57,33 @@ pub(super) enum Fact {
     Copied(Pointer, Length, Node),
     /// The bytes at this offset of the node are taken for a record.
     Viewed(Node, Option<i32>, RecordId),
-    /// A parameter is read without a type, at this offset and for so many bytes, if that is known.
+    /// What the node points to is accessed without a type, at this offset and for so many bytes, if that is known.
     Read(Node, u32, Option<u32>),
     /// A parameter is accessed atomically, without a type, at this offset.
     AtomicThrough(Node, u32),
     Atomic(Pointer),
+    /// Items of this size are read from or written to a file, through a pointer of no known type.
+    Transferred(u32),
+    /// So many leading bytes are read through a pointer of another type.
+    Punned(RecordId, u8),
     /// The bytes of one record are taken for another.
     Cast(Pointer, RecordId),
     /// So many bytes are cleared or copied as one.
     Range(Pointer, u32),
     /// A loop steps through the record by so many bytes.
     Walked(Pointer, u32),
+}
+
+impl Fact {
+    /// The function that is given a pointer, or gives one.
+    pub fn callee(&self) -> Option<u32> {
+        match *self {
+            Self::Flows(_, Node::Parameter(function, _), _)
+            | Self::Passed(.., Node::Parameter(function, _))
+            | Self::Flows(Node::Returned(function), ..) => Some(function),
+            _ => None,
+        }
+    }
 }
 
 /// The accesses that one region of code makes to some bytes of a type.

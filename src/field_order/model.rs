@@ -184,69 +184,60 @@ impl Verdict {
 }
 
 /// Why an allocation gets no advice.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
     /// The size is zero.
+    #[error("zero size")]
     ZeroSize,
     /// It is a union or a Rust enum.
+    #[error("its members overlap")]
     Union,
     /// It is packed or part of a packed type, and so probably describes outside data.
+    #[error("it is packed, or part of a type that is")]
     Packed,
     /// It has a virtual base, or gaps that DWARF does not explain.
+    #[error("it has a virtual base, or members whose places DWARF does not explain")]
     UnplacedMembers,
     /// A system header, the standard library or the compiler defines it.
+    #[error("the system or the compiler defines it")]
     Foreign,
     /// Its language's rules of layout are not known.
+    #[error("it is not written in C, C++ or Rust")]
     Language,
     /// It may describe a device or shared memory.
+    #[error("it has volatile members")]
     Volatile,
     /// Its order may be there to avoid false sharing.
+    #[error("its atomics lie on separate cache lines")]
     SeparateAtomics,
     /// Its bytes are read from or written to a file, a socket or a stream.
+    #[error("its bytes reach I/O")]
     Io,
     /// An exported function or object leads to it.
+    #[error("it is part of the exported interface")]
     Exported,
     /// A linker script or a tool may read it.
+    #[error("an object of it lies in a special section")]
     OwnSection,
     /// Code that cannot be seen may know its order.
+    #[error("it reaches a system call, an import or code without DWARF")]
     Outside,
     /// What the unread part does with it is not known.
+    #[error("a function that uses it could not be read in full")]
     UnreadCode,
     /// What the unread part does with it is not known.
+    #[error("part of the DWARF could not be read")]
     UnreadDwarf,
     /// Fewer than two members are free to move.
+    #[error("its members must keep their places")]
     Pinned,
     /// A better order may exist, but none was found that is worth a change.
+    #[error("no order was found that saves a tenth of its line touches")]
     SmallGain,
     /// No access to it was found, or none ran.
+    #[error("no access to it was seen")]
     NotAccessed,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::ZeroSize => "zero size",
-            Self::Union => "its members overlap",
-            Self::Packed => "it is packed, or part of a type that is",
-            Self::UnplacedMembers => {
-                "it has a virtual base, or members whose places DWARF does not explain"
-            }
-            Self::Foreign => "the system or the compiler defines it",
-            Self::Language => "it is not written in C, C++ or Rust",
-            Self::Volatile => "it has volatile members",
-            Self::SeparateAtomics => "its atomics lie on separate cache lines",
-            Self::Io => "its bytes reach I/O",
-            Self::Exported => "it is part of the exported interface",
-            Self::OwnSection => "an object of it lies in a special section",
-            Self::Outside => "it reaches a system call, an import or code without DWARF",
-            Self::UnreadCode => "a function that uses it could not be read in full",
-            Self::UnreadDwarf => "part of the DWARF could not be read",
-            Self::Pinned => "its members must keep their places",
-            Self::SmallGain => "no order was found that saves a tenth of its line touches",
-            Self::NotAccessed => "no access to it was seen",
-        })
-    }
 }
 
 /// Why a bin keeps its place.

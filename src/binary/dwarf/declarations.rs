@@ -17,6 +17,8 @@ pub(crate) struct Object {
     pub is_array: bool,
     /// Whether it is a pointer, or an array of them.
     pub is_pointer: bool,
+    /// Whether it is or leads to a number.
+    pub(super) is_scalar: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -112,6 +114,7 @@ impl<'a> Declarations<'a> {
                 shape: measure.shape,
                 is_array: measure.count.is_some(),
                 is_pointer: measure.is_pointer,
+                is_scalar: measure.is_scalar,
             };
             found.objects.push(object);
             let Some(expression) = site.location.exprloc_value() else {

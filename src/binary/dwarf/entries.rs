@@ -93,6 +93,7 @@ impl<'a> Units<'a> {
     }
 
     /// Reads the attributes of the entry whose abbreviation was just read.
+    #[inline]
     pub fn attributes(
         &self,
         unit: u32,

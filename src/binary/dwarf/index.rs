@@ -42,6 +42,7 @@ pub(super) struct Scope {
     /// Of its entry.
     pub offset: u32,
     pub function: u32,
+    pub is_inlined: bool,
 }
 
 pub(super) struct FunctionSite<'a> {
@@ -66,6 +67,8 @@ pub(super) struct UnitIndex<'a> {
     pub names: Vec<Name<'a>>,
     /// In the order of their offsets.
     pub records: Vec<RecordSite>,
+    /// The typedefs and enums that have a namespace or class, with its name, in the order of their offsets.
+    pub nested: Vec<(u32, u32)>,
     /// In the order of their functions.
     pub variables: Vec<VariableSite<'a>>,
     pub functions: Vec<FunctionSite<'a>>,
@@ -179,11 +182,23 @@ impl<'a> UnitIndex<'a> {
                 if outer.record.is_none() && has(dw::DW_AT_declaration) || has_code() =>
             {
                 let (die, function) = (read()?, self.functions.len() as u32);
-                (inner.scope, inner.function) = (Some(Scope { offset, function }), Some(function));
+                (inner.scope, inner.function) = (
+                    Some(Scope {
+                        offset,
+                        function,
+                        is_inlined: false,
+                    }),
+                    Some(function),
+                );
                 self.add_function(&die, |name| units.string(unit, name));
             }
             dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine if has_code() => {
-                inner.scope = outer.scope.map(|scope| Scope { offset, ..scope });
+                inner.scope = outer.scope.map(|scope| Scope {
+                    offset,
+                    is_inlined: scope.is_inlined
+                        || abbreviation.tag() == dw::DW_TAG_inlined_subroutine,
+                    ..scope
+                });
                 entries.skip_attributes(attributes)?;
             }
             dw::DW_TAG_unspecified_parameters | dw::DW_TAG_GNU_formal_parameter_pack => {
@@ -192,8 +207,9 @@ impl<'a> UnitIndex<'a> {
                 }
                 entries.skip_attributes(attributes)?;
             }
-            dw::DW_TAG_typedef => {
+            dw::DW_TAG_typedef | dw::DW_TAG_enumeration_type => {
                 let die = read()?;
+                self.nested.extend(outer.name.map(|name| (offset, name)));
                 self.typedefs
                     .extend(die.type_.map(|target| (target, die.name, outer.name)));
             }

@@ -197,6 +197,7 @@ pub(crate) struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// The member of a struct that holds the byte at `offset`, and the offset within it.
+    #[inline]
     pub fn member_at(&self, offset: u32) -> Option<(&Member<'a>, u32)> {
         let before = &self.members[..self
             .members

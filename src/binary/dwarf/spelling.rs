@@ -99,7 +99,15 @@ impl<'t, 'a> Speller<'t, 'a> {
     fn wrap(&mut self, at: DieRef, declarator: &str) -> Option<String> {
         let units = &self.types.units;
         let (tag, die) = units.get(at)?;
-        let name = units.string(at.unit, die.name).map(printable);
+        let index = &self.types.indexes[at.unit as usize];
+        let nested = index
+            .nested
+            .binary_search_by_key(&at.offset, |&(offset, _)| offset);
+        let mut path = index.path(nested.ok().map(|position| index.nested[position].1));
+        let name = units.string(at.unit, die.name).map(|own| {
+            path.push(own);
+            spelt(&path.join(&b"::"[..]))
+        });
         let grouped = if declarator.starts_with(['*', '&']) {
             format!("({declarator})")
         } else {
@@ -208,8 +216,8 @@ impl<'t, 'a> Speller<'t, 'a> {
             return Some(join(keyword, own_name?));
         };
         Some(match &record.name {
-            Some(name) if record.is_named_by_typedef => printable(name).into_owned(),
-            Some(name) => join(keyword, &printable(name)),
+            Some(name) if record.is_named_by_typedef => spelt(name),
+            Some(name) => join(keyword, &spelt(name)),
             None if record.is_packed() || record.is_incomplete || record.is_aligned_explicitly => {
                 return None;
             }
@@ -223,6 +231,11 @@ impl<'t, 'a> Speller<'t, 'a> {
             }
         })
     }
+}
+
+/// Source code does not name an anonymous namespace.
+fn spelt(name: &[u8]) -> String {
+    printable(name).replace("(anonymous namespace)::", "")
 }
 
 fn join(type_: &str, declarator: &str) -> String {

@@ -27,6 +27,8 @@ pub(super) struct Measure {
     pub is_pointer: bool,
     /// Whether it is or leads to a record, be that only declared.
     pub is_record: bool,
+    /// Whether it is or leads to a number.
+    pub is_scalar: bool,
     pub is_float: bool,
     pub is_volatile: bool,
     pub is_atomic: bool,
@@ -145,7 +147,8 @@ impl<'a> Types<'a> {
                         .map(|size| (size, 1))
                 }
                 dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type if die.size.is_some() => {
-                    (next, measure.is_float) = (None, die.is_float && is_outermost);
+                    (next, measure.is_scalar) = (None, true);
+                    measure.is_float = die.is_float && is_outermost;
                     die.size
                         .map(|size| (size, if die.is_complex { size / 2 } else { size }))
                 }
@@ -250,6 +253,11 @@ fn link_imports(indexes: &mut [UnitIndex<'_>]) -> Csr {
             }
         }
     }
+    // `dwz` also refers into units that nothing imports.
+    let first = indexes.iter().find_map(|index| index.language);
+    indexes
+        .iter_mut()
+        .for_each(|index| index.language = index.language.or(first));
     imports.reversed()
 }
 

@@ -2,12 +2,17 @@
 
 use std::ops::Range;
 
+use gimli::{Expression, RawLocListEntry};
+
 use super::declarations::{Function, Object};
 use super::index::{Scope, VariableSite};
 use super::info::DebugInfo;
 use super::locations::{FrameBase, Location};
 use super::records::Shape;
 use super::units::DieRef;
+
+const MAX_RANGES_SEARCHED: usize = 16;
+const MIN_RAW_RANGE: u64 = 24;
 
 /// Over `code`, a register points `offset` bytes into a `pointee`.
 #[derive(Debug, Clone)]
@@ -30,6 +35,8 @@ pub(crate) struct StackVariable {
 #[derive(Default)]
 pub(crate) struct Variables {
     pub in_registers: Vec<RegisterVariable>,
+    /// The registers that hold a pointer to a number, or the `void *` of an inlined function.
+    pub raw_pointers: Vec<(Range<u64>, u8)>,
     /// Records, arrays, and pointers that lead to records.
     pub on_stack: Vec<StackVariable>,
     /// Whether a list of locations could not be read to its end.
@@ -37,6 +44,17 @@ pub(crate) struct Variables {
 }
 
 impl Variables {
+    pub fn is_raw_pointer(&self, register: u8, address: u64) -> bool {
+        let started = self
+            .raw_pointers
+            .partition_point(|(code, _)| code.start <= address);
+        let mut recent = self.raw_pointers[..started]
+            .iter()
+            .rev()
+            .take(MAX_RANGES_SEARCHED);
+        recent.any(|(code, own)| *own == register && code.contains(&address))
+    }
+
     /// Refills the lists from the functions that start in `code`. `stack_registers` are the stack
     /// and frame pointers.
     pub fn read(
@@ -47,6 +65,7 @@ impl Variables {
     ) {
         self.in_registers.clear();
         self.on_stack.clear();
+        self.raw_pointers.clear();
         self.is_damaged = false;
         // Every unit that uses an inline function describes the one copy that the linker kept.
         let pieces = code.flat_map(|code| {
@@ -67,6 +86,7 @@ impl Variables {
             .for_each(|function| reader.read(function));
         self.in_registers
             .sort_by_key(|variable| variable.code.start);
+        self.raw_pointers.sort_by_key(|(code, _)| code.start);
         self.on_stack.sort_by_key(|variable| variable.code.start);
     }
 }
@@ -80,32 +100,45 @@ struct Reader<'r, 'a> {
 impl<'a> Reader<'_, 'a> {
     fn read(&mut self, function: &Function) {
         let (types, unit) = (&self.debug.types, function.unit);
-        let (units, sites) = (&types.units, &types.indexes[unit as usize].variables);
+        let sites = &types.indexes[unit as usize].variables;
         let owner = |site: &VariableSite<'_>| site.scope.map(|scope| scope.function);
         let first = sites.partition_point(|site| owner(site) < Some(function.position));
         let own = sites[first..]
             .iter()
             .take_while(|site| owner(site) == Some(function.position));
         for (site, &object) in own.zip(&self.debug.objects[unit as usize][first..]) {
-            if object.shape.is_none() && !object.is_array {
+            let is_raw = object.is_pointer
+                && (object.is_scalar || site.scope.is_some_and(|scope| scope.is_inlined));
+            if object.shape.is_none() && !object.is_array && !is_raw {
                 continue;
             }
-            let Some(expression) = site.location.exprloc_value() else {
+            if let Some(expression) = site.location.exprloc_value() {
+                self.add_in_scope(function, site, expression, object);
+            } else {
                 self.found.is_damaged |= self.read_list(function, site, object).is_err();
-                continue;
-            };
-            units.locate(unit, expression, function.frame_base, |location, piece| {
-                let entry = site
-                    .scope
-                    .and_then(|Scope { offset, .. }| units.get(DieRef { unit, offset }));
-                for code in entry
-                    .iter()
-                    .flat_map(|(_, scope)| units.ranges(unit, scope.extent))
-                {
-                    self.add(code, location, piece, object);
-                }
-            });
+            }
         }
+    }
+
+    fn add_in_scope(
+        &mut self,
+        function: &Function,
+        site: &VariableSite<'a>,
+        expression: Expression<super::Reader<'a>>,
+        object: Object,
+    ) {
+        let (units, unit) = (&self.debug.types.units, function.unit);
+        units.locate(unit, expression, function.frame_base, |location, piece| {
+            let entry = site
+                .scope
+                .and_then(|Scope { offset, .. }| units.get(DieRef { unit, offset }));
+            for code in entry
+                .iter()
+                .flat_map(|(_, scope)| units.ranges(unit, scope.extent))
+            {
+                self.add(code, location, piece, object);
+            }
+        });
     }
 
     fn read_list(
@@ -115,20 +148,42 @@ impl<'a> Reader<'_, 'a> {
         object: Object,
     ) -> gimli::Result<()> {
         let (units, unit) = (&self.debug.types.units, function.unit);
-        let list = units
-            .dwarf(unit)
-            .attr_locations(units.unit(unit), site.location)?;
-        let mut list = list.ok_or(gimli::Error::UnsupportedOffset)?;
+        let (dwarf, own) = (units.dwarf(unit), units.unit(unit));
+        let offset = dwarf.attr_locations_offset(own, site.location)?;
+        let offset = offset.ok_or(gimli::Error::UnsupportedOffset)?;
+        let mut list = dwarf.locations(own, offset)?;
+        let mut is_empty = true;
         while let Some(entry) = list.next()? {
+            is_empty = false;
             units.locate(unit, entry.data, function.frame_base, |location, piece| {
                 self.add(entry.range.begin..entry.range.end, location, piece, object);
             });
+        }
+        // An inlined load that was folded into another instruction leaves only an empty range.
+        if is_empty && object.shape.is_none() && site.scope.is_some_and(|scope| scope.is_inlined) {
+            let mut raw = dwarf.raw_locations(own, offset)?;
+            while let Some(entry) = raw.next()? {
+                if let RawLocListEntry::OffsetPair { data, .. }
+                | RawLocListEntry::StartLength { data, .. }
+                | RawLocListEntry::AddressOrOffsetPair { data, .. } = entry
+                {
+                    self.add_in_scope(function, site, data, object);
+                }
+            }
         }
         Ok(())
     }
 
     /// Notes that `object`, or its piece at that offset, is at `location` over `code`.
     fn add(&mut self, code: Range<u64>, location: Location, piece: Option<u32>, object: Object) {
+        if object.shape.is_none() && !object.is_array {
+            if let Location::Register(register) = location {
+                // The load may come a little after the code that is said to be the variable's.
+                let end = code.end.max(code.start.saturating_add(MIN_RAW_RANGE));
+                self.found.raw_pointers.push((code.start..end, register));
+            }
+            return;
+        }
         let held = || match object.shape? {
             Shape {
                 record,

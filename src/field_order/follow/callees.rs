@@ -5,39 +5,22 @@ use crate::binary::dwarf::Shape;
 /// Numbers are the positions of arguments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Callee {
-    /// A function that is followed too.
-    Own {
-        function: u32,
-        arity: u8,
-        returns_pointer: bool,
-        pointee: Option<Shape>,
-    },
+    /// A function that is followed too, by the low bits of its address.
+    Own(u32, Prototype),
     /// Code that cannot be seen, and may know the order of whatever it is given.
-    Outside {
-        arity: u8,
-    },
-    /// Reads or writes a file. The length is a product if there is a count.
-    Transfers {
-        buffer: u8,
-        length: u8,
-        count: Option<u8>,
-    },
+    Outside(Prototype),
+    /// Reads or writes a file: the buffer, its length, and what that is multiplied by.
+    Transfers(u8, u8, Option<u8>),
     /// `memcpy`
     Copies,
-    /// `memset`, which returns its first argument.
-    Fills {
-        length: u8,
-    },
+    /// `memset`, with its length.
+    Fills(u8),
     /// `memcmp`, whose result depends on the order of the bytes.
     Compares,
-    /// Calls a function with a pointer.
-    CallsBack {
-        function: u8,
-        data: u8,
-    },
-    Atomic {
-        pointer: u8,
-    },
+    /// Calls the first with the second.
+    CallsBack(u8, u8),
+    /// Of what this points to.
+    Atomic(u8),
     /// `mmap`
     Maps,
     /// Returns a pointer to what its first argument pointed to.
@@ -45,6 +28,13 @@ pub(super) enum Callee {
     Allocates,
     /// Looks at no more than the string, number or library object that a pointer names.
     Harmless,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Prototype {
+    pub arity: u8,
+    pub returns_pointer: bool,
+    pub pointee: Option<Shape>,
 }
 
 /// Each also with the suffix `f` or `l`.
@@ -57,7 +47,8 @@ const HARMLESS: &str = "abort abs access assert_fail atof atoi atol atoll clock 
     ctype_tolower_loc ctype_toupper_loc drand48 errno_location exit fclose feof ferror fflush fgetc fgets \
     fopen fputc fputs free free_sized fseek ftell getc getchar getenv getpid gxx_personality_v0 longjmp lrand48 \
     madvise malloc_usable_size munmap open perror putc putchar puts rand random sched_yield setjmp siglongjmp \
-    sigsetjmp sleep srand stack_chk_fail stpcpy time tls_get_addr tolower toupper ungetc unlink usleep dynamic_cast";
+    sigsetjmp sleep srand stack_chk_fail stpcpy time tls_get_addr tolower toupper ungetc unlink usleep dynamic_cast \
+    dcgettext dgettext gettext setlocale remove rename isatty fileno fdopen lseek rewind setvbuf system getopt";
 
 impl Callee {
     /// The functions that C, C++, Rust and their compilers give a meaning.
@@ -72,48 +63,36 @@ impl Callee {
             .fold(symbol.trim_start_matches('_'), |name, suffix| {
                 name.strip_suffix(suffix).unwrap_or(name)
             });
-        let transfers = |buffer, length, count| Self::Transfers {
-            buffer,
-            length,
-            count,
-        };
+
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let is_in = |list: &str, name: &str| list.split(' ').any(|entry| entry == name);
         Some(match name {
-            "fread" if symbol.ends_with("_chk") => transfers(0, 2, Some(3)),
-            "fread" | "fwrite" => transfers(0, 1, Some(2)),
+            "fread" if symbol.ends_with("_chk") => Self::Transfers(0, 2, Some(3)),
+            "fread" | "fwrite" => Self::Transfers(0, 1, Some(2)),
             "read" | "write" | "pread" | "pwrite" | "recv" | "send" | "recvfrom" | "sendto" => {
-                transfers(1, 2, None)
+                Self::Transfers(1, 2, None)
             }
             "memcpy" | "memmove" | "mempcpy" => Self::Copies,
-            "memset" => Self::Fills { length: 2 },
-            "bzero" | "explicit_bzero" => Self::Fills { length: 1 },
+            "memset" => Self::Fills(2),
+            "bzero" | "explicit_bzero" => Self::Fills(1),
             "memcmp" | "bcmp" => Self::Compares,
-            "qsort" | "qsort_r" => Self::CallsBack {
-                function: 3,
-                data: 0,
-            },
-            "bsearch" => Self::CallsBack {
-                function: 4,
-                data: 1,
-            },
-            "pthread_create" => Self::CallsBack {
-                function: 2,
-                data: 3,
-            },
+            "qsort" | "qsort_r" => Self::CallsBack(3, 0),
+            "bsearch" => Self::CallsBack(4, 1),
+            "pthread_create" => Self::CallsBack(2, 3),
             "mmap" => Self::Maps,
             "realloc" | "reallocarray" | "mremap" | "memchr" | "strchr" | "strstr" => {
                 Self::Forwards
             }
             "malloc" | "calloc" | "valloc" | "aligned_alloc" | "memalign" | "posix_memalign"
             | "sbrk" | "rust_alloc" | "rust_alloc_zeroed" => Self::Allocates,
-            _ if starts(&["aarch64_cas"]) => Self::Atomic { pointer: 2 },
-            _ if starts(&["aarch64_ld", "aarch64_swp"]) => Self::Atomic { pointer: 1 },
+            _ if starts(&["aarch64_cas"]) => Self::Atomic(2),
+            _ if starts(&["aarch64_ld", "aarch64_swp"]) => Self::Atomic(1),
             _ if symbol.starts_with("__atomic_") || symbol.starts_with("__sync_") => {
-                Self::Atomic { pointer: 0 }
+                Self::Atomic(0)
             }
             _ if starts(&[
-                "pthread_", "sem_", "cxa_", "Unwind_", "isoc", "rust_", "asan_", "ubsan_", "gcov_",
+                "pthread_", "sem_", "cxa_", "Unwind_", "isoc", "wcs", "isw", "tow", "rust_",
+                "asan_", "ubsan_", "gcov_",
             ]) || starts(&["str"])
                 && !name.contains('_')
                 && name.len() <= "strncasecmp".len()
@@ -135,11 +114,7 @@ impl Callee {
     fn mangled(symbol: &str) -> Option<Self> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| symbol.starts_with(prefix));
         let has = |parts: &[&str]| parts.iter().any(|part| symbol.contains(part));
-        let transfers = |buffer| Self::Transfers {
-            buffer,
-            length: buffer + 1,
-            count: None,
-        };
+
         Some(match () {
             () if starts(&["_Znw", "_Zna"]) || has(&["__rust_alloc", "__rdl_alloc"]) => {
                 Self::Allocates
@@ -156,9 +131,9 @@ impl Callee {
                 "appendEPKcm",
             ]) =>
             {
-                transfers(1)
+                Self::Transfers(1, 2, None)
             }
-            () if has(&["_M_replaceEmmPKcm"]) => transfers(3),
+            () if has(&["_M_replaceEmmPKcm"]) => Self::Transfers(3, 4, None),
             () => Self::Harmless,
         })
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::body::Body;
-use crate::arch::{Abi, Memory, Op, Reg, Source};
+use crate::arch::{Abi, Op, Reg, Source};
 use crate::binary::dwarf::{FrameBase, Object, StackVariable};
 
 /// Only so many of the variables that share a part of the frame are told apart.
@@ -20,7 +20,6 @@ pub(super) struct Local {
 }
 
 /// In the order of their offsets.
-#[derive(Default)]
 pub(super) struct Locals(Vec<Local>);
 
 impl Locals {
@@ -32,14 +31,12 @@ impl Locals {
                 FrameBase::CallFrame => Some(0),
                 FrameBase::Register(register) => {
                     let (stack, frame) = *bases.get_or_insert_with(|| settled_pointers(body, abi));
-                    if Reg(register) == abi.stack_pointer {
-                        Some(stack)
-                    } else {
-                        frame
-                    }
+                    (Reg(register) == abi.stack_pointer)
+                        .then_some(stack)
+                        .or(frame)
                 }
             };
-            placed.extend(base.map(|base| ((base as i32).wrapping_add(variable.offset), variable)));
+            placed.extend(base.map(|base| (base.wrapping_add(variable.offset), variable)));
         }
         // Inlined copies of a variable often share a slot, and are then one object.
         let identity = |offset: i32, object: &Object| (offset, object.size, object.shape);
@@ -65,20 +62,13 @@ impl Locals {
     /// The local that the instruction at `address` finds at `offset`, with its position.
     pub fn at(&self, offset: i32, address: u64) -> Option<(usize, &Local)> {
         let before = &self.0[..self.0.partition_point(|local| local.offset <= offset)];
-        let near = before
-            .iter()
-            .enumerate()
-            .rev()
-            .take(MAX_SHARERS)
-            .take_while(|(_, local)| local.reach > offset);
+        let near = before.iter().enumerate().rev().take(MAX_SHARERS);
+        let near = near.take_while(|(_, local)| local.reach > offset);
         let is_there = |local: &Local, address: u64| {
             let started = &local.code[..local.code.partition_point(|code| code.start <= address)];
+            let mut latest = started.iter().rev().take(4);
             offset.abs_diff(local.offset) < local.object.size
-                && started
-                    .iter()
-                    .rev()
-                    .take(4)
-                    .any(|code| code.contains(&address))
+                && latest.any(|code| code.contains(&address))
         };
         let largest_at = |address| {
             near.clone()
@@ -91,52 +81,34 @@ impl Locals {
 }
 
 /// Where the stack and frame pointers are once the prologue has run.
-fn settled_pointers(body: &Body<'_>, abi: &Abi) -> (i64, Option<i64>) {
-    let stack = abi.stack_pointer.index();
+fn settled_pointers(body: &Body<'_>, abi: &Abi) -> (i32, Option<i32>) {
+    let (stack, start) = (abi.stack_pointer.index(), abi.entry_stack_offset as i32);
     let mut at_entry = vec![None; body.blocks.len()];
     let (mut settled, mut lowest, mut frame) = (None, 0, None);
     for &index in &body.order[..body.reached as usize] {
         let block = &body.blocks[index as usize];
         let mut known = [None; Reg::COUNT];
-        known[stack] = if block.entry.is_some() {
-            Some(abi.entry_stack_offset)
-        } else {
-            at_entry[index as usize]
-        };
+        known[stack] = block
+            .entry
+            .map_or(at_entry[index as usize], |_| Some(start));
         // Arguments are pushed and dropped within a block.
-        if block.entry.is_none() && known[stack] < Some(abi.entry_stack_offset) {
+        if block.entry.is_none() && known[stack] < Some(start) {
             settled = settled.into_iter().chain(known[stack]).min();
         }
         let mut has_grown = block.entry.is_none();
         for op in block.ops.iter().map(|lowered| lowered.op) {
             let Some(to) = op.result() else { continue };
-            let moved = |from: Reg, by: i64| {
-                known[from.index()].and_then(|offset: i64| offset.checked_add(by))
-            };
-            let value = match op {
-                Op::Move {
-                    from: Source::Reg(from),
-                    ..
-                } => moved(from, 0),
+            let from = op.operands()[0].and_then(|from| known[from.index()]);
+            let value = from.and_then(|from: i32| match op {
+                Op::Move { .. } => Some(from),
                 Op::Add {
-                    left: Source::Reg(from),
                     right: Source::Const(by),
                     ..
-                } => moved(from, by as i64),
-                Op::AddressOf {
-                    memory:
-                        Memory {
-                            base: Some(from),
-                            index: None,
-                            displacement,
-                            ..
-                        },
-                    ..
-                } => moved(from, displacement),
-                Op::Mask { from, mask, .. } => moved(from, 0).map(|offset| offset & mask as i64),
+                } => from.checked_add(by as i32),
+                Op::AddressOf { memory, .. } => from.checked_add(memory.displacement as i32),
+                Op::Mask { mask, .. } => Some(from & mask as i32),
                 _ => None,
-            };
-            let value = value.filter(|&offset| i32::try_from(offset).is_ok());
+            });
             if to == abi.frame_pointer {
                 frame = frame.or(value);
             } else if let Some(offset) =
@@ -147,7 +119,7 @@ fn settled_pointers(body: &Body<'_>, abi: &Abi) -> (i64, Option<i64>) {
                 if is_explicit && !std::mem::replace(&mut has_grown, true)
                     || matches!(op, Op::Mask { .. })
                 {
-                    settled = Some(settled.map_or(offset, |settled: i64| settled.min(offset)));
+                    settled = Some(settled.map_or(offset, |settled: i32| settled.min(offset)));
                 }
             }
             known[to.index()] = value;
@@ -156,5 +128,5 @@ fn settled_pointers(body: &Body<'_>, abi: &Abi) -> (i64, Option<i64>) {
             at_entry[next as usize] = at_entry[next as usize].or(known[stack]);
         }
     }
-    (settled.unwrap_or(lowest.min(abi.entry_stack_offset)), frame)
+    (settled.unwrap_or(lowest.min(start)), frame)
 }

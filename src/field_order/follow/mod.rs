@@ -13,20 +13,24 @@ mod solver;
 mod value;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-use super::facts::Observations;
+use super::facts::{Fact, Node, Observations};
 use crate::analysis::cfg::Cfg;
 use crate::analysis::context::BinaryContext;
 use crate::binary::dwarf::{DebugInfo, Variables};
 use crate::code::LoweredBlocks;
 use crate::profile::Profile;
-use annotations::TypeAnnotations;
+
 use body::Body;
 use frame::Locals;
-use machine::Machine;
+use machine::{Function, Machine};
 use program::Program;
 
-/// What each family  does.
+/// Code without DWARF is followed for so many calls. What lies deeper counts as outside.
+const MAX_UNDESCRIBED_DEPTH: usize = 3;
+
+/// What each family does that DWARF describes, or that those hand pointers to.
 pub(super) fn observe(
     context: &BinaryContext<'_>,
     debug: &DebugInfo<'_>,
@@ -34,13 +38,14 @@ pub(super) fn observe(
 ) -> Vec<Observations> {
     let program = Program::new(context, debug);
     let abi = program.abi;
-    let follow = |(cfg, variables, spare): &mut (_, Variables, _), leader| {
-        let function = context
+    let main = |leader| {
+        context
             .function(context.relations().main_of(leader))
-            .address();
-        let signature = program
-            .is_followed(function)
-            .then(|| debug.signatures_at(function).next())?;
+            .address()
+    };
+    let follow = |(cfg, variables, spare): &mut (_, Variables, _), leader| {
+        let function = main(leader);
+        let signature = debug.signatures_at(function).next();
         context.rebuild_cfg(cfg, leader);
         let counts = profile.map(|profile| {
             let counts = profile.counts(context.function(leader));
@@ -53,19 +58,48 @@ pub(super) fn observe(
             .iter()
             .map(|member| member.address..member.end());
         variables.read(debug, code, [abi.stack_pointer.0, abi.frame_pointer.0]);
-        let annotations = TypeAnnotations::new(&body, &variables.in_registers, abi);
+        let annotations = annotations::annotate(&body, &variables.in_registers, abi);
         let locals = Locals::of(&body, &variables.on_stack, abi);
-        let mut machine = Machine::new(&program, (function, signature), &annotations, &locals);
+        let function = Function {
+            address: function as u32,
+            signature,
+            variables,
+            annotations,
+            locals,
+        };
+        let mut machine = Machine::new(&program, &function);
         solver::solve(&body, &mut machine, spare);
         let is_partial = variables.is_damaged || !context.unknowns(leader).is_empty();
-        Some(Observations {
+        Observations {
             is_partial,
             ..machine.finish()
-        })
+        }
     };
-    let leaders = context.family_leaders().into_par_iter();
-    leaders
-        .map_init(<(Cfg<'_>, _, _)>::default, follow)
-        .flatten_iter()
-        .collect()
+    let is_described = |&leader: &_| debug.signatures_at(main(leader)).next().is_some();
+    let (mut due, rest): (Vec<_>, Vec<_>) =
+        context.family_leaders().into_iter().partition(is_described);
+    let mut waiting: FxHashMap<_, _> = rest.into_iter().map(|it| (main(it) as u32, it)).collect();
+    let mut families: Vec<Observations> = Vec::new();
+    for _ in 0..=MAX_UNDESCRIBED_DEPTH {
+        let done = families.len();
+        families.par_extend(
+            due.par_drain(..)
+                .map_init(<(Cfg<'_>, _, _)>::default, follow),
+        );
+        let called = families[done..]
+            .iter()
+            .flat_map(|family| &family.facts)
+            .filter_map(Fact::callee);
+        due.extend(called.filter_map(|function| waiting.remove(&function)));
+    }
+    let mut beyond = Observations::default();
+    for function in due.into_iter().map(|leader| main(leader) as u32) {
+        let parameters =
+            (0..program.arity(None)).map(|position| Node::Parameter(function, position));
+        beyond
+            .facts
+            .extend(parameters.map(|parameter| Fact::Flows(parameter, Node::Outside, None)));
+    }
+    families.push(beyond);
+    families
 }

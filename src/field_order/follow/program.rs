@@ -5,13 +5,14 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::callees::Callee;
+use super::callees::{Callee, Prototype};
 use super::value::{Base, Value};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::arch::{Abi, Reg};
 use crate::binary::dwarf::{DebugInfo, Signature};
 use crate::binary::elf::{Image, Pointer};
+use crate::field_order::facts::Node;
 
 /// Arguments after so many are not followed.
 const MAX_ARGUMENTS: u8 = 16;
@@ -70,10 +71,7 @@ impl<'p, 'd> Program<'p, 'd> {
             Some(Pointer::Symbol {
                 name,
                 definition: None,
-            }) => {
-                let arity = self.arity(self.debug.prototypes.get(name));
-                return Callee::named(name).unwrap_or(Callee::Outside { arity });
-            }
+            }) => Callee::named(name).or(Some(self.outside(self.debug.prototypes.get(name)))),
             Some(Pointer::Resolved(resolver)) => functions
                 .starting_at(resolver)
                 .and_then(|id| self.by_symbols(id)),
@@ -81,21 +79,26 @@ impl<'p, 'd> Program<'p, 'd> {
                 .and_then(|pointer| functions.starting_at(pointer.address()?))
                 .map(|id| self.function(id)),
         };
-        named.unwrap_or(Callee::Outside {
-            arity: self.arity(None),
-        })
+        named.unwrap_or(self.outside(None))
     }
 
     fn function(&self, id: FunctionId) -> Callee {
         let address = self.context.function(id).address();
         let signature = self.debug.signatures_at(address).next();
         let named = signature.is_none().then(|| self.by_symbols(id)).flatten();
-        named.unwrap_or(Callee::Own {
-            function: address as u32,
+        named.unwrap_or(Callee::Own(address as u32, self.prototype(signature)))
+    }
+
+    fn outside(&self, signature: Option<&Signature>) -> Callee {
+        Callee::Outside(self.prototype(signature))
+    }
+
+    pub fn prototype(&self, signature: Option<&Signature>) -> Prototype {
+        Prototype {
             arity: self.arity(signature),
             returns_pointer: signature.is_none_or(|signature| signature.returns_pointer),
             pointee: signature.and_then(|signature| signature.pointee),
-        })
+        }
     }
 
     fn by_symbols(&self, id: FunctionId) -> Option<Callee> {
@@ -106,11 +109,6 @@ impl<'p, 'd> Program<'p, 'd> {
             .find_map(|symbol| Callee::named(symbol.name))
     }
 
-    /// Whether what the function does is known only from its code.
-    pub fn is_followed(&self, function: u64) -> bool {
-        matches!(self.callees.get(&(function as i32)), Some(&Callee::Own { function: own, .. }) if own == function as u32)
-    }
-
     /// Where it is not known, every register that can hold an argument counts.
     pub fn arity(&self, signature: Option<&Signature>) -> u8 {
         let declared = signature.and_then(|signature| signature.arity);
@@ -119,6 +117,9 @@ impl<'p, 'd> Program<'p, 'd> {
 
     /// `None` for a call through a pointer that is not known.
     pub fn callee(&self, target: &Value) -> Option<Callee> {
+        if target.base == Base::Node(Node::Outside) {
+            return Some(self.outside(None));
+        }
         let is_constant = matches!(target.base, Base::Number | Base::Image | Base::Import);
         self.callees
             .get(&target.offset.single().filter(|_| is_constant)?)

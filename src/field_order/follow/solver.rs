@@ -120,7 +120,7 @@ impl Solver<'_, '_, '_> {
                 self.merge(block, Direction::Forward);
             }
         }
-        self.machine.run(block);
+        self.machine.run(self.body.order[rank as usize], block);
     }
 
     /// Whether the target's state changed.

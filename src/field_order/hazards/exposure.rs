@@ -4,12 +4,16 @@ use super::{FlowGraph, Hazards};
 use crate::binary::dwarf::{DebugInfo, Member, RecordId};
 use crate::binary::elf::Image;
 use crate::field_order::Refusal;
-use crate::field_order::facts::{Fact, Length, Node, Pointer};
+use crate::field_order::facts::{Fact, Length, Node, Observations, Pointer};
+use crate::support::sorted::distinct;
 
 /// A global in any other section is there to be found by the linker or a tool.
 const ORDINARY_SECTIONS: [&str; 8] = [
     ".data", ".bss", ".rodata", ".ldata", ".lbss", ".lrodata", ".tdata", ".tbss",
 ];
+
+/// Too many types have the sizes up to this.
+const MAX_COMMON_SIZE: u32 = 16;
 
 impl Hazards<'_> {
     pub(super) fn refuse_exposed(
@@ -20,26 +24,19 @@ impl Hazards<'_> {
         graph: &FlowGraph,
     ) {
         // A file has the bytes alone; other code can follow their pointers too.
-        let (embedded, any) = (
-            |member: &Member<'_>| member.embedded(),
-            |member: &Member<'_>| Some(member.shape?.record),
-        );
-        self.refuse_with(
-            self.tied_to(graph, Node::Io, |_| false),
-            embedded,
-            Refusal::Io,
-        );
+        let any = |member: &Member<'_>| Some(member.shape?.record);
+        let in_files = self.tied_to(graph, Node::Io, |_| false);
+        self.refuse_with(in_files, embedded, Refusal::Io);
 
-        let signatures = exports
-            .iter()
-            .flat_map(|&address| debug.signatures_at(address));
-        let objects = exports
-            .iter()
-            .filter_map(|&address| Some(debug.global_at(address)?.2.shape?.record));
-        let exported: Vec<_> = signatures
-            .flat_map(|signature| signature.records.clone())
-            .chain(objects)
-            .collect();
+        let mut exported = Vec::new();
+        for &address in exports {
+            exported.extend(debug.signatures_at(address).flat_map(|it| &it.records));
+            exported.extend(
+                debug
+                    .global_at(address)
+                    .and_then(|(.., it)| Some(it.shape?.record)),
+            );
+        }
         self.refuse_with(exported.clone(), any, Refusal::Exported);
 
         let is_special = |address| {
@@ -55,11 +52,8 @@ impl Hazards<'_> {
         self.refuse_with(placed, embedded, Refusal::OwnSection);
 
         // What an untyped member points to, as in an `iovec`, goes wherever its record does.
-        let declared = debug
-            .prototypes
-            .values()
-            .flat_map(|signature| signature.records.clone());
-        let mut roots: Vec<_> = declared.chain(exported).collect();
+        let mut roots = exported;
+        roots.extend(debug.prototypes.values().flat_map(|it| &it.records));
         let mut is_known = Vec::new();
         loop {
             let is_now_known = self.refuse_with(roots.clone(), any, Refusal::Outside);
@@ -76,26 +70,32 @@ impl Hazards<'_> {
         }
     }
 
+    /// DWARF loses temporaries and thread-locals; their size in a call still gives them away.
+    pub(super) fn refuse_by_size(&mut self, families: &[Observations]) {
+        let facts = families.iter().flat_map(|family| &family.facts);
+        let sizes = distinct(facts.filter_map(|fact| match *fact {
+            Fact::Transferred(size) if size > MAX_COMMON_SIZE => Some(size),
+            _ => None,
+        }));
+        let sized = self
+            .records
+            .iter()
+            .filter(|(_, record)| sizes.binary_search(&record.size).is_ok());
+        self.refuse_with(sized.map(|(id, _)| id), embedded, Refusal::Io);
+    }
+
     fn tied_to(
         &self,
         graph: &FlowGraph,
         end: Node,
         is_shared: impl Fn(Node) -> bool,
     ) -> Vec<RecordId> {
-        let reach = graph.reach(end, is_shared);
-        let mut found = Vec::new();
-        for (id, _) in graph.nodes() {
-            let (is_sent, is_received) =
-                (reach.is_sent[id as usize], reach.is_received[id as usize]);
+        let (reach, mut found) = (graph.reach(end, is_shared), Vec::new());
+        for (id, (is_sent, is_received)) in (0..).zip(reach) {
             let arrivals = graph.arrivals.of(id).iter().take_while(|_| is_sent);
             found.extend(arrivals.filter_map(|&(pointer, length)| self.revealed(pointer, length)));
-            let facts = graph
-                .uses
-                .of(id)
-                .iter()
-                .take_while(|_| is_sent || is_received);
-            found.extend(facts.filter_map(|fact| match *fact {
-                Fact::Copied(pointer, length, _) => self.revealed(pointer, length),
+            found.extend(graph.uses.of(id).iter().filter_map(|fact| match *fact {
+                Fact::Copied(at, length, _) if is_sent || is_received => self.revealed(at, length),
                 Fact::Viewed(.., record) if is_received => Some(record),
                 _ => None,
             }));
@@ -106,24 +106,20 @@ impl Hazards<'_> {
     /// The outermost record whose order shows in the bytes behind a pointer; `None` if they are
     /// one plain member. A pointer to a first member cannot be told from one to the whole.
     fn revealed(&self, pointer: Pointer, length: Length) -> Option<RecordId> {
-        let shows = |&(id, offset): &(RecordId, u32)| {
-            let record = &self.records[id];
-            let Some((member, within)) = record.member_at(offset) else {
-                return true;
-            };
-            let passes = |length: u32| {
-                within.saturating_add(length) > member.size && !member.is_open_array()
-            };
+        let shows = |(at, member): &(Pointer, &Member<'_>)| {
+            let passes =
+                |length| at.offset.saturating_add(length) > member.end() && !member.is_open_array();
             match length {
                 Length::Exactly(length) => passes(length),
-                Length::Perhaps(length) => offset == 0 || length <= record.size && passes(length),
+                Length::Perhaps(length) => {
+                    at.offset == 0 || length <= self.records[at.record].size && passes(length)
+                }
             }
         };
-        Some(
-            self.records
-                .nesting(pointer.record, pointer.offset)
-                .find(shows)?
-                .0,
-        )
+        Some(self.levels(pointer).find(shows)?.0.record)
     }
+}
+
+fn embedded(member: &Member<'_>) -> Option<RecordId> {
+    member.embedded()
 }

@@ -27,24 +27,13 @@ enum Side {
     Incoming,
 }
 
-/// By node.
-pub(super) struct Reach {
-    /// Whether what it points to may be handed to the end that was asked for.
-    pub is_sent: Vec<bool>,
-    /// Whether it may point to bytes that this end has had.
-    pub is_received: Vec<bool>,
-}
-
 impl FlowGraph {
     /// The parameters of the `exported` functions come from outside.
     pub fn new<'e>(families: &[Observations], exported: impl Iterator<Item = &'e u64>) -> Self {
         let (mut ids, mut nodes) = (FxHashMap::default(), Vec::new());
         let mut id = |node, side| {
-            let side = if matches!(node, Node::Io | Node::Outside) {
-                side
-            } else {
-                Side::Within
-            };
+            let is_end = matches!(node, Node::Io | Node::Outside);
+            let side = if is_end { side } else { Side::Within };
             *ids.entry((node, side)).or_insert_with(|| {
                 nodes.push(node);
                 nodes.len() as u32 - 1
@@ -65,7 +54,8 @@ impl FlowGraph {
                 | Fact::AtomicThrough(node, _) => {
                     uses.push((id(node, Side::Incoming), fact));
                 }
-                Fact::Atomic(_) | Fact::Cast(..) | Fact::Range(..) | Fact::Walked(..) => {}
+                // The rest name no node.
+                _ => {}
             }
         }
         let outside = id(Node::Outside, Side::Incoming);
@@ -92,64 +82,57 @@ impl FlowGraph {
         (0..).zip(self.nodes.iter().copied())
     }
 
+    /// Whether the node is given pointers by code that knows their type.
+    pub fn is_holder(&self, node: u32) -> bool {
+        matches!(
+            self.nodes[node as usize],
+            Node::Parameter(..) | Node::Field(_) | Node::Global(_)
+        )
+    }
+
     pub fn is_parameter(&self, node: u32) -> bool {
         matches!(self.nodes[node as usize], Node::Parameter(..))
     }
 
-    /// What is tied to `end`, or to a node that `is_shared` with it.
-    pub fn reach(&self, end: Node, is_shared: impl Fn(Node) -> bool) -> Reach {
+    /// By node: whether what it points to may be sent to `end`, or to a node that `is_shared` with
+    /// it, and whether it may point to bytes that have been there.
+    pub fn reach(&self, end: Node, is_shared: impl Fn(Node) -> bool) -> Vec<(bool, bool)> {
         let node = |id: u32| self.nodes[id as usize];
-        let is_return = |from| matches!(node(from), Node::Returned(_));
-        let is_end = |id| matches!(node(id), Node::Io | Node::Outside);
-        let back = |to| {
-            self.predecessors
-                .of(to)
-                .iter()
-                .copied()
-                .filter(move |&from| !is_end(from))
-        };
-        let forth = |from| {
-            self.successors
-                .of(from)
-                .iter()
-                .map(|&(to, _)| to)
-                .filter(move |&to| !is_end(to))
-        };
-        let side = |side| self.ids.get(&(end, side)).copied();
-        let shared = self
-            .nodes()
-            .filter(|&(_, node)| is_shared(node))
-            .map(|(id, _)| id);
-        let used = self.closure(shared.chain(side(Side::Within)), |to| {
-            back(to).filter(|&from| !is_return(from))
-        });
+        let is_return =
+            |from, to| matches!((node(from), node(to)), (Node::Returned(_), Node::Result(_)));
         let is_own = |id| {
             matches!(
                 node(id),
                 Node::Result(_) | Node::Returned(_) | Node::Local(..)
             )
         };
-        let is_sent = self.closure(marked(&used), |to| back(to).filter(move |_| is_own(to)));
-        let arrivals = marked(&used).chain(side(Side::Incoming));
-        let returned = self.closure(arrivals, |from| {
-            forth(from).filter(|&to| !self.is_parameter(to))
+        let side = |side| self.ids.get(&(end, side)).copied();
+        let back = |to| self.predecessors.of(to).iter().copied();
+        let forth = |from| self.successors.of(from).iter().map(|&(to, _)| to);
+        let shared = self
+            .nodes()
+            .filter_map(|(id, node)| is_shared(node).then_some(id));
+        let used = self.closure(shared.chain(side(Side::Within)), back, |to, from| {
+            !is_return(from, to)
         });
-        let is_received = self.closure(marked(&returned), |from| {
-            forth(from).filter(move |_| !is_return(from))
-        });
-        Reach {
-            is_sent,
-            is_received,
-        }
+        let sources = marked(&used).chain(side(Side::Incoming));
+        let returned = self.closure(sources, forth, |_, to| !self.is_parameter(to));
+        let is_sent = self.closure(marked(&used), back, |to, _| is_own(to));
+        let is_received = self.closure(marked(&returned), forth, |from, to| !is_return(from, to));
+        is_sent.into_iter().zip(is_received).collect()
     }
 
+    /// No path leads through the world outside.
     fn closure<I: Iterator<Item = u32>>(
         &self,
         roots: impl Iterator<Item = u32>,
-        next: impl Fn(u32) -> I,
+        neighbours: impl Fn(u32) -> I,
+        may_step: impl Fn(u32, u32) -> bool + Copy,
     ) -> Vec<bool> {
         let mut is_reached = vec![false; self.nodes.len()];
-        roots.for_each(|root| flood(&mut is_reached, root, &next));
+        let is_inside = |id: u32| !matches!(self.nodes[id as usize], Node::Io | Node::Outside);
+        let next = |id| neighbours(id).filter(move |&next| is_inside(next) && may_step(id, next));
+        roots.for_each(|root| flood(&mut is_reached, root, next));
         is_reached
     }
 }

@@ -11,7 +11,7 @@ mod punning;
 use std::ops::{Index, Range};
 
 use super::Refusal;
-use super::facts::Observations;
+use super::facts::{Observations, Pointer};
 use crate::binary::dwarf::{DebugInfo, Member, RecordId, Records};
 use crate::binary::elf::Image;
 use crate::support::graph::order::flood;
@@ -48,6 +48,7 @@ impl<'h> Hazards<'h> {
         );
         hazards.find_punning(families, &graph);
         hazards.refuse_by_declaration();
+        hazards.refuse_by_size(families);
         hazards.refuse_exposed(image, debug, &exports, &graph);
         for family in families.iter().filter(|family| family.is_partial) {
             for touch in &family.touches {
@@ -64,6 +65,20 @@ impl<'h> Hazards<'h> {
 
     fn of(&mut self, record: RecordId) -> &mut Constraints {
         &mut self.by_record[record.0 as usize]
+    }
+
+    /// The records that hold the byte at `pointer`, from the outside in: each with the place in it,
+    /// and the member there.
+    fn levels(
+        &self,
+        pointer: Pointer,
+    ) -> impl Iterator<Item = (Pointer, &'h Member<'h>)> + use<'h> {
+        let records = self.records;
+        records
+            .nesting(pointer.record, pointer.offset)
+            .map_while(|(id, offset)| {
+                Some((Pointer::new(id, offset), records[id].member_at(offset)?.0))
+            })
     }
 
     /// The first reason stands.

@@ -13,35 +13,37 @@ impl Hazards<'_> {
             match fact {
                 Fact::Atomic(pointer) => self.note_atomic(pointer),
                 Fact::Cast(pointer, record) => self.cast(pointer, record),
+                Fact::Punned(record, size) => self.keep(record, size.into()),
                 Fact::Range(pointer, length) => self.keep_together(pointer, length),
                 Fact::Walked(pointer, stride) => self.walk(pointer, stride),
-                Fact::Flows(..)
-                | Fact::Passed(..)
-                | Fact::Copied(..)
-                | Fact::Viewed(..)
-                | Fact::Read(..)
-                | Fact::AtomicThrough(..) => {}
+                // The rest are in the graph, or about exposure.
+                _ => {}
             }
         }
         self.follow_arguments(graph);
-        for (_, union) in self
+        let unions = self
             .records
             .iter()
-            .filter(|(_, record)| record.kind == RecordKind::Union)
-        {
-            self.overlay(union);
-        }
+            .filter(|(_, it)| it.kind == RecordKind::Union);
+        unions.for_each(|(_, union)| self.overlay(union));
     }
 
-    /// Takes each typed argument to what the callee, and its callees, do with it.
+    /// Takes each typed pointer to what is done with it once it has lost its type.
     fn follow_arguments(&mut self, graph: &FlowGraph) {
         let (mut seen, mut pending) = (FxHashSet::default(), Vec::new());
-        for (parameter, _) in graph.nodes().filter(|&(id, _)| graph.is_parameter(id)) {
-            let arrivals = graph.arrivals.of(parameter).iter();
-            pending.extend(arrivals.map(|&(pointer, length)| (parameter, pointer, length, 0i32)));
+        for (holder, _) in graph.nodes().filter(|&(id, _)| graph.is_holder(id)) {
+            pending.extend(
+                graph
+                    .arrivals
+                    .of(holder)
+                    .iter()
+                    .map(|&it| (holder, it, 0i32, true)),
+            );
         }
-        while let Some((node, pointer, length, moved)) = pending.pop() {
-            if !seen.insert((node, pointer, length)) {
+        while let Some((node, arrival @ (pointer, length), moved, was_direct)) = pending.pop() {
+            // A container holds objects of many types, and gives each back as what it is.
+            let is_direct = was_direct && graph.is_parameter(node);
+            if !seen.insert((node, arrival, is_direct)) {
                 continue;
             }
             let size = self.records[pointer.record].size;
@@ -51,107 +53,74 @@ impl Hazards<'_> {
                     .checked_add_signed(moved.checked_add(offset)?)?;
                 (offset < size).then_some(Pointer { offset, ..pointer })
             };
-            for &fact in graph.uses.of(node) {
+            let mut apply = |fact| {
                 match fact {
                     Fact::Read(_, start, size) => {
-                        if let Some(read) = at(start as i32) {
-                            self.misread(
-                                pointer,
-                                read.offset.saturating_sub(pointer.offset),
-                                size,
-                                length,
-                            );
-                        }
+                        let distance = at(start as i32)?.offset.saturating_sub(pointer.offset);
+                        self.misread(pointer, distance, size, length);
                     }
-                    Fact::AtomicThrough(_, offset) => at(offset as i32)
-                        .into_iter()
-                        .for_each(|at| self.note_atomic(at)),
-                    Fact::Viewed(_, Some(offset), record) => {
-                        at(offset).into_iter().for_each(|at| self.cast(at, record))
-                    }
+                    Fact::AtomicThrough(_, offset) => self.note_atomic(at(offset as i32)?),
+                    Fact::Viewed(_, offset, record) if is_direct => self.cast(at(offset?)?, record),
                     _ => {}
                 }
-            }
-            let onward = graph
-                .successors
-                .of(node)
-                .iter()
-                .filter(|&&(next, _)| graph.is_parameter(next));
-            pending.extend(
-                onward.filter_map(|&(next, by)| {
-                    Some((next, pointer, length, moved.checked_add(by?)?))
-                }),
-            );
+                Some(())
+            };
+            graph.uses.of(node).iter().for_each(|&fact| _ = apply(fact));
+            pending.extend(graph.successors.of(node).iter().filter_map(|&(next, by)| {
+                let moved = moved.checked_add(by.filter(|_| graph.is_holder(next))?)?;
+                Some((next, arrival, moved, is_direct))
+            }));
         }
     }
 
-    /// A callee reads `size` bytes, `distance` after where `pointer` points, without a type.
+    /// Code reads `size` bytes, `distance` after where `pointer` points, without a type.
     fn misread(&mut self, pointer: Pointer, distance: u32, size: Option<u32>, length: Length) {
         let (Length::Exactly(length) | Length::Perhaps(length)) = length;
-        for (id, offset) in self.records.nesting(pointer.record, pointer.offset) {
-            let record = &self.records[id];
-            let Some((member, within)) = record.member_at(offset) else {
-                return;
-            };
+        for (at, member) in self.levels(pointer) {
             let is_array = matches!(member.kind, MemberKind::Array(_));
-            let reach = match size {
-                Some(size) => distance.saturating_add(size),
-                None if offset == 0 && is_array && (1..=member.size).contains(&length) => {
-                    member.size
-                }
-                None if offset > 0 && (is_array || member.embedded().is_some()) => 0,
-                None => record.size,
+            let reach = match (size, at.offset) {
+                (Some(size), _) => distance.saturating_add(size),
+                (None, 0) if is_array && (1..=member.size).contains(&length) => member.size,
+                (None, 1..) if is_array || member.embedded().is_some() => 0,
+                (None, _) => self.records[at.record].size,
             };
-            if offset == 0 {
-                return self.keep(id, reach);
-            } else if within.saturating_add(reach) > member.size && !member.is_open_array() {
-                return self.keep_together(Pointer { record: id, offset }, reach);
+            if at.offset == 0 {
+                return self.keep(at.record, reach);
+            } else if at.offset.saturating_add(reach) > member.end() && !member.is_open_array() {
+                return self.keep_together(at, reach);
             }
         }
     }
 
     /// The bytes at `pointer` are taken for an `other`.
     fn cast(&mut self, pointer: Pointer, other: RecordId) {
-        let records = self.records;
-        let levels = || records.nesting(pointer.record, pointer.offset);
-        let is_related = |(id, offset)| {
-            offset == 0 && records.holds(other, 0, id) || records[id].kind == RecordKind::Union
+        let (records, extent) = (self.records, self.records[other].extent());
+        let is_union = |id| records[id].kind == RecordKind::Union;
+        let is_related = |(at, _): (Pointer, _)| {
+            at.offset == 0 && records.holds(other, 0, at.record) || is_union(at.record)
         };
-        if records.holds(pointer.record, pointer.offset, other)
-            || is_related((other, 1))
-            || levels().any(is_related)
-        {
+        let is_nested = records.holds(pointer.record, pointer.offset, other);
+        if is_nested || is_union(other) || self.levels(pointer).any(is_related) {
             return;
         }
-        let Some((innermost, offset)) = levels().last() else {
+        let Some((innermost, member)) = self.levels(pointer).last() else {
             return;
         };
-        let extent = records[other].extent();
-        let is_storage = records[innermost]
-            .member_at(offset)
-            .is_some_and(|(member, within)| {
-                matches!(member.kind, MemberKind::Array(_)) && within + extent <= member.size
-                    || member.is_open_array()
-            });
+        let is_array = matches!(member.kind, MemberKind::Array(_));
+        let is_storage = is_array && innermost.offset + extent <= member.end();
         let coincides = |member: &Member<'_>| {
-            let found = records[innermost].member_at(offset + member.offset);
+            let found = records[innermost.record].member_at(innermost.offset + member.offset);
             found.is_some_and(|(own, within)| within == 0 && own.size == member.size)
         };
-        match levels().find(|&(_, offset)| offset == 0) {
-            _ if is_storage => {}
-            Some((id, _)) => {
-                let shared = extent.min(records[id].extent());
-                self.keep(id, shared);
+        match self.levels(pointer).find(|(at, _)| at.offset == 0) {
+            _ if is_storage || member.is_open_array() && innermost.offset > 0 => {}
+            Some((whole, _)) => {
+                let shared = extent.min(records[whole.record].extent());
+                self.keep(whole.record, shared);
                 self.keep(other, shared);
             }
             None if records[other].members.iter().all(coincides) => {
-                self.keep_together(
-                    Pointer {
-                        record: innermost,
-                        offset,
-                    },
-                    extent,
-                );
+                self.keep_together(innermost, extent);
                 self.keep(other, extent);
             }
             None => {}
@@ -171,7 +140,7 @@ impl Hazards<'_> {
                 .map(|other| match other.embedded() {
                     Some(other) if other == record => 0,
                     Some(other) => self.records[record].common_prefix(&self.records[other]),
-                    // A link of a free list is never live along with the object; nor is the filler of a library's optional.
+                    // Neither a free list's link nor the filler of an `optional` is live with it.
                     None if other.shape.is_some() || is_foreign(union) => 0,
                     None => other.size,
                 });
@@ -181,47 +150,39 @@ impl Hazards<'_> {
 
     /// A loop that steps by less than a record, outside any array, takes members for elements.
     fn walk(&mut self, pointer: Pointer, stride: u32) {
-        let records = self.records;
-        let is_regular = |(id, offset): (RecordId, u32)| {
-            let record = &records[id];
-            let member = record.member_at(offset).map(|(member, _)| member.kind);
+        let is_regular = |(at, member): (Pointer, &Member<'_>)| {
+            let record = &self.records[at.record];
             record.kind == RecordKind::Union
                 || stride.is_multiple_of(record.size)
-                || matches!(member, Some(MemberKind::Array(_)))
+                || matches!(member.kind, MemberKind::Array(_))
         };
         // An index may be biased by one either way.
-        let starts =
-            [0, stride, stride.wrapping_neg()].map(|bias| pointer.offset.wrapping_add(bias));
-        if !starts
-            .into_iter()
-            .any(|start| records.nesting(pointer.record, start).any(is_regular))
-        {
+        let starts = [0, stride, stride.wrapping_neg()].map(|by| pointer.offset.wrapping_add(by));
+        let mut levels = starts
+            .iter()
+            .flat_map(|&offset| self.levels(Pointer { offset, ..pointer }));
+        if !levels.any(is_regular) {
             self.keep(pointer.record, u32::MAX);
         }
     }
 
     /// The source may have found the end of the range by the offset of the next member, or by the size.
     fn keep_together(&mut self, pointer: Pointer, length: u32) {
-        for (id, offset) in self.records.nesting(pointer.record, pointer.offset) {
-            let (record, end) = (&self.records[id], offset.saturating_add(length));
-            let Some((member, _)) = record.member_at(offset) else {
-                return;
-            };
-            if end <= member.end() || member.is_open_array() {
-                continue;
-            }
-            let next = record.members.iter().find(|member| member.offset >= end);
-            match (offset, next) {
-                (0, None) => {}
-                (0, Some(next)) => {
-                    self.of(id).kept_bytes = self[id].kept_bytes.max(next.offset + 1)
-                }
-                (_, next) => self
-                    .of(id)
-                    .ranges
-                    .push(offset..next.map_or(u32::MAX, |next| next.offset + 1)),
-            }
+        let end = |at: &Pointer| at.offset.saturating_add(length);
+        let spans = |(at, member): &(Pointer, &Member<'_>)| {
+            end(at) > member.end() && !member.is_open_array()
+        };
+        let Some((at, _)) = self.levels(pointer).find(spans) else {
             return;
+        };
+        let next = self.records[at.record]
+            .members
+            .iter()
+            .find(|it| it.offset >= end(&at));
+        let constraints = self.of(at.record);
+        match (at.offset, next.map(|next| next.offset + 1)) {
+            (0, end) => constraints.kept_bytes = constraints.kept_bytes.max(end.unwrap_or(0)),
+            (start, end) => constraints.ranges.push(start..end.unwrap_or(u32::MAX)),
         }
     }
 

@@ -78,7 +78,7 @@ pub(super) fn best_order(
     let is_worthwhile = |cost| allocation.cost - cost >= allocation.cost.div_ceil(MIN_SAVING);
     let is_exhaustive = count <= MAX_EXHAUSTIVE;
     if is_worthwhile(floor.min(allocation.cost)) || is_exhaustive && floor < allocation.cost {
-        for order in seeds::by_use(&pieces, demands, &allocation.edges) {
+        for order in seeds::by_use(&pieces, demands) {
             search.consider(&order);
         }
         if is_exhaustive {
@@ -180,7 +180,7 @@ impl Search<'_> {
     fn improve(&mut self) {
         let (pieces, mut order) = (self.pieces, Vec::new());
         let mut by_heat = self.best.order.clone();
-        by_heat.sort_by_key(|&piece| Reverse(pieces.bins[pieces.movable[piece].start].weight));
+        by_heat.sort_by_key(|&piece| Reverse(pieces.weight(piece)));
         let mut since_gain = 0;
         for &piece in by_heat.iter().cycle() {
             since_gain += 1;

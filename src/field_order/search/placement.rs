@@ -59,6 +59,11 @@ impl<'p> Pieces<'p> {
             .sum()
     }
 
+    pub fn weight(&self, piece: usize) -> u64 {
+        let bins = self.bins[self.movable[piece].clone()].iter();
+        bins.map(|bin| bin.weight).max().unwrap_or(0)
+    }
+
     pub fn alignment(&self, piece: usize) -> u32 {
         self.bins[self.movable[piece].start].alignment
     }

@@ -1,13 +1,11 @@
 //! Good orders to start a search from.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
-use std::ops::Range;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::placement::Pieces;
+use crate::field_order::LINE;
 use crate::field_order::demands::{Demands, Span};
-use crate::field_order::{Edge, LINE};
-use crate::support::graph::csr::Csr;
 
 /// Pieces that should share a line, group by group. Those that are never accessed are in none.
 type Groups = Vec<Vec<usize>>;
@@ -17,16 +15,12 @@ pub(super) fn compact(pieces: &Pieces<'_>) -> Vec<usize> {
     Packer::arrange(pieces, &Groups::new(), Style::Compact)
 }
 
-pub(super) fn by_use(pieces: &Pieces<'_>, demands: &Demands, edges: &[Edge]) -> Vec<Vec<usize>> {
+pub(super) fn by_use(pieces: &Pieces<'_>, demands: &Demands) -> Vec<Vec<usize>> {
     let mut piece_of = vec![None; pieces.bins.len()];
     for (piece, bins) in pieces.movable.iter().enumerate() {
         piece_of[bins.clone()].fill(Some(piece));
     }
-    let groupings = [
-        by_region(demands, &piece_of),
-        walk(pieces, edges, &piece_of),
-        walk(pieces, &[], &piece_of),
-    ];
+    let groupings = [by_region(demands, &piece_of), by_heat(pieces)];
     let styles = [Style::Plain, Style::Compact, Style::Spaced];
     groupings
         .iter()
@@ -54,51 +48,16 @@ fn by_region(demands: &Demands, piece_of: &[Option<usize>]) -> Groups {
     runs.into_iter().map(group).collect()
 }
 
-/// Each next piece is the one most strongly tied, per byte, to those before it. Its own heat is a
-/// tie too, so the walk starts at the hottest, and goes on from there when its surroundings turn cold.
-fn walk(pieces: &Pieces<'_>, edges: &[Edge], piece_of: &[Option<usize>]) -> Groups {
-    let both_ways = edges
-        .iter()
-        .flat_map(|edge| [edge.bins, [edge.bins[1], edge.bins[0]]].map(|ends| (ends, edge.weight)));
-    let links = both_ways.filter_map(|([a, b], weight)| {
-        Some((
-            piece_of[a as usize]? as u32,
-            (piece_of[b as usize]?, weight),
-        ))
-    });
-    let links = Csr::grouped(pieces.movable.len(), links);
-    let heat = |bins: &Range<usize>| {
-        pieces.bins[bins.clone()]
-            .iter()
-            .map(|bin| u128::from(bin.weight))
-            .sum()
-    };
-    let mut ties: Vec<u128> = pieces.movable.iter().map(heat).collect();
+/// By heat per byte, which suits code that uses the pieces one at a time.
+fn by_heat(pieces: &Pieces<'_>) -> Groups {
     // Pieces up to a word long count alike: their order is about use, not about size.
-    let entry = |piece, tie: u128| {
-        (
-            (tie << 16) / u128::from(pieces.size(piece).max(8)),
-            Reverse(piece),
-        )
-    };
-    let mut queue: BinaryHeap<_> = ties
-        .iter()
-        .enumerate()
-        .map(|(piece, &tie)| entry(piece, tie))
+    let heat =
+        |piece| (u128::from(pieces.weight(piece)) << 16) / u128::from(pieces.size(piece).max(8));
+    let mut used: Vec<_> = (0..pieces.movable.len())
+        .filter(|&it| heat(it) > 0)
         .collect();
-    let mut groups = Groups::new();
-    while let Some((_, Reverse(piece))) = queue.pop() {
-        if std::mem::take(&mut ties[piece]) > 0 {
-            groups.push(vec![piece]);
-            for &(neighbour, weight) in links.of(piece as u32) {
-                if ties[neighbour] > 0 {
-                    ties[neighbour] += u128::from(weight);
-                    queue.push(entry(neighbour, ties[neighbour]));
-                }
-            }
-        }
-    }
-    groups
+    used.sort_by_key(|&piece| Reverse(heat(piece)));
+    used.into_iter().map(|piece| vec![piece]).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -64,6 +64,8 @@ CASE(kept_system_call, system_call(fd, p))
 CASE(kept_imported, imported(p))
 CASE(kept_mapped, p = mmap(0, n, PROT_READ, MAP_PRIVATE, fd, 0); return p->a * p->b)
 CASE(kept_parsed, p = (void *)slurp(fd); return p->a * p->b)
+APART void load(char **data) { *data = allocate(4096); if (read(3, *data, 4096) < 0) abort(); }
+CASE(kept_loaded, char *data; load(&data); p = (void *)data; return p->a * p->b)
 CASE(kept_overlaid, static char bytes[4096]; if (read(fd, bytes, n) < 0) return 0; return use_kept_overlaid((void *)bytes, fd, n) + p->a)
 CASE(kept_copied_out, char bytes[999]; memcpy(bytes + n, p, sizeof *p); save(bytes, 999))
 CASE(kept_copied_in, memcpy(p, slurp(fd), sizeof *p))
@@ -78,6 +80,9 @@ APART void store(struct file *file) { save(file, sizeof *file); }
 TYPE(kept_pointee)
 struct request { struct kept_pointee *argument; };
 APART void submit(struct request *request) { imported(request); }
+CASE(kept_called_back, ((void (*)(void *, size_t))n)(p, sizeof *p))
+struct kept_temporary { MEMBERS char odd[72]; }; HOT(kept_temporary)
+APART void stamp(int fd) { write(fd, &(struct kept_temporary){ fd }, sizeof(struct kept_temporary)); }
 TYPE(kept_in_section)
 __attribute__((section("table"), used)) struct kept_in_section entry = { 1 };
 
@@ -94,6 +99,11 @@ struct free_counted { MEMBERS _Atomic long references; }; HOT(free_counted)
 CASE(first_read_raw, return kind_of(p) == 3)
 CASE(first_relayed, return relay(p) == 3)
 CASE(first_sorted, qsort(p, n, sizeof *p, by_kind))
+APART void set_kind(void *object, long kind) { *(long *)object = kind; }
+CASE(first_written_raw, set_kind(p, n))
+struct box { void *object; };
+APART long kind_in(struct box *box) { return *(long *)box->object; }
+CASE(first_boxed, struct box *box = (void *)n; box->object = p)
 struct header { long tag; };
 APART long tag_of(struct header *header) { return header->tag; }
 CASE(first_cast, return tag_of((struct header *)p) == 3)

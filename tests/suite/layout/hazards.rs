@@ -132,3 +132,20 @@ fn no_declaration_or_command_loses_a_nameless_bit_field() {
     );
     assert_left_alone(find(&report, "t"), "refused", "does not explain");
 }
+
+#[test]
+fn a_first_member_that_inlined_code_reads_through_another_type_stays() {
+    let source = "struct s { int kind; char text[124]; long a; char more[120]; long b; };
+        struct t { int kind; char text[124]; long a; char more[120]; long b; };
+        static int kind_of(void *object) { return *(int *)object; }
+        long inlined(struct s *p) { return kind_of(p) * p->a * p->b; }
+        long cast(struct t *p) { int *kind = (int *)p; return *kind + p->a + p->b; }
+        int main(void) {}";
+    let report = layout_of(source, &["-O2", "-g"]);
+    for name in ["s", "t"] {
+        assert_eq!(
+            bin(find(&report, name), "kind")["pinned"],
+            "shared with another type"
+        );
+    }
+}

@@ -56,7 +56,8 @@ fn no_command_edits_a_class_that_it_could_break() {
         #include <atomic>
         #include <ostream>
         #define MEMBERS long a; char text[120]; long b;
-        struct Plain { MEMBERS };
+        struct Outer { enum Kind { ONE }; typedef int Count; };
+        struct Plain { MEMBERS Outer::Kind kind; Outer::Count count; };
         struct Built { MEMBERS Built(long n) : a(n), b(a + 1) {} };
         struct Defaulted { long a = seed(); char text[120]; long b = a + 1; static long seed() { return *(volatile long *)8; } };
         class Mixed { long a; public: char text[120]; protected: long b; friend long sum(Mixed *); };
@@ -69,7 +70,13 @@ fn no_command_edits_a_class_that_it_could_break() {
         int main() {}"#;
     for driver in ["g++", "clang++-22"] {
         let report = layout(&compile_with(driver, &[("main.cc", source)], &["-O2", "-g"]).path());
-        assert!(find(&report, "Plain")["command"].is_string());
+        let plain = find(&report, "Plain");
+        assert!(plain["command"].is_string());
+        let declaration = plain["declaration"].to_string();
+        assert!(
+            declaration.contains("Outer::Kind kind") && declaration.contains("Outer::Count count"),
+            "{declaration}"
+        );
         for (name, caution) in [
             ("Built", "constructed"),
             ("Defaulted", "constructed"),

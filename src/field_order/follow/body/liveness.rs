@@ -19,8 +19,8 @@ pub(super) fn find(body: &mut Body<'_>, abi: &Abi) {
                 _ => (op.result().map_or(0, bit), 0),
             };
             *written |= defined;
-            let operands = op.operands().into_iter().flatten().map(bit);
-            block.live = operands.fold(block.live & !defined | implied, |live, read| live | read);
+            let [a, b, c] = op.operands().map(|register| register.map_or(0, bit));
+            block.live = block.live & !defined | implied | a | b | c;
         }
         block.live |= bit(abi.stack_pointer);
     }

@@ -32,7 +32,7 @@ pub(super) fn split<'l>(
     let count = cfg.blocks().len();
     let (mut blocks, mut first_pieces) = (Vec::with_capacity(count), Vec::with_capacity(count));
     let (mut edges, mut own) = (Csr::with_capacity(count, 2 * count), Vec::new());
-    let (mut hubs, mut hub_of_tables) = (Vec::new(), BTreeMap::new());
+    let (mut pads, mut hubs, mut hub_of_tables) = (Vec::new(), Vec::new(), BTreeMap::new());
     for id in cfg.block_ids() {
         first_pieces.push(blocks.len() as u32);
         let weight = counts.map_or(1, |counts| *counts.get(id.index()).unwrap_or(&0));
@@ -67,6 +67,7 @@ pub(super) fn split<'l>(
             _ => None,
         };
         while can_throw && let Some((end, pad)) = ops.iter().enumerate().find_map(throws) {
+            pads.push(pad);
             edges.push([Next::Piece(blocks.len() + 1), Next::Block(pad)]);
             blocks.push(piece(&ops[..end]));
             ops = &ops[end..];
@@ -85,6 +86,9 @@ pub(super) fn split<'l>(
         edges.push(cases.map(|edge| Next::Block(edge.to)));
         blocks.push(Block::default());
     }
+    for pad in pads {
+        blocks[first_pieces[pad.index()] as usize].is_landing_pad = true;
+    }
     for member in cfg.members() {
         if let Some(entry) = cfg.block_at(member.address)
             && !context.relations().kind(member.id).is_fragment()
@@ -92,15 +96,11 @@ pub(super) fn split<'l>(
             blocks[first_pieces[entry.index()] as usize].entry = Some(member.address);
         }
     }
-    let position = |&next: &Next| match next {
+    let successors = edges.map(|next| match next {
         Next::Block(id) => first_pieces[id.index()],
         Next::Piece(position) => position as u32,
         Next::Hub(hub) => (first_hub + hub) as u32,
-    };
-    let mut successors = Csr::default();
-    for block in 0..edges.nodes() as u32 {
-        successors.push(edges.of(block).iter().map(position));
-    }
+    });
     (blocks, successors)
 }
 

@@ -20,6 +20,7 @@ pub(super) struct Block<'l> {
     pub entry: Option<u64>,
     /// Where control may go from its end, outside the family.
     pub tail_call: Option<Source>,
+    pub is_landing_pad: bool,
     /// How many edges lead to it.
     pub predecessors: u32,
     /// How often it runs.

@@ -1,7 +1,5 @@
 //! Loads and stores: the accesses themselves, spilled pointers, and pointers in typed memory.
 
-use std::ops::Range;
-
 use super::{MAX_SLOTS, Machine, Place};
 use crate::arch::{Memory, Reg, Source};
 use crate::binary::dwarf::{Held, Shape};
@@ -23,10 +21,18 @@ impl Machine<'_, '_> {
         if self.is_observed {
             self.access(&at, &place, size, false);
             if at.view == View::Untyped {
-                self.note_untyped_read(&place, Some(size.into()));
+                self.note_untyped_access(&place, Some(size.into()));
             }
             if size >= VECTOR_BYTES {
-                self.vector_source = Some(place);
+                self.now.vector_source = Some(place);
+            } else if let Some(base) = memory.base.filter(|&base| memory == Memory::at(base, 0))
+                && let Some(Pointer { record, offset: 0 }) = self.pointer(&place)
+                && self
+                    .function
+                    .variables
+                    .is_raw_pointer(base.0, self.now.address)
+            {
+                self.note(Fact::Punned(record, size));
             }
         }
         if !is_whole {
@@ -53,20 +59,25 @@ impl Machine<'_, '_> {
         if self.is_observed {
             let place = self.place(&at);
             self.access(&at, &place, size, true);
-            if let Some(source) = self.vector_source.filter(|_| size >= VECTOR_BYTES) {
+            // A loop that only writes clears or copies the whole.
+            if at.view == View::Untyped && !at.offset.varies() {
+                self.note_untyped_access(&place, Some(size.into()));
+            }
+            if let Some(source) = self.now.vector_source.filter(|_| size >= VECTOR_BYTES) {
                 self.copy_between(&source, &place, Length::Exactly(size.into()));
             }
             match (value.certainty() > 0).then(|| self.held(&place)).flatten() {
                 // A slot may be filled for its next variable while DWARF still names the last.
                 Some(Ok(pointee)) => {
-                    _ = self.declared(
+                    let is_guessed = value.is_guessed || at.base == Base::Frame;
+                    self.declared(
                         Value {
-                            is_guessed: value.is_guessed || at.base == Base::Frame,
+                            is_guessed,
                             ..value
                         },
                         pointee,
                         0,
-                    )
+                    );
                 }
                 Some(Err(node)) => self.pass(&self.place(&value), Length::Perhaps(0), node),
                 None => {}
@@ -75,28 +86,21 @@ impl Machine<'_, '_> {
         let Some(offset) = at.frame_offset() else {
             return;
         };
-        let overwritten = self.slots_in(offset, size);
-        let position = overwritten.start;
-        self.slots.drain(overwritten);
-        if value.certainty() > 0 && self.slots.len() < MAX_SLOTS {
-            self.slots.insert(position, (offset, value));
-        }
+        self.spill(offset, size, value);
         if let (Some(Source::Reg(from)), 8, ..=1) = (from, size, value.certainty()) {
             self.learn_from_variable(from, offset);
         }
     }
 
     fn access(&mut self, at: &Value, place: &Place, size: u8, is_write: bool) {
-        if self.atomic == self.address {
+        if self.now.atomic == self.now.address {
             self.note_atomic(place);
         }
         // There is no telling what code without DWARF knows of the data that it is given.
-        if self.signature.is_none()
+        if self.function.signature.is_none()
             && let Some(node @ Node::Parameter(..)) = place.node
         {
-            self.found
-                .facts
-                .push(Fact::Flows(node, Node::Outside, None));
+            self.note(Fact::Flows(node, Node::Outside, None));
         }
         let (pointer, records) = (self.pointer(place), &self.program.debug.records);
         let found = &mut self.found;
@@ -106,7 +110,7 @@ impl Machine<'_, '_> {
             Base::Frame => &mut found.coverage.stack,
             Base::Number | Base::Import | Base::Node(_) => &mut found.coverage.unattributed,
         };
-        *total = total.saturating_add(self.weight);
+        *total = total.saturating_add(self.now.weight);
         let Some(pointer) = pointer else { return };
         let stride = place.typed.and_then(|(_, offset)| offset.stride());
         let stride = stride.filter(|&stride| stride < records[pointer.record].size);
@@ -118,8 +122,8 @@ impl Machine<'_, '_> {
                 at: Pointer { record, offset },
                 size: size.max(1),
                 is_write,
-                region: self.region,
-                weight: self.weight,
+                region: self.now.region,
+                weight: self.now.weight,
             });
         }
     }
@@ -128,6 +132,12 @@ impl Machine<'_, '_> {
     fn held(&self, place: &Place) -> Option<Result<Shape, Node>> {
         if place.holds_pointers {
             return place.node.map(Err);
+        }
+        // What is stored through a parameter is a result too.
+        if let (Some(Node::Parameter(..)), None, Some(0)) =
+            (place.node, place.typed, place.offset.single())
+        {
+            return Some(Err(Node::Returned(self.function.address)));
         }
         let Some(Pointer { record, offset }) = self.pointer(place) else {
             return place.typed?.0.pointee().map(Ok);
@@ -140,41 +150,30 @@ impl Machine<'_, '_> {
 
     /// Without optimisation, rustc stores a variable only for the debugger, and works on a copy.
     fn learn_from_variable(&mut self, register: Reg, offset: i32) {
-        let variable = self
-            .locals
-            .at(offset, self.address)
-            .filter(|(_, local)| !local.object.is_array);
+        let variable = self.function.locals.at(offset, self.now.address);
+        let variable = variable.filter(|(_, local)| !local.object.is_array);
         let Some(pointee) = variable.and_then(|(_, local)| local.object.shape?.pointee()) else {
-            return self.copy = Some((register, offset));
+            return self.now.copy = Some((register, offset));
         };
         let value = self.get(register).pointing_to(Some(pointee));
         self.registers[register.index()] = value;
-        if let Some((_, copy)) = self.copy.filter(|&(copied, _)| copied == register)
-            && self.slots.len() < MAX_SLOTS
-        {
-            self.slots.splice(self.slots_in(copy, 8), [(copy, value)]);
+        if let Some((_, copy)) = self.now.copy.filter(|&(copied, _)| copied == register) {
+            self.spill(copy, 8, value);
         }
     }
 
     pub(super) fn spilled(&self, offset: i32) -> Option<Value> {
-        let position = self
-            .slots
-            .binary_search_by_key(&offset, |slot| slot.0)
-            .ok()?;
-        Some(self.slots[position].1)
+        let position = self.slots.binary_search_by_key(&offset, |slot| slot.0);
+        Some(self.slots[position.ok()?].1)
     }
 
-    /// The positions of the slots that have a byte among the `size` at `offset`.
-    fn slots_in(&self, offset: i32, size: u8) -> Range<usize> {
-        let first = self
-            .slots
-            .partition_point(|slot| slot.0 <= offset.saturating_sub(8));
-        let end = offset.saturating_add(size.into());
-        first
-            ..first
-                + self.slots[first..]
-                    .iter()
-                    .take_while(|slot| slot.0 < end)
-                    .count()
+    /// Overwrites `size` bytes of the frame.
+    pub(super) fn spill(&mut self, offset: i32, size: u8, value: Value) {
+        let bounds = [offset.saturating_sub(7), offset.saturating_add(size.into())];
+        let [first, end] = bounds.map(|bound| self.slots.partition_point(|slot| slot.0 < bound));
+        self.slots.drain(first..end);
+        if value.certainty() > 0 && self.slots.len() < MAX_SLOTS {
+            self.slots.insert(first, (offset, value));
+        }
     }
 }

@@ -4,19 +4,29 @@ mod calls;
 mod memory;
 mod places;
 
-use super::annotations::{TypeAnnotations, refine};
+use super::annotations::{Annotations, refine};
 use super::body::Block;
 use super::frame::Locals;
 use super::program::Program;
 use super::value::{Base, Direction, Offset, Value, View};
 use crate::arch::{Lowered, Memory, Op, Reg, Source};
-use crate::binary::dwarf::{Shape, Signature};
+use crate::binary::dwarf::{Shape, Signature, Variables};
 use crate::field_order::facts::{Fact, Length, Node, Observations};
 use places::Place;
 
 /// The pointers that are spilled to the frame, in the order of their offsets.
 pub(super) type Slots = Vec<(i32, Value)>;
 pub(super) const MAX_SLOTS: usize = 32;
+
+/// What DWARF says of a family.
+pub(super) struct Function<'f> {
+    /// The low bits.
+    pub address: u32,
+    pub signature: Option<&'f Signature>,
+    pub variables: &'f Variables,
+    pub annotations: Annotations<'f>,
+    pub locals: Locals,
+}
 
 pub(super) struct Machine<'m, 'd> {
     pub registers: [Value; Reg::COUNT],
@@ -25,57 +35,48 @@ pub(super) struct Machine<'m, 'd> {
     pub is_observed: bool,
     found: Observations,
     program: &'m Program<'m, 'd>,
-    function: u32,
-    /// `None` if DWARF does not describe the function.
-    signature: Option<&'m Signature>,
-    annotations: &'m TypeAnnotations,
-    locals: &'m Locals,
-    /// The running operation's instruction, and its block's weight and loop.
+    function: &'m Function<'m>,
+    now: Progress,
+}
+
+/// Where in a block the machine is.
+#[derive(Default)]
+struct Progress {
     address: u64,
     weight: u64,
     region: u32,
     /// The last instructions that were marked as atomic, and as a system call.
     atomic: u64,
     system_call: u64,
-    /// What this block last loaded into a vector register, and what an instruction last used.
+    /// What was last loaded into a vector register, and what an instruction last used.
     vector_source: Option<Place>,
     used: Option<(u64, Value)>,
-    /// A register whose untyped value this block has just stored, with the slot.
+    /// A register whose untyped value has just been stored, with the slot.
     copy: Option<(Reg, i32)>,
 }
 
 impl<'m, 'd> Machine<'m, 'd> {
-    pub fn new(
-        program: &'m Program<'m, 'd>,
-        (function, signature): (u64, Option<&'m Signature>),
-        annotations: &'m TypeAnnotations,
-        locals: &'m Locals,
-    ) -> Self {
+    pub fn new(program: &'m Program<'m, 'd>, function: &'m Function<'m>) -> Self {
         Self {
             registers: [Value::UNKNOWN; Reg::COUNT],
             slots: Slots::new(),
             is_observed: false,
             found: Observations::default(),
             program,
-            function: function as u32,
-            signature,
-            annotations,
-            locals,
-            address: 0,
-            weight: 0,
-            region: 0,
-            atomic: 0,
-            system_call: 0,
-            vector_source: None,
-            used: None,
-            copy: None,
+            function,
+            now: Progress::default(),
         }
     }
 
-    pub fn finish(mut self) -> Observations {
+    fn note(&mut self, fact: impl Into<Option<Fact>>) {
         self.found
-            .touches
-            .sort_by_key(|touch| (touch.at.record, touch.region));
+            .facts
+            .extend(fact.into().filter(|_| self.is_observed));
+    }
+
+    pub fn finish(mut self) -> Observations {
+        let touches = &mut self.found.touches;
+        touches.sort_by_key(|touch| (touch.at.record, touch.region));
         self.found
     }
 
@@ -88,10 +89,8 @@ impl<'m, 'd> Machine<'m, 'd> {
         };
         self.registers[abi.stack_pointer.index()] =
             Value::at(Base::Frame, abi.entry_stack_offset as i32);
-        for position in 0..self
-            .program
-            .arity(self.program.debug.signatures_at(entry).next())
-        {
+        let signature = self.program.debug.signatures_at(entry).next();
+        for position in 0..self.program.arity(signature) {
             let value = Value::at(Base::Node(Node::Parameter(entry as u32, position)), 0);
             match self.program.arguments.get(usize::from(position)) {
                 Some(register) => self.registers[register.index()] = value,
@@ -100,14 +99,18 @@ impl<'m, 'd> Machine<'m, 'd> {
         }
     }
 
-    pub fn run(&mut self, block: &Block<'_>) {
-        let mut annotations = self.annotations.of(block);
-        (self.weight, self.region) = (block.weight, block.region);
-        (self.vector_source, self.copy) = (None, None);
+    pub fn run(&mut self, index: u32, block: &Block<'_>) {
+        let mut annotations = self.function.annotations.of(index);
+        (self.now.weight, self.now.region) = (block.weight, block.region);
+        if block.is_landing_pad {
+            // It gets the exception, not what the call would have returned.
+            self.registers[self.program.abi.result.index()] = Value::UNKNOWN;
+        }
+        (self.now.vector_source, self.now.copy) = (None, None);
         for (position, Lowered { address, op }) in (0..).zip(block.ops) {
-            self.address = *address;
-            while let [next, rest @ ..] = annotations
-                && next.op == position
+            self.now.address = *address;
+            while let [(at, next), rest @ ..] = annotations
+                && *at == position
             {
                 let register = usize::from(next.register);
                 let mut value = self.registers[register];
@@ -142,16 +145,10 @@ impl<'m, 'd> Machine<'m, 'd> {
             Op::AddressOf { to, memory } => (to, self.address(memory)),
             Op::ShiftLeft { to, from, by } => (
                 to,
-                Value::number(
-                    self.get(from)
-                        .as_index()
-                        .times(1i32.checked_shl(by.into()).unwrap_or(0)),
-                ),
+                self.scaled(from, 1i32.checked_shl(by.into()).unwrap_or(0)),
             ),
             Op::Extend { to, from, bits, .. } => match *self.get(from) {
-                value @ Value {
-                    base: Base::Image, ..
-                } => (to, value),
+                value if value.base == Base::Image => (to, value),
                 value if bits >= 32 => (to, Value::number(value.as_index())),
                 _ => (to, Value::UNKNOWN),
             },
@@ -174,35 +171,30 @@ impl<'m, 'd> Machine<'m, 'd> {
                 self.source(then)
                     .merged(self.source(otherwise), Direction::Forward),
             ),
-            Op::Load {
-                to: Some(to),
-                memory,
-                size,
-            } => (to, self.load(memory, size, true)),
-            Op::Load {
-                to: None,
-                memory,
-                size,
-            } => {
-                self.load(memory, size, false);
-                return;
-            }
+            Op::Load { to, memory, size } => match (to, self.load(memory, size, to.is_some())) {
+                (Some(to), value) => (to, value),
+                (None, _) => return,
+            },
             Op::Clobber(to) | Op::ShiftRight { to, .. } => (to, Value::UNKNOWN),
             Op::Store { memory, size, from } => return self.store(memory, size, from),
             Op::Use(register) => return self.use_unmodelled(register),
-            Op::Atomic => return self.atomic = self.address,
-            Op::SystemCall => return self.system_call = self.address,
+            Op::Atomic => return self.now.atomic = self.now.address,
+            Op::SystemCall => return self.now.system_call = self.now.address,
             Op::Call(target) => return self.call(target),
             Op::Return => return self.give_back(),
             Op::Compare { .. } | Op::ClobberFlags | Op::Branch(_) | Op::Jump(_) => return,
         };
         self.registers[to.index()] = value;
-        self.copy = self.copy.filter(|&(register, _)| register != to);
+        self.now.copy = self.now.copy.filter(|&(register, _)| register != to);
     }
 
     #[inline]
     fn get(&self, register: Reg) -> &Value {
         &self.registers[register.index()]
+    }
+
+    fn scaled(&self, register: Reg, factor: i32) -> Value {
+        Value::number(self.get(register).as_index().times(factor))
     }
 
     #[inline]
@@ -221,7 +213,7 @@ impl<'m, 'd> Machine<'m, 'd> {
             (base, Some(index)) => {
                 let index = match memory.scale {
                     1 => *self.get(index),
-                    scale => Value::number(self.get(index).as_index().times(scale.into())),
+                    scale => self.scaled(index, scale.into()),
                 };
                 base.map_or(index, |base| sum(*self.get(base), index))
             }
@@ -238,57 +230,43 @@ impl<'m, 'd> Machine<'m, 'd> {
         if !self.is_observed || value.certainty() == 0 {
             return;
         }
-        if self.system_call == self.address {
+        if self.now.system_call == self.now.address {
             self.pass(&self.place(&value), Length::Perhaps(0), Node::Outside);
-        } else if self.atomic == self.address {
+        } else if self.now.atomic == self.now.address {
             self.note_atomic(&self.place(&value));
-        } else if let Some((address, other)) = self.used.replace((self.address, value))
-            && address == self.address
+        } else if let Some((address, other)) = self.now.used.replace((self.now.address, value))
+            && address == self.now.address
         {
-            self.copy_between(
-                &self.place(&value),
-                &self.place(&other),
-                Length::Exactly(u32::MAX),
-            );
+            let [a, b] = [value, other].map(|side| self.place(&side));
+            self.copy_between(&a, &b, Length::Exactly(u32::MAX));
         }
     }
 
     /// The value, given that DWARF has it point `offset` bytes into a `pointee`.
-    fn declared(&mut self, value: Value, pointee: Shape, offset: i32) -> Value {
+    fn declared(&mut self, mut value: Value, pointee: Shape, offset: i32) -> Value {
+        let is_guessed = std::mem::take(&mut value.is_guessed);
         if value.view == View::Into(pointee, Offset::exactly(offset)) {
-            return Value {
-                is_guessed: false,
-                ..value
-            };
+            return value;
         }
         let place = self.place(&value);
         let (view, cast) = refine(&self.program.debug.records, place.typed, pointee, offset);
-        if let Some(record) = pointee.by_value().filter(|_| self.is_observed) {
-            self.found.facts.extend(
-                cast.filter(|_| !value.is_guessed)
+        if let Some(record) = pointee.by_value() {
+            self.note(
+                cast.filter(|_| !is_guessed)
                     .map(|old| Fact::Cast(old, record)),
             );
             let start = place.offset.single().map(|at| at.wrapping_sub(offset));
-            self.found
-                .facts
-                .extend(place.node.map(|node| Fact::Viewed(node, start, record)));
+            self.note(place.node.map(|node| Fact::Viewed(node, start, record)));
         }
-        Value {
-            view,
-            is_guessed: false,
-            ..value
-        }
+        Value { view, ..value }
     }
 }
 
 fn is_overwritten(ops: &[Lowered], register: Reg) -> bool {
     let is_read = |op: &Op| op.operands().contains(&Some(register)) || matches!(op, Op::Call(_));
-    let mut next = ops
-        .iter()
-        .take(4)
-        .map(|lowered| &lowered.op)
-        .take_while(|op| !is_read(op));
-    next.any(|op| op.result() == Some(register))
+    let next = ops.iter().take(4).map(|lowered| &lowered.op);
+    next.take_while(|op| !is_read(op))
+        .any(|op| op.result() == Some(register))
 }
 
 /// That of two pointers is a number.

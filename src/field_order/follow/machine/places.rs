@@ -45,8 +45,10 @@ impl Machine<'_, '_> {
                 }
             }
             Base::Frame => {
-                if let Some((position, local)) = self.locals.at(at.offset.first, self.address) {
-                    let node = Node::Local(self.function, position as u32);
+                if let Some((position, local)) =
+                    self.function.locals.at(at.offset.first, self.now.address)
+                {
+                    let node = Node::Local(self.function.address, position as u32);
                     self.enter(&mut place, node, local.offset, local.object);
                 }
             }
@@ -74,31 +76,26 @@ impl Machine<'_, '_> {
     pub(super) fn pointer(&self, place: &Place) -> Option<Pointer> {
         let (shape, offset) = place.typed?;
         let (record, records) = (shape.by_value()?, &self.program.debug.records);
-        Some(Pointer {
+        Some(Pointer::new(
             record,
-            offset: records.wrap(record, offset.first.into(), offset.varies())?,
-        })
+            records.wrap(record, offset.first.into(), offset.varies())?,
+        ))
     }
 
     /// A pointer to `from` goes to another function, or into memory.
     pub(super) fn pass(&mut self, from: &Place, length: Length, to: Node) {
         let pointer = match from.typed {
-            Some((
-                Shape {
-                    record,
-                    pointers: 1..,
-                },
-                _,
-            )) if to == Node::Outside => Some(Pointer { record, offset: 0 }),
+            Some((shape, _)) if shape.pointers > 0 && to == Node::Outside => {
+                Some(Pointer::new(shape.record, 0))
+            }
             _ => self.pointer(from),
         };
-        let facts = &mut self.found.facts;
-        facts.extend(pointer.map(|pointer| Fact::Passed(pointer, length, to)));
+        self.note(pointer.map(|pointer| Fact::Passed(pointer, length, to)));
         // A header may stand for the whole object that it starts; a member stands only for itself.
         let is_whole =
             |(_, offset): (_, Offset)| offset.first == 0 && matches!(length, Length::Perhaps(_));
         if let Some(node) = from.node.filter(|_| from.typed.is_none_or(is_whole)) {
-            facts.push(Fact::Flows(
+            self.note(Fact::Flows(
                 node,
                 to,
                 from.typed.is_none().then_some(from.offset.first),
@@ -110,15 +107,13 @@ impl Machine<'_, '_> {
         for (this, other) in [(a, b), (b, a)] {
             let Some(node) = other.node else { continue };
             let holds_bytes = other.typed.is_none();
-            self.found
-                .facts
-                .extend(match (self.pointer(this), this.node) {
-                    (Some(pointer), _) if holds_bytes => Some(Fact::Copied(pointer, length, node)),
-                    (None, Some(own)) if holds_bytes && own != node => {
-                        Some(Fact::Flows(own, node, None))
-                    }
-                    _ => None,
-                });
+            self.note(match (self.pointer(this), this.node) {
+                (Some(pointer), _) if holds_bytes => Some(Fact::Copied(pointer, length, node)),
+                (None, Some(own)) if holds_bytes && own != node => {
+                    Some(Fact::Flows(own, node, None))
+                }
+                _ => None,
+            });
         }
     }
 
@@ -129,17 +124,19 @@ impl Machine<'_, '_> {
                 at.offset.first.try_into().ok()?,
             ))
         };
-        self.found
-            .facts
-            .extend(self.pointer(at).map(Fact::Atomic).or_else(through));
+        self.note(self.pointer(at).map(Fact::Atomic).or_else(through));
     }
 
-    /// Bytes of a parameter are read. `size` is `None` if there is no telling how many.
-    pub(super) fn note_untyped_read(&mut self, at: &Place, size: Option<u32>) {
-        if let (Some(node @ Node::Parameter(..)), None, start @ 0..) =
-            (at.node, at.typed, at.offset.first)
+    /// `size` is `None` if there is no telling how many bytes it takes.
+    pub(super) fn note_untyped_access(&mut self, at: &Place, size: Option<u32>) {
+        if let (
+            Some(node @ (Node::Parameter(..) | Node::Field(_) | Node::Global(_))),
+            None,
+            start @ 0..,
+        ) = (at.node, at.typed, at.offset.first)
+            && !at.holds_pointers
         {
-            self.found.facts.push(Fact::Read(
+            self.note(Fact::Read(
                 node,
                 start as u32,
                 size.filter(|_| !at.offset.varies()),
