@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Applies the layout advice to a copy of a C program, and counts cache misses before and after.
+"""Applies the layout advice to a copy of a C or C++ program, and counts cache misses before and after.
 
 The program is profiled with BOLT's instrumentation. The advice for every type that has at least a
 fiftieth of the whole gain is applied, with the printed command or else the printed declaration.
@@ -28,16 +28,22 @@ class Program:
     folder: Path
     sources: list[str]
     flags: list[str]
+    # What the program may exit with, besides 0.
+    status: int
 
     def run(self, *command: str | Path) -> str:
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
+        if done.returncode not in (0, self.status):
             sys.exit(f"{shlex.join(map(str, command))} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
         return done.stdout
 
+    def is_cpp(self) -> bool:
+        return not all(source.endswith(".c") for source in self.sources)
+
     def build(self) -> None:
         link = ["-lm", "-Wl,--emit-relocs", "-o", "program"]
-        self.run("gcc", "-O2", "-g", "-w", "-fno-pie", "-no-pie", *self.flags, *self.sources, *link)
+        compiler = "g++" if self.is_cpp() else "gcc"
+        self.run(compiler, "-O2", "-g", "-w", "-fno-pie", "-no-pie", *self.flags, *self.sources, *link)
 
     def profile(self, arguments: list[str]) -> None:
         # BOLT looks for its runtime library beside its real path.
@@ -57,18 +63,24 @@ class Program:
         source = file.read_text("latin-1")
         if advice["command"]:
             self.run("clang-reorder-fields-22", *shlex.split(advice["command"])[1:], "-w", *self.flags)
-        if file.read_text("latin-1") != source:
-            return "by the command"
-        old, new = body_of(source, advice["name"]), body_of(advice["declaration"] or "", advice["name"])
+            if file.read_text("latin-1") != source:
+                return "by the command"
+        declaration = advice["declaration"] or ""
+        old, new = body_of(source, advice["name"]), body_of(declaration, advice["name"])
         if old is None or new is None:
             return "not applied"
-        file.write_text(source[: old.start] + advice["declaration"][new] + source[old.stop :], "latin-1")
+        members = declaration[new]
+        if self.is_cpp():
+            fields = {name for it in advice["bins"] for name in it["name"].split(",")}
+            access = "private" if declaration.startswith("class") else "public"
+            members = f"{without_fields(source[old], fields)}\n{access}:{members}"
+        file.write_text(source[: old.start] + members + source[old.stop :], "latin-1")
         return "by the declaration"
 
 
 def body_of(source: str, name: str) -> slice | None:
-    """What stands between the braces of the struct that has this tag or typedef."""
-    for opening in re.finditer(r"\bstruct\s*(\w*)\s*\{", source):
+    """What stands between the braces of the struct or class that has this tag or typedef."""
+    for opening in re.finditer(r"\b(?:struct|class)\b(?:\s+[A-Z0-9_]+_API)?\s*(\w*)\s*(?::[\w\s,:]*)?\{", source):
         depth = 1
         for brace in re.compile(r"[{}]").finditer(source, opening.end()):
             depth += 1 if brace[0] == "{" else -1
@@ -79,6 +91,17 @@ def body_of(source: str, name: str) -> slice | None:
     return None
 
 
+def without_fields(body: str, fields: set[str]) -> str:
+    """The body of a C++ class, less the lines that declare these fields."""
+    kept, depth = [], 0
+    for line in body.splitlines():
+        declared = re.match(r"[^(/]*?(\w+)(\[\w*\])*\s*;", line)
+        if not (depth == 0 and declared and declared[1] in fields):
+            kept.append(line)
+        depth += line.count("{") - line.count("}")
+    return "\n".join(kept)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -86,6 +109,7 @@ def main() -> None:
     parser.add_argument("--flags", default="", help="for the compiler")
     parser.add_argument("--train", default="", help="the arguments of the run that is profiled")
     parser.add_argument("--test", action="append", default=[], help="those of a further run to measure")
+    parser.add_argument("--status", type=int, default=0, help="with which the program succeeds")
     parser.add_argument("--min-saving", type=float, default=-100, help="fail below this percentage at the first level")
     parser.add_argument("--boltlite", type=Path, default=Path(__file__).parents[2] / "target/release/boltlite")
     options = parser.parse_args()
@@ -93,7 +117,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(options.folder, Path(scratch, "source"), copy_function=shutil.copyfile))
         paths = (path for pattern in options.sources.split() for path in sorted(folder.glob(pattern)))
-        program = Program(folder, [str(path.relative_to(folder)) for path in paths], shlex.split(options.flags))
+        program = Program(folder, [str(path.relative_to(folder)) for path in paths], shlex.split(options.flags), options.status)
         program.build()
         program.profile(runs[0])
         report = program.run(options.boltlite.resolve(), "layout", "program", "--profile=profile", "--format=json")
