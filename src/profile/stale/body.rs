@@ -46,7 +46,7 @@ pub fn build(
             calls: Vec::with_capacity(calls),
             dispatched: Vec::new(),
             tables: Vec::new(),
-            first_line: describer.lines.at(code.cfg[code.blocks[0]].address),
+            first_line: describer.lines.opening(code.cfg[code.blocks[0]].address),
         },
         addresses: Addresses {
             blocks: Vec::with_capacity(size),
@@ -135,7 +135,7 @@ impl Builder<'_, '_> {
             }
         }
         let (start, last) = (code.cfg[id].address, code.cfg.last_instruction(id));
-        (block.lines, block.last_line) = self.describer.lines.between(start, last);
+        block.last_line = self.describer.lines.at(last);
         self.body.blocks.push(block);
         self.addresses.blocks.push((start, last));
     }

@@ -1,4 +1,4 @@
-//! Source lines, which survive a change of compiler or flags better than any instruction.
+//! Source lines, which tell branches apart and survive a change of compiler or flags.
 
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::model::{Body, Function, FunctionIndex, Line};
 use crate::binary::dwarf::{Reader, Sections};
 use crate::binary::elf::Image;
-use crate::support::sorted::distinct;
+use crate::support::sorted::run_of;
 
 /// A [`Line`] has the line's number in these low bits, and a hash of the file's name above them.
 const NUMBER_BITS: u32 = 18;
@@ -39,25 +39,18 @@ impl LineTable {
         Self(all)
     }
 
-    pub fn at(&self, address: u64) -> Line {
-        self.between(address, address).1
+    /// The line that opens the function at `address`.
+    pub fn opening(&self, address: u64) -> Line {
+        let rows = run_of(&self.0, |row| row.0, address).iter();
+        rows.map(|row| row.1)
+            .find(|&line| line != 0)
+            .unwrap_or_else(|| self.at(address))
     }
 
-    /// The sorted lines of the instructions from `start` to `last`, and that of `last`.
     #[inline]
-    pub fn between(&self, start: u64, last: u64) -> (Vec<Line>, Line) {
-        if self.0.is_empty() {
-            return (Vec::new(), 0);
-        }
-        let first = self
-            .0
-            .partition_point(|row| row.0 <= start)
-            .saturating_sub(1);
-        let rows = self.0[first..].iter().take_while(|row| row.0 <= last);
-        let mut lines: Vec<Line> = rows.map(|row| row.1).collect();
-        let last_line = lines.last().copied().unwrap_or(0);
-        lines.retain(|&line| line != 0);
-        (distinct(lines), last_line)
+    pub fn at(&self, address: u64) -> Line {
+        let before = &self.0[..self.0.partition_point(|row| row.0 <= address)];
+        before.last().map_or(0, |row| row.1)
     }
 }
 
@@ -95,7 +88,9 @@ fn unit_rows(
         let line = line.map_or(0, |(file, line)| {
             file << NUMBER_BITS | line.get() as Line & ((1 << NUMBER_BITS) - 1)
         });
-        rows.pop_if(|last| last.0 == row.address());
+        // Of the rows for one address the last counts, but a function's first says where it opens.
+        let is_start = |address| addresses.binary_search(&address).is_ok();
+        rows.pop_if(|last| last.0 == row.address() && !is_start(last.0));
         if rows.last().is_none_or(|last| last.1 != line) {
             rows.push((row.address(), line));
         }
@@ -126,21 +121,15 @@ impl LineMap {
         };
         let mut anchors: Vec<_> = (0..).zip(old).filter_map(anchor).collect();
         anchors.sort_unstable();
-        // Compilers disagree on a function's first line, by as much as its signature is long.
-        let unmoved = |anchors: &[(Line, Line)]| {
-            2 * anchors.iter().filter(|it| it.0 == it.1).count() > anchors.len()
+        anchors.dedup_by_key(|anchor| anchor.0);
+        // Compilers disagree on a function's first line, so a move counts only if a neighbour made it too.
+        let agree = |a: (Line, Line), b: (Line, Line)| {
+            a.0 >> NUMBER_BITS == b.0 >> NUMBER_BITS
+                && a.1.wrapping_sub(a.0) == b.1.wrapping_sub(b.0)
         };
-        let files = anchors.chunk_by(|a, b| a.0 >> NUMBER_BITS == b.0 >> NUMBER_BITS);
-        let is_same_source = |anchors: &[(Line, Line)]| {
-            unmoved(anchors) && anchors.last().is_some_and(|it| it.0 == it.1)
-        };
-        Self(
-            files
-                .filter(|anchors| !is_same_source(anchors))
-                .flatten()
-                .copied()
-                .collect(),
-        )
+        let runs = anchors.chunk_by(|&a, &b| agree(a, b));
+        let is_believed = |run: &&[(Line, Line)]| run.len() > 1 || run[0].0 == run[0].1;
+        Self(runs.filter(is_believed).map(|run| run[0]).collect())
     }
 
     #[inline]

@@ -76,9 +76,7 @@ pub struct Block {
     /// How often it ran, as [`Body::settle`] works out.
     #[serde(skip)]
     pub count: u64,
-    /// Those of its instructions, sorted, and that of the last one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub lines: Vec<Line>,
+    /// That of its last instruction.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_line: Line,
 }

@@ -7,25 +7,40 @@ use rustc_hash::FxBuildHasher;
 
 use super::view::{View, Views};
 use super::{Level, Matcher};
+use crate::profile::stale::lines::LineMap;
 use crate::support::sorted::distinct;
 
 /// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
 const SEED_SCORE: f32 = 2.5;
 const SPREAD_SCORE: f32 = 1.9;
 /// Edits move lines, so branches on one line also need this [likeness](Matcher::likeness).
-const SAME_LINE_LIKENESS: f32 = 2.0;
+const SAME_LINE_LIKENESS: f32 = 1.2;
 
 impl Matcher<'_> {
     /// Pairs the branches that alone make their test on their line.
-    pub(super) fn pair_by_lines(&mut self) {
-        let views = self.views;
-        let mut keyed = [(0, &views.old), (1, &views.new)].map(|(side, view)| {
+    ///
+    /// Lines do no more than this here: the copies of inlined code share them, and scoring by them
+    /// paired the wrong copies more often than it helped.
+    pub(super) fn pair_by_lines(&mut self, lines: &LineMap) {
+        let graphs = [self.views.old.graph, self.views.new.graph];
+        if !graphs
+            .iter()
+            .all(|graph| graph.instances[0].body.has_lines())
+        {
+            return;
+        }
+        let mut keyed = [0, 1].map(|side| {
             let key = |node: u32| {
-                let line = views.lines.branch(side, node)?;
-                let test = view.graph.nodes[node as usize].block?.test;
-                Some((u64::from(line) << 32 | u64::from(test), node))
+                let block = graphs[side].nodes[node as usize].block;
+                let block = block.filter(|it| it.last_line != 0 && it.test != 0)?;
+                let line = if side == 0 {
+                    lines.moved(block.last_line)
+                } else {
+                    block.last_line
+                };
+                Some((u64::from(line) << 32 | u64::from(block.test), node))
             };
-            view.graph.ids().filter_map(key).collect()
+            graphs[side].ids().filter_map(key).collect()
         });
         for (a, b) in distinct(singled_out(&mut keyed)) {
             if self.are_free(a, b)

@@ -11,7 +11,6 @@ mod cases;
 mod edges;
 mod hashed;
 mod leftovers;
-mod lines;
 mod score;
 mod similar;
 mod throws;
@@ -127,6 +126,7 @@ pub fn match_blocks(
         is_idle: views.new.is_exceptional.clone(),
     };
     matcher.pair(0, 0);
+    matcher.pair_by_lines(&builds.lines);
     let mut finalists = matcher.pair_all();
     let mut throws = matcher.place_throws(builds);
     if old.has_side_entries() || throws.iter().any(|throw| throw.pad.is_some()) {
@@ -228,7 +228,6 @@ struct Matcher<'a> {
 impl Matcher<'_> {
     /// Pairs what it can of the nodes that are not idle, and returns their finalists.
     fn pair_all(&mut self) -> Vec<similar::Nodes> {
-        self.pair_by_lines();
         for level in [Level::Strict, Level::Opcode, Level::Call, Level::Loose] {
             self.pair_at(level);
             if level == Level::Opcode {

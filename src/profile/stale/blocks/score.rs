@@ -96,10 +96,7 @@ impl Matcher<'_> {
         };
         let crosses = self.views.old.is_exceptional[old as usize]
             != self.views.new.is_exceptional[new as usize];
-        share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT))
-            + hashes
-            + end
-            + self.views.lines.likeness(old, new)
+        share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT)) + hashes + end
             - CLEAN_UP_PENALTY * f32::from(crosses)
     }
 

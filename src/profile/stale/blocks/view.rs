@@ -6,7 +6,6 @@ use std::hint::select_unpredictable;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::lines::SourceLines;
 use super::vocabulary::Vocabulary;
 use crate::profile::hashing::add_neighbour;
 use crate::profile::stale::Builds;
@@ -42,8 +41,6 @@ pub struct View<'a> {
 pub struct Views<'a> {
     pub old: View<'a>,
     pub new: View<'a>,
-    /// Empty unless both builds have lines.
-    pub lines: SourceLines,
     /// A feature weighs more the fewer blocks have it.
     pub weights: Vec<f32>,
     /// Features of callees that no old block names, with how often the old graph reached them:
@@ -105,7 +102,6 @@ impl<'a> Views<'a> {
             }),
             weights,
             hidden_calls,
-            lines: SourceLines::new(&builds.lines, old, new),
             recent: vec![Cell::new((u64::MAX, 0.0)); (2 * new.nodes.len()).next_power_of_two()],
         }
     }
