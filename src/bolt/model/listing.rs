@@ -10,6 +10,7 @@ use crate::support::sorted::distinct;
 
 /// llvm-bolt looks back until a register of the sequence is overwritten. This stands in for that.
 const MAX_SEQUENCE: usize = 64;
+const MAX_SEQUENCE_BYTES: u64 = 4 * MAX_SEQUENCE as u64;
 
 pub(crate) struct Listing {
     pub instructions: Vec<Instruction>,
@@ -23,18 +24,44 @@ pub(crate) struct Block<'l>(pub &'l [Instruction]);
 
 impl Listing {
     pub fn of(program: &Program<'_>, id: FunctionId) -> Self {
-        let (extent, scanner) = (&program.functions[id], &program.scanner);
-        let mut instructions = Vec::new();
-        program.describe(extent.address, extent.size.into(), &mut instructions);
-        instructions.retain(|it| !scanner.is_data(it.address));
-        let branches = (instructions.iter()).filter(|it| {
+        let extent = &program.functions[id];
+        Self::of_spans(program, id, std::iter::once(extent.address..extent.end()))
+    }
+
+    /// Only the code that leads up to each indirect jump, which is far cheaper.
+    pub fn before_indirect_jumps(program: &Program<'_>, id: FunctionId) -> Self {
+        let (start, records) = (program.functions[id].address, program.scan_of(id).records);
+        let jumps = (records.iter()).filter(|it| {
             matches!(
                 it.kind,
-                Some(InstructionKind::Branch | InstructionKind::Jump)
+                InstructionKind::JumpIndirect | InstructionKind::JumpSlot
             )
         });
+        let mut covered = start;
+        let spans = jumps.filter_map(|jump| {
+            let end = start + u64::from(jump.end());
+            let earliest =
+                std::mem::replace(&mut covered, end).max(end.saturating_sub(MAX_SEQUENCE_BYTES));
+            Some((earliest..end).find(|&it| program.is_boundary(id, it))?..end)
+        });
+        Self::of_spans(program, id, spans)
+    }
+
+    fn of_spans(
+        program: &Program<'_>,
+        id: FunctionId,
+        spans: impl Iterator<Item = Range<u64>>,
+    ) -> Self {
+        let mut instructions = Vec::new();
+        for span in spans {
+            program.describe(span.start, span.end - span.start, &mut instructions);
+        }
+        instructions.retain(|it| !program.scanner.is_data(it.address));
+        let records = program.scan_of(id).records;
+        let branches = (records.iter())
+            .filter(|it| matches!(it.kind, InstructionKind::Branch | InstructionKind::Jump));
         Self {
-            labels: distinct(branches.filter_map(|it| it.reference)),
+            labels: distinct(branches.map(|it| it.target)),
             instructions,
         }
     }

@@ -104,15 +104,16 @@ impl Bolt<'_> {
                 InstructionKind::JumpIndirect | InstructionKind::JumpSlot
             )
         };
-        if records
-            .iter()
-            .any(|it| is_seen_address(self.program, id, it) && is_label(it.target))
-        {
+        if records.iter().any(|it| {
+            is_label(it.target)
+                && (it.kind == InstructionKind::Call || is_seen_address(self.program, id, it))
+        }) {
             return false;
         } else if !records.iter().any(|it| is_indirect(it.kind)) {
             return true;
         }
-        let listing = Listing::of(self.program, id);
+        let listing = Listing::before_indirect_jumps(self.program, id);
+        let is_one_block = records.iter().filter(|it| it.kind.ends_block()).count() == 1;
         let is_followed = |block: listing::Block<'_>| {
             let last = block.last();
             let mut tables = run_of(&self.dispatches, |it| it.0, last.address).iter();
@@ -127,8 +128,7 @@ impl Bolt<'_> {
                 }
             }
         };
-        !listing.calls_label()
-            && (listing.blocks().count() == 1 || listing.blocks().all(is_followed))
+        !listing.calls_label() && (is_one_block || listing.blocks().all(is_followed))
     }
 
     /// Whether a table whose index does not start at 0 passes for an array of function pointers.

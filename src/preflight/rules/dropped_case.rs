@@ -18,7 +18,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         if !bolt.has_table_jump(id) || !bolt.emits(id) || !bolt.is_simple(id) {
             return None;
         }
-        let (extent, listing) = (&bolt.program.functions[id], Listing::of(bolt.program, id));
+        let (extent, listing) = (
+            &bolt.program.functions[id],
+            Listing::before_indirect_jumps(bolt.program, id),
+        );
         bolt.dispatches_in(id).iter().find_map(|&(jump, table)| {
             let is_own = |target: &&u64| extent.contains(**target) && **target != extent.address;
             let mut cases = table.targets.iter().filter(is_own);

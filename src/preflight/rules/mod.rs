@@ -10,6 +10,7 @@ mod foreign_landing_pad;
 mod go_runtime;
 mod ifunc_address;
 mod jump_over_prefix;
+mod lost_transaction;
 mod misaligned_island;
 mod no_eh_frame_hdr;
 mod no_text_section;
@@ -50,6 +51,7 @@ pub(super) static ALL: &[&Rule] = &[
     &go_runtime::RULE,
     &ifunc_address::RULE,
     &jump_over_prefix::RULE,
+    &lost_transaction::RULE,
     &misaligned_island::RULE,
     &no_eh_frame_hdr::RULE,
     &no_text_section::RULE,
@@ -128,6 +130,7 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
         truncated_jump_table::find,
         overwritten_target::find,
         dropped_case::find,
+        lost_transaction::find,
         folded_frames::find,
         ifunc_address::find,
         misaligned_island::find,

@@ -333,3 +333,14 @@ fn a_go_program_is_known_by_its_sections() {
         (vec!["go-runtime"], &"breaks".into())
     );
 }
+
+#[test]
+fn a_transaction_that_resumes_where_it_starts_is_a_problem() {
+    for (branch, expected) in [
+        ("xbegin 1f; 1: clc", &["transaction-start"][..]),
+        ("jne 1f; 1: clc", &[]),
+    ] {
+        let binary = with_unwind_rule(branch, &[RELOCATIONS]);
+        assert_eq!(super::codes(&preflight(&binary.path())), expected);
+    }
+}

@@ -1,0 +1,42 @@
+//! Compilers make `xbegin` resume at the next instruction. llvm-bolt then sees a jump to the next
+//! block, and adds none for the path on which the transaction starts.
+
+use crate::arch::{Instruction, InstructionKind, Record};
+use crate::binary::elf::Architecture;
+use crate::bolt::model::{Bolt, Listing};
+use crate::preflight::problem::{Outcome, Problem, Rule};
+
+pub(super) static RULE: Rule = Rule {
+    code: "transaction-start",
+    outcome: Outcome::Breaks,
+    headline: "`--reorder-blocks` may part `xbegin` from its transaction",
+    cause: "llvm-bolt does not know that `xbegin` falls through when it also resumes at the next instruction",
+    help: "keep the code that starts transactions in a shared library, as linking glibc dynamically does",
+};
+
+pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    if bolt.architecture() != Architecture::X86_64 || !bolt.options.may_reorder_blocks() {
+        return Vec::new();
+    }
+    bolt.find_in_functions(|id| {
+        let start = bolt.program.functions[id].address;
+        let goes_next = |it: &&Record| {
+            it.kind == InstructionKind::Branch && it.target == start + u64::from(it.end())
+        };
+        // Of the branches that have no opposite, it is the only one that llvm-bolt accepts.
+        let is_xbegin = |it: &Instruction| it.predicate.is_none_or(|it| it.inverted().is_none());
+        let records = bolt.program.scan_of(id).records;
+        let sites = Vec::from_iter(
+            records
+                .iter()
+                .filter(goes_next)
+                .map(|it| start + u64::from(it.offset)),
+        );
+        let listing =
+            (!sites.is_empty() && bolt.is_simple(id)).then(|| Listing::of(bolt.program, id))?;
+        let is_at_risk = sites
+            .iter()
+            .any(|&site| listing.within(site..site + 1).iter().any(is_xbegin));
+        is_at_risk.then(|| RULE.of_named(id))
+    })
+}
