@@ -77,6 +77,12 @@ def safe_folds(build: Build, boltlite: Path, analysis: Analysis) -> set[str]:
     return {" = ".join(sorted(names)) for names in sets.values() if len(names) > 1}
 
 
+def owner(record: str) -> str:
+    """The function that a branch record leaves, or that it enters from outside."""
+    fields = record.split()
+    return fields[1] if fields[0] == "1" else fields[4]
+
+
 def round_trip(build: Build, boltlite: Path, analysis: Analysis) -> Iterator[str]:
     """Samples on every table target give a profile of edges, which must come through `match` unchanged."""
     symbols = Elf(build.binary).symbols
@@ -94,5 +100,8 @@ def round_trip(build: Build, boltlite: Path, analysis: Analysis) -> Iterator[str
     for source, target in pairwise(profiles):
         run([boltlite, "match", build.binary, build.binary, "--profile", source, "-o", target])
     first, second = (set(path.read_text().splitlines()) for path in profiles[1:])
+    # A function that is called but has no samples has no records in the first, and inferred ones in the second.
+    recorded = {owner(record) for record in first}
+    second = {record for record in second if owner(record) in recorded}
     if first != second or not first:
         yield f"the round trip changes {len(first ^ second)} of {len(first)} records, as `{min(first ^ second, default='')}`"
