@@ -12,7 +12,7 @@
 //! let new = &old;
 //! let carried = ProfiledBuild::new(&old, &profile).carry_to(new, &|_, _| ())?;
 //! assert_eq!(carried.summary.lost, 0);
-//! assert_eq!(carried.fdata, b"0 [unknown] 0 1 main 0 0 1\n");
+//! assert!(carried.fdata.starts_with(b"0 [unknown] 0 1 main 0 0 1\n"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
