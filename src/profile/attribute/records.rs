@@ -171,6 +171,15 @@ impl Counter<'_> {
             // A jump that the analysis could not resolve, or a tail call through a pointer.
             let is_unresolved = self.cfg[source].exit == Exit::Indirect
                 && counted_edges(self.cfg, source).next().is_none();
+            // The graph has a retpoline as one jump, and BOLT as the call to a label that it is.
+            if is_unresolved
+                && self
+                    .context
+                    .program()
+                    .holds_retpoline(self.cfg[source].function)
+            {
+                self.counts.calls.push((from, Some(to), count));
+            }
             (is_unresolved || self.is_by_block && self.is_entry[target.index()])
                 .then(|| add(&mut self.counts.entered[target.index()], count))
         })

@@ -216,3 +216,14 @@ impl Program {
         assert_eq!(sorted(&self.output()), sorted(&self.fdata(records, times)));
     }
 }
+
+#[test]
+fn the_call_within_a_retpoline_comes_back_as_a_call() {
+    let binary = crate::support::input("retpoline-switch");
+    let thunk = "1 __x86_indirect_thunk_rax/1";
+    let records = format!("0 [unknown] 0 {thunk} 0 0 9\n{thunk} 0 {thunk} c 0 9\n");
+    let profile = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&profile, &records).unwrap();
+    let run = boltlite(&[&"convert", &binary, &profile.path(), &"-o", &"-"]);
+    assert_eq!(run.success().stdout, records);
+}
