@@ -59,6 +59,11 @@ impl Targets<'_, '_> {
             entry(first).is_own()
                 && (!entry(0).is_own() || !entry(0).is_label() && !entry(first - 1).is_own())
         };
+        // Without names, the start of any function might stand for an impossible case.
+        let starts_in_other_data = || match entry(0) {
+            Target::MaybeEmpty => !self.facts.program.marks.contains(encoding.address),
+            other => !other.is_own(),
+        };
         match first {
             ..=-1 if is_in_range && (first..0).all(|index| entry(index).is_label()) => first,
             // The base may lie inside another table of addresses. Offsets would not pass for labels.
@@ -71,7 +76,7 @@ impl Targets<'_, '_> {
                 first
             }
             1.. if is_in_range && is_after_other_data() => first,
-            _ if is_open_ended && !entry(0).is_own() && !is_function_array() => {
+            _ if is_open_ended && starts_in_other_data() && !is_function_array() => {
                 let is_start = |&index: &i64| [index, index + 1].map(entry) == [Target::Label; 2];
                 let is_borrowed =
                     |&index: &i64| encoding.format.size < 8 && self.host(encoding, index).is_some();
