@@ -1,6 +1,7 @@
 //! Finds the separate debug file of a binary, and makes sure that it is of the same build.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -84,8 +85,14 @@ fn code_layout(headers: &Headers<'_>) -> Vec<(u64, u64)> {
 
 /// The ELF file in `.gnu_debugdata`, in which Fedora and Android keep the names of local functions.
 pub(super) fn embedded(headers: &Headers<'_>) -> Option<Result<Vec<u8>, String>> {
-    let mut packed = headers.section(".gnu_debugdata")?.bytes;
-    let mut bytes = Vec::new();
-    let unpacked = lzma_rs::xz_decompress(&mut packed, &mut bytes);
-    Some(unpacked.map(|()| bytes).map_err(|error| error.to_string()))
+    /// Symbol tables shrink about tenfold.
+    const MAX_RATIO: u64 = 256;
+    let packed = headers.section(".gnu_debugdata")?.bytes;
+    let (mut bytes, limit) = (Vec::new(), MAX_RATIO * packed.len() as u64);
+    let mut reader = lzma_rust2::XzReader::new(packed, false).take(limit);
+    Some(match reader.read_to_end(&mut bytes) {
+        Ok(size) if (size as u64) < limit => Ok(bytes),
+        Ok(_) => Err(format!("it unpacks to over {MAX_RATIO} times its size")),
+        Err(error) => Err(error.to_string()),
+    })
 }

@@ -10,6 +10,8 @@ use boltlite::unwind::UnwindRule;
 use boltlite::{Binary, BinaryContext};
 
 use crate::damage::{saved, section};
+use lzma_rust2::{XzOptions, XzWriter};
+
 use crate::support::{Compiled, Run, Symbols, analyze, compile, compile_with, input, items};
 
 const POINTERS: &str = "
@@ -224,8 +226,13 @@ fn gnu_debugdata_gives_names() {
     let program = pointers();
     let folder = program.path().with_file_name("");
     objcopy(&program, "--only-keep-debug bin names");
-    let (names, mut packed) = (fs::read(folder.join("names")).unwrap(), Vec::new());
-    lzma_rs::xz_compress(&mut &names[..], &mut packed).unwrap();
+    let mut packer = XzWriter::new(Vec::new(), XzOptions::with_preset(1)).unwrap();
+    std::io::copy(
+        &mut fs::File::open(folder.join("names")).unwrap(),
+        &mut packer,
+    )
+    .unwrap();
+    let packed = packer.finish().unwrap();
     for (bytes, count) in [(&packed[..], 1), (&packed[..packed.len() / 2], 0)] {
         fs::write(folder.join("names.xz"), bytes).unwrap();
         objcopy(
