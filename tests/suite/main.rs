@@ -8,6 +8,7 @@ mod discovery;
 mod equivalence;
 mod icf;
 mod jump_tables;
+mod layers;
 mod layout;
 mod loading;
 mod preflight;
