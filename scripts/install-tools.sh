@@ -4,7 +4,7 @@ set -euo pipefail
 packages=(
     bolt-22 libbolt-22-dev
     clang-22 lld-22 llvm-22
-    clang-tools-22 mold
+    clang-tools-22 mold dwz
     g++ make
     g++-aarch64-linux-gnu qemu-user
     libgo21-arm64-cross libc6-dbg

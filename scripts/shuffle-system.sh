@@ -29,7 +29,7 @@ git_work() (
     export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_{NAME=test,EMAIL=test@example.com,DATE='2000-01-01T00:00:00Z'}
     git=$1/git
     rm -rf "$out/repository" && "$git" init -q -b main "$out/repository" && cd "$out/repository"
-    cp -r "$root/src" . && "$git" add . && "$git" commit -qm first && "$git" checkout -qb side
+    cp -R "$root/src" . && "$git" add . && "$git" commit -qm first && "$git" checkout -qb side
     sed -i 's/address/place/' src/*/*.rs && "$git" mv src/lib.rs lib.rs && "$git" commit -qam second
     "$git" checkout -q main && echo more >> src/main.rs && "$git" commit -qam third && "$git" merge -q --no-edit side
     "$git" log --graph --stat -p -M --word-diff && "$git" blame -C lib.rs && "$git" grep -nE 'fn [a-z_]+\('
@@ -63,7 +63,7 @@ check() {
     "$SHUFFLE" "$file" "$out/after/$name" "$seed" > "$out/$name.stayed"
     for side in before after; do
         # One path for both, since programs print their own.
-        rm -rf "$out/run" && mkdir "$out/run" && cp "$out/$side/$name" "$out/run"
+        rm -rf "${out:?}/run" && mkdir "$out/run" && cp "$out/$side/$name" "$out/run"
         "$work" "$out/run" > "$out/$name.$side" || verdict="FAILED $side"
     done
     cmp -s "$out/$name".{before,after} || verdict=DIFFERS
@@ -76,4 +76,4 @@ check /usr/bin/bash bash_work
 check /usr/bin/gdb gdb_work
 check "$libraries/libstdc++.so.6" libstdcxx_work
 check "$libraries/libsqlite3.so.0" libsqlite_work
-exit "$status"
+[ "$status" = 0 ]
