@@ -5,10 +5,12 @@
 //!
 //! let binary = Binary::open("inputs/three-way-split/bin")?;
 //! let context = BinaryContext::analyze(&binary)?;
-//! let [route, cold] = ["route", "route.cold"].map(|name| context.functions_named(name)[0]);
-//! let code = context.code(route.id());
-//! let entries = code.references().iter().filter(|it| it.target == cold.address());
-//! assert!(entries.map(|it| it.kind).any(|kind| kind == ReferenceKind::Branch));
+//! let cold = context.functions_named("route.cold")[0];
+//! let references = context.references();
+//! let ways_in = references.to(cold.address()..cold.address() + cold.size());
+//! let kinds: Vec<_> = ways_in.map(|it| it.kind).collect();
+//! assert_eq!(kinds, [ReferenceKind::Branch, ReferenceKind::TableEntry, ReferenceKind::Unwind]);
+//! assert_eq!(references.mobility(cold.id()).family, None);
 //! # Ok::<(), boltlite::LoadError>(())
 //! ```
 
