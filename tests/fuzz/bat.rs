@@ -8,6 +8,9 @@
 mod bat;
 
 libfuzzer_sys::fuzz_target!(|note: &[u8]| {
-    let rows = bat::parse(note).into_iter().flatten().map(|it| it.rows.len());
+    let rows = bat::parse(note)
+        .into_iter()
+        .flatten()
+        .map(|it| it.rows.len());
     assert!(rows.sum::<usize>() <= note.len());
 });
