@@ -26,6 +26,7 @@ pub(super) fn attribute(
         .iter()
         .copied()
         .filter(|trace| trace.branch.count > 0)
+        .flat_map(|trace| with_tail_call_next_door(context, trace))
     {
         let mut ends = Ends::of(context, &trace.branch);
         match check(context, &trace.branch, &ends) {
@@ -60,6 +61,42 @@ pub(super) fn attribute(
         families,
         impossible.into_iter().fold(0, u64::saturating_add),
     )
+}
+
+/// A stack may lack a jump to the next instruction. If the run passes one into the next function,
+/// this puts it back.
+fn with_tail_call_next_door(
+    context: &BinaryContext<'_>,
+    trace: Trace,
+) -> impl Iterator<Item = Trace> {
+    let program = context.program();
+    let passed = || {
+        let id = program.functions.containing(trace.branch.to?)?;
+        let (extent, last) = (&program.functions[id], *program.scan_of(id).records.last()?);
+        let is_passed = trace.end? >= extent.end() && last.end() == extent.size;
+        (is_passed && last.kind == InstructionKind::Jump && last.target == extent.end())
+            .then(|| (extent.address + u64::from(last.offset), last.target))
+    };
+    let Some((jump, next)) = passed() else {
+        return [trace].into_iter().chain(None);
+    };
+    let branch = Branch {
+        from: Some(jump),
+        to: Some(next),
+        mispredictions: 0,
+        ..trace.branch
+    };
+    let rest = Trace {
+        branch,
+        has_branch: true,
+        ..trace
+    };
+    [Trace {
+        end: Some(jump),
+        ..trace
+    }]
+    .into_iter()
+    .chain(Some(rest))
 }
 
 enum Verdict {

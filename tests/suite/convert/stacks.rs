@@ -26,6 +26,17 @@ fn stacks_give_edges_calls_entries_and_mispredictions() {
 }
 
 #[test]
+fn a_tail_call_to_the_next_instruction_counts_though_the_stack_lacks_it() {
+    let program = Program::new(
+        "func first\ninc %edi\nleave: jmp second\nendfunc first\n\
+         func second\ndec %edi\nchoose: jz done\nnop\ndone: ret\nendfunc second",
+    );
+    let summary = program.convert(recorded(&program, &[("? first, choose done", 1)]));
+    program.assert_output("? first 1, leave second 1, choose done 1", 1);
+    assert_eq!(summary["impossible_runs"], 0);
+}
+
+#[test]
 fn a_run_goes_on_across_an_interrupt() {
     let program = Program::new(LOOP);
     let interrupted = TRIPS.replace(
