@@ -18,7 +18,7 @@ const LONG_FIELD: u32 = 26;
 
 pub struct Shuffled<'c> {
     pub bytes: Vec<u8>,
-    /// Of the bytes in functions and fragments, without the PLT.
+    /// Of the bytes in functions and fragments, without the PLT and the dead copies that BOLT leaves.
     pub moved_share: f64,
     pub stayed: Vec<(Function<'c>, String)>,
 }
@@ -67,7 +67,7 @@ pub fn shuffle<'c>(context: &'c BinaryContext<'c>, seed: u64) -> anyhow::Result<
             file.add_headers()?;
             let code = context
                 .functions()
-                .filter(|it| it.kind() != FunctionKind::Plt);
+                .filter(|it| !matches!(it.kind(), FunctionKind::Plt | FunctionKind::Original));
             let (all, stayed): (Vec<_>, Vec<_>) = code
                 .map(|it| {
                     (
