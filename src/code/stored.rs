@@ -17,6 +17,9 @@ use crate::support::sorted::distinct;
 /// An object with more numbers than this that reach the code, for each that fits it, holds no distances.
 const MAX_MISSES_PER_HIT: usize = 16;
 
+/// The distances of one table lie no further apart than this. On AArch64 any round number hits an instruction.
+const MAX_RECORD_BYTES: u64 = 32;
+
 /// Whether a section holds the program's own bytes, rather than tables for the loader or unwinder.
 pub(crate) fn is_program_data(section: &Section<'_>) -> bool {
     let is_unwind = section.name.starts_with(b".eh_frame")
@@ -190,8 +193,13 @@ impl Search<'_> {
         let is_varied = |run: &[(u64, u64, Fit)]| run.iter().any(|hit| hit.1 != run[0].1);
         // A vector of one constant reaches a row of places too.
         let is_repeated = words.windows(2).all(|it| it[1] == (it[0].0 + 4, it[0].1));
-        let are_all_code =
-            !is_repeated && is_varied(&hits) && hits.iter().all(|hit| hit.2 != Fit::None);
+        let is_dense = hits
+            .windows(2)
+            .all(|it| it[1].0 - it[0].0 <= MAX_RECORD_BYTES);
+        let are_all_code = is_dense
+            && !is_repeated
+            && is_varied(&hits)
+            && hits.iter().all(|hit| hit.2 != Fit::None);
         let least = if are_all_code || is_side_table && base.is_none() {
             Fit::Instruction
         } else {

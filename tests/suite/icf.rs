@@ -404,6 +404,12 @@ fn twins_stay_apart_if_a_side_table_or_a_probe_names_a_place_inside() {
 }
 
 #[test]
+fn scattered_numbers_that_happen_to_reach_instructions_are_no_side_table() {
+    let numbers = ".section .rodata\n.p2align 2\ntable: .long .Lin_left - .\n.fill 40, 4, 7\n.long .Lin_right - .";
+    assert_eq!(twins_with(numbers, &["-pie"]), ["same"; 2]);
+}
+
+#[test]
 fn twins_in_different_sections_stay_apart() {
     let source = r#"
         __attribute__((noinline, section("early"))) int left(int x) { return x * 111; }
