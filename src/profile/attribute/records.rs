@@ -179,6 +179,7 @@ impl Counter<'_> {
                     .holds_retpoline(self.cfg[source].function)
             {
                 self.counts.calls.push((from, Some(to), count));
+                return Some(());
             }
             (is_unresolved || self.is_by_block && self.is_entry[target.index()])
                 .then(|| add(&mut self.counts.entered[target.index()], count))
