@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::reads::inline_reads;
-use super::{Instruction, Reference, ReferenceKind, Via, first_overlap, pages, run_within};
+use super::{Instruction, Reference, ReferenceKind, Via, pages};
 use crate::analysis::cfg::{Block, BlockId, Cfg, Exit, JumpTable};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::{Decoded, InstructionKind, Record, Stub, exact_decoder, relaxed_pair};
+use crate::support::sorted::{first_overlap, run_within};
 use crate::symbols::names::FunctionKind;
 
 /// A family's code, decoded. [`BinaryContext::code`] makes it.

@@ -3,13 +3,13 @@
 use super::family::is_named;
 use super::reads::inline_reads;
 use super::run_on::Ends;
-use super::{Encoding, FamilyCode, Reference, ReferenceKind, first_overlap, outside, run_within};
+use super::{Encoding, FamilyCode, Reference, ReferenceKind, outside};
 use crate::analysis::cfg::Exit;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::analysis::unknowns::UnknownKind;
-use crate::support::sorted::{distinct, run_of};
+use crate::support::sorted::{distinct, first_overlap, run_of, run_within};
 use crate::symbols::names::FunctionKind;
 
 /// What a rewriter may do with a family, given that it mends every certain [`Reference`].

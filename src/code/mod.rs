@@ -26,8 +26,6 @@ mod references;
 pub(crate) mod run_on;
 pub(crate) mod stored;
 
-use std::ops::Range;
-
 pub use crate::arch::InstructionKind;
 pub use crate::arch::public::*;
 pub use family::FamilyCode;
@@ -36,15 +34,3 @@ pub(crate) use lowered::LoweredBlocks;
 pub(crate) use mobility::opaque_functions;
 pub use mobility::{Mobility, Obstacle, ObstacleKind};
 pub use references::References;
-
-/// The items whose address lies in `range`, in a slice that is sorted by it.
-fn run_within<'a, T>(items: &'a [T], address: impl Fn(&T) -> u64, range: &Range<u64>) -> &'a [T] {
-    let rest = &items[items.partition_point(|item| address(item) < range.start)..];
-    &rest[..rest.partition_point(|item| address(item) < range.end)]
-}
-
-/// The first of some sorted and disjoint ranges that shares an address with `range`.
-fn first_overlap(ranges: &[Range<u64>], range: Range<u64>) -> Option<&Range<u64>> {
-    let next = ranges.get(ranges.partition_point(|it| it.end <= range.start));
-    next.filter(|it| it.start < range.end)
-}

@@ -12,6 +12,7 @@ use crate::analysis::scan::Program;
 use crate::arch::{Decoded, exact_decoder};
 use crate::binary::elf::Pointer;
 use crate::binary::unwind::EncodedPointer;
+use crate::support::sorted::run_within;
 use crate::symbols::names::FunctionKind;
 
 /// The references of data. Of two for one field, the first knows more.
@@ -107,7 +108,7 @@ pub(super) fn gaps<'p>(program: &'p Program<'p>) -> impl Iterator<Item = Range<u
         .iter()
         .filter(|it| it.is_code());
     sections.flat_map(move |section| {
-        let extents = super::run_within(
+        let extents = run_within(
             program.functions.extents(),
             |it| it.address,
             &(section.address..section.end()),

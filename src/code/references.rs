@@ -7,11 +7,11 @@ use rayon::prelude::*;
 
 use super::family::{follow_linkage, may_be_wide};
 use super::mobility::{self, Mobility, Obstacles};
-use super::{FamilyCode, Reference, ReferenceKind, first_overlap, outside, run_within};
+use super::{FamilyCode, Reference, ReferenceKind, outside};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::arch::{InstructionKind, exact_decoder};
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, first_overlap, merged, run_within};
 use crate::symbols::names::FunctionKind;
 
 /// Every reference in code and data, but for the branches that stay within one function or
@@ -102,20 +102,6 @@ impl BinaryContext<'_> {
         };
         gather(self, may_touch, touches, |_, _, _| {}).0
     }
-}
-
-fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        kept.end = if touches {
-            kept.end.max(next.end)
-        } else {
-            kept.end
-        };
-        touches
-    });
-    ranges
 }
 
 /// The references that `keep` accepts, of data and of the families with a member that is `wanted`.

@@ -12,7 +12,7 @@ use super::{Encoding, Field, Reference, ReferenceKind};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::scan::Program;
 use crate::binary::elf::Section;
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, is_in_span};
 
 /// An object with more numbers than this that reach the code, for each that fits it, holds no distances.
 const MAX_MISSES_PER_HIT: usize = 16;
@@ -107,11 +107,6 @@ fn words<'s, const N: usize>(
 }
 
 impl Search<'_> {
-    fn is_in_table(&self, slot: u64) -> bool {
-        let before = &self.tables[..self.tables.partition_point(|table| table.0 <= slot)];
-        before.last().is_some_and(|table| slot < table.1)
-    }
-
     fn addresses(&mut self, section: &Section<'_>, with_data: bool) {
         let (program, range) = (
             self.program,
@@ -132,7 +127,7 @@ impl Search<'_> {
                 Some(section) if section.is_code() => fit(program, target) != Fit::None,
                 other => other.is_some() && with_data,
             };
-            if is_plausible && !self.is_in_table(slot) {
+            if is_plausible && !is_in_span(&self.tables, slot) {
                 let (kind, field) = (ReferenceKind::Pointer, Field::integer(size, false));
                 self.found.push(
                     Reference::new(slot, target, kind, Encoding::Absolute, field).certain_if(false),
@@ -159,7 +154,7 @@ impl Search<'_> {
             );
             near.clear();
             near.extend(values.filter(|&(slot, value)| {
-                (least..most).contains(&value) && value != 0 && !self.is_in_table(slot)
+                (least..most).contains(&value) && value != 0 && !is_in_span(&self.tables, slot)
             }));
             if !near.is_empty() {
                 let is_side_table = is_side_table(section);

@@ -9,6 +9,7 @@ use super::finding::{Code, Pair};
 use super::roots::{Claim, Roots, Usage};
 use crate::binary::elf::{RelocationKind, Section};
 use crate::code::{Encoding, Reference, stored};
+use crate::support::sorted::merged;
 use crate::symbols::names::printable;
 
 /// Equal stretches of this size are passed over with one comparison.
@@ -103,17 +104,7 @@ impl Roots<'_> {
             })
             .map(|it| it.slot..it.slot.saturating_add(8));
         ranges.extend(tables.chain(slots));
-        ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, last| {
-            let touches = next.start <= last.end;
-            last.end = if touches {
-                last.end.max(next.end)
-            } else {
-                last.end
-            };
-            touches
-        });
-        ranges
+        merged(ranges)
     }
 
     fn compare_zeros(&mut self, section: &Section<'_>) {

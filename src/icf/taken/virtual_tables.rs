@@ -1,7 +1,7 @@
 //! C++ gives a program no way to read a virtual table, so an address there is not significant.
 
 use crate::binary::elf::Image;
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, is_in_span};
 
 /// The start and end of each table that a symbol names, in order.
 pub(super) struct VirtualTables(Vec<(u64, u64)>);
@@ -16,7 +16,6 @@ impl VirtualTables {
     }
 
     pub fn contains(&self, slot: u64) -> bool {
-        let before = &self.0[..self.0.partition_point(|table| table.0 <= slot)];
-        before.last().is_some_and(|table| slot < table.1)
+        is_in_span(&self.0, slot)
     }
 }
