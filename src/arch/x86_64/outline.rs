@@ -120,6 +120,7 @@ impl Key {
         Some((key.known().filter(|_| !key.may_lack_base())?, key.skipped))
     }
 
+    #[inline]
     pub fn of(bytes: u64) -> Self {
         let (prefix, length) = match bytes.to_le_bytes() {
             [0x66, 0x2e, ..] => (1, 2),

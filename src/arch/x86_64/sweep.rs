@@ -1,16 +1,23 @@
 //! The one full pass over x86-64 code.
 //!
 //! Which instruction comes next cannot be predicted, so one loop finds the boundaries without
-//! branching on it, and queues the instructions that may refer to something for a second.
+//! branching on it. It queues the transfers for a second loop, and the operands for a third.
 
 use std::hint::select_unpredictable;
 
 use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
 
 use super::outline::{Form, Key, Outline};
-use crate::arch::{AddressRanges, InstructionKind, Sweep};
+use crate::arch::{AddressRanges, InstructionKind, Record, Sweep};
+use crate::support::bits;
 
-const QUEUE_LENGTH: usize = 64;
+const QUEUE_LENGTH: usize = 128;
+
+/// Instructions, each as its offset and its outline.
+struct Queues {
+    transfers: [(u16, Outline); QUEUE_LENGTH],
+    operands: [(u16, Outline); QUEUE_LENGTH],
+}
 
 pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
     let mut sweeper = Sweeper {
@@ -19,34 +26,24 @@ pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut
         ranges,
         decoder: None,
     };
-    let first_unqueued = if ranges.is_absolute {
-        Form::Plain
-    } else {
-        Form::Displacement
+    let empty = [(0, Outline::new(0, Form::Call)); QUEUE_LENGTH];
+    let mut queues = Queues {
+        transfers: empty,
+        operands: empty,
     };
-    let mut queue = [(0, Outline::new(0, Form::Plain)); QUEUE_LENGTH];
-    let mut at = 0;
-    while at < code.len() {
-        let mut queued = 0;
-        while at < code.len() && queued < QUEUE_LENGTH {
-            let known = code[at..].first_chunk().and_then(|bytes| {
-                let (rest, skipped) = Key::look_up_common(u64::from_le_bytes(*bytes))?;
-                Some((rest.lengthened(skipped), at + skipped + rest.length()))
-            });
-            let (outline, next) = known
-                .filter(|&(_, next)| next <= code.len())
-                .unwrap_or_else(|| {
-                    let outline = sweeper.outline(at);
-                    (outline, at + outline.length())
-                });
-            out.boundary(address + at as u64);
-            queue[queued] = (at as u32, outline);
-            queued += usize::from(outline.is_before(first_unqueued));
-            at = next;
+    let mut start = 0;
+    while start < code.len() {
+        let (end, transfers, operands) = sweeper.find_boundaries(start, &mut queues, out);
+        let first = out.records.len();
+        sweeper.record_transfers(start, &queues.transfers[..transfers], out);
+        let in_order = out.records.len();
+        for &(at, outline) in &queues.operands[..operands] {
+            sweeper.record_operand(start + usize::from(at), outline, out);
         }
-        for &(start, outline) in &queue[..queued] {
-            sweeper.record(start as usize, outline, out);
+        if out.records.len() > in_order {
+            out.records[first..].sort_by_key(|record| record.offset);
         }
+        start = end;
     }
 }
 
@@ -59,7 +56,48 @@ struct Sweeper<'s> {
 }
 
 impl Sweeper<'_> {
-    #[inline]
+    /// Goes on from `start` until a queue is full. Gives where it stopped, and each queue's length.
+    #[inline(never)]
+    fn find_boundaries(
+        &mut self,
+        start: usize,
+        queues: &mut Queues,
+        out: &mut Sweep<'_>,
+    ) -> (usize, usize, usize) {
+        let code = &self.code[start..];
+        let first_ignored = match self.ranges.is_absolute {
+            true => Form::Plain,
+            false => Form::Displacement,
+        };
+        let (first_bit, boundaries) = (
+            (self.address - out.base) as usize + start,
+            &mut *out.boundaries,
+        );
+        let (mut at, mut transfers, mut operands) = (0, 0, 0);
+        while at < code.len().min(u16::MAX.into()) && transfers | operands < QUEUE_LENGTH {
+            let known = code[at..].first_chunk().and_then(|bytes| {
+                let (rest, skipped) = Key::look_up_common(u64::from_le_bytes(*bytes))?;
+                Some((rest.lengthened(skipped), at + skipped + rest.length()))
+            });
+            let (outline, next) = known
+                .filter(|&(_, next)| next <= code.len())
+                .unwrap_or_else(|| {
+                    let outline = self.outline(start + at);
+                    (outline, at + outline.length())
+                });
+            bits::set(boundaries, first_bit + at);
+            queues.transfers[transfers % QUEUE_LENGTH] = (at as u16, outline);
+            queues.operands[operands % QUEUE_LENGTH] = (at as u16, outline);
+            transfers += usize::from(outline.is_before(Form::Relative));
+            operands += usize::from(
+                outline.is_before(first_ignored) & !outline.is_before(Form::CallDisplaced),
+            );
+            at = next;
+        }
+        (start + at, transfers, operands)
+    }
+
+    #[inline(always)]
     fn key(&self, at: usize) -> Key {
         Key::of(
             match (self.code[at..].first_chunk(), self.code.last_chunk()) {
@@ -93,7 +131,7 @@ impl Sweeper<'_> {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn outline(&mut self, at: usize) -> Outline {
         let (key, room) = (self.key(at), self.code.len() - at);
         key.known()
@@ -106,49 +144,74 @@ impl Sweeper<'_> {
             })
     }
 
+    /// The four bytes before `end`. If there are fewer, only the last one counts.
     #[inline]
-    fn record(&mut self, at: usize, outline: Outline, out: &mut Sweep<'_>) {
-        use InstructionKind::*;
-        let (form, size, ranges) = (outline.form(), outline.length(), self.ranges);
-        let (site, end) = (self.address + at as u64, at + size);
-        let last_word = self.code[..end].last_chunk().map_or_else(
+    fn last_word(&self, end: usize) -> i32 {
+        self.code[..end].last_chunk().map_or_else(
             || i32::from(self.code[end - 1]) << 24,
             |it| i32::from_le_bytes(*it),
-        );
-        let is_short = matches!(form, Form::ShortJump | Form::ShortBranch);
-        let relative = (site + size as u64)
-            .wrapping_add_signed(select_unpredictable(is_short, last_word >> 24, last_word).into());
-        if outline.is_before(Form::CallDisplaced) {
-            let kind =
-                [Call, Jump, Jump, Branch, Branch, Return, Trap, CallIndirect][form as usize % 8];
-            return out.record(
-                site,
-                size,
-                kind,
-                select_unpredictable(outline.is_before(Form::Return), relative, 0),
+        )
+    }
+
+    #[inline]
+    fn record_transfers(&self, start: usize, queue: &[(u16, Outline)], out: &mut Sweep<'_>) {
+        use InstructionKind::*;
+        /// By `Form`.
+        static KINDS: [InstructionKind; 9] = [
+            Call,
+            Jump,
+            Jump,
+            Branch,
+            Branch,
+            Return,
+            Trap,
+            CallIndirect,
+            CallIndirect,
+        ];
+        let first_offset = (self.address - out.base) as usize + start;
+        out.records.extend(queue.iter().map(|&(at, outline)| {
+            let (form, end) = (outline.form(), start + usize::from(at) + outline.length());
+            let (word, is_short) = (
+                self.last_word(end),
+                matches!(form, Form::ShortJump | Form::ShortBranch),
             );
-        }
-        let is_address =
-            |word: u32| ranges.is_absolute && ranges.image.contains(&(word as i32 as u64));
-        let displacement = || {
-            self.code
-                .get(at + self.key(at).displacement_offset()..)
-                .and_then(|it| it.first_chunk())
-                .map_or(0, |it| u32::from_le_bytes(*it))
-        };
+            let distance = select_unpredictable(is_short, word >> 24, word);
+            let target = (self.address + end as u64).wrapping_add_signed(distance.into());
+            let is_slot = (form == Form::CallRelative) & self.ranges.got.contains(&target);
+            Record {
+                target: select_unpredictable(is_slot | outline.is_before(Form::Return), target, 0),
+                offset: (first_offset + usize::from(at)) as u32,
+                size: outline.length() as u8,
+                kind: select_unpredictable(is_slot, CallSlot, KINDS[(form as usize).min(8)]),
+                is_plain_call: false,
+            }
+        }));
+    }
+
+    #[inline]
+    fn record_operand(&mut self, at: usize, outline: Outline, out: &mut Sweep<'_>) {
+        let (form, size, ranges) = (outline.form(), outline.length(), self.ranges);
+        let (site, word) = (self.address + at as u64, self.last_word(at + size));
+        let relative = (site + size as u64).wrapping_add_signed(word.into());
+        let is_address = |word: i32| ranges.is_absolute && ranges.image.contains(&(word as u64));
         match form {
-            Form::Relative => note(out, site, size, Address, relative, ranges),
-            Form::CallRelative if ranges.got.contains(&relative) => {
-                out.record(site, size, CallSlot, relative)
+            Form::Relative => note(out, site, size, InstructionKind::Address, relative, ranges),
+            Form::CallRelative if ranges.got.contains(&relative) => {}
+            Form::CallRelative => out.data_references.push(relative),
+            Form::CallDisplaced => {
+                (out.data_references).extend(is_address(word).then_some(word as u64))
             }
-            Form::CallDisplaced if !is_address(last_word as u32) => {
-                out.record(site, size, CallIndirect, 0)
+            Form::Immediate => {
+                let target = u64::from(word as u32);
+                if ranges.image.contains(&target) {
+                    note(out, site, size, InstructionKind::Constant, target, ranges);
+                }
             }
-            Form::Immediate if ranges.image.contains(&(last_word as u32).into()) => {
-                note(out, site, size, Constant, (last_word as u32).into(), ranges)
-            }
-            Form::Immediate => {}
-            Form::Displacement if !is_address(last_word as u32) && !is_address(displacement()) => {}
+            Form::Displacement
+                if !is_address(word)
+                    && !is_address(self.last_word(
+                        (at + self.key(at).displacement_offset() + 4).min(at + size),
+                    )) => {}
             _ => _ = self.record_exactly(at, out),
         }
     }
@@ -289,7 +352,6 @@ pub(super) fn control_flow(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::support::bits;
 
     type Swept = (Vec<u64>, Vec<(u32, u8, InstructionKind, u64)>, Vec<u64>);
 
@@ -305,6 +367,7 @@ mod tests {
         let records = records
             .iter()
             .map(|it| (it.offset, it.size, it.kind, it.target));
+        data.sort_unstable();
         (boundaries, records.collect(), data)
     }
 

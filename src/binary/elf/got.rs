@@ -18,7 +18,9 @@ impl Got {
 
     #[inline]
     pub fn contains(&self, address: &u64) -> bool {
-        self.0.iter().any(|part| part.contains(address))
+        // Without a branch, since the scan asks of every call.
+        let holds = |part: &Range<u64>| address.wrapping_sub(part.start) < part.end - part.start;
+        holds(&self.0[0]) | holds(&self.0[1])
     }
 
     /// `.got` and `.got.plt`; either may be empty.
