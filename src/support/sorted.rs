@@ -27,9 +27,16 @@ pub(crate) fn run_within<'a, T>(
 }
 
 /// The first of some sorted and disjoint ranges that shares an address with `range`.
+#[inline]
 pub(crate) fn first_overlap(ranges: &[Range<u64>], range: Range<u64>) -> Option<&Range<u64>> {
     let next = ranges.get(ranges.partition_point(|it| it.end <= range.start));
     next.filter(|it| it.start < range.end)
+}
+
+/// Whether one of some sorted and disjoint ranges holds `address`.
+#[inline]
+pub(crate) fn any_contains(ranges: &[Range<u64>], address: u64) -> bool {
+    first_overlap(ranges, address..address.saturating_add(1)).is_some()
 }
 
 /// Sorted and disjoint ranges with the same addresses. Those that touch are joined.

@@ -1,10 +1,13 @@
 //! The functions that the file itself declares. A symbol's claim beats an FDE's.
 
+use std::ops::Range;
+
 use super::{AddressIndex, Extent, Functions, plt};
 use crate::arch;
 use crate::binary::bolt::is_entry_patch;
 use crate::binary::elf::{Image, Section, Symbol, SymbolKind};
 use crate::binary::unwind::Fde;
+use crate::support::sorted::any_contains;
 use crate::symbols::names::FunctionKind;
 
 const GATHERED_SYMBOLS: usize = 256;
@@ -148,14 +151,16 @@ fn symbol_at<'i, 'a>(image: &'i Image<'a>, position: u32) -> &'i Symbol<'a> {
     in_table.unwrap_or_else(|| &image.exports[position as usize - image.symbols.len()])
 }
 
-fn holds_functions(image: &Image<'_>, address: u64) -> bool {
-    image
-        .section_at(address)
-        .is_some_and(|section| section.is_code() && !section.is_plt())
+/// The sections that hold functions, in address order.
+fn function_sections(image: &Image<'_>) -> Vec<Range<u64>> {
+    let sections = image.loaded_sections().iter();
+    let wanted = sections.filter(|section| section.is_code() && !section.is_plt());
+    wanted.map(|it| it.address..it.end()).collect()
 }
 
 /// The position of each symbol in code, in address order.
 fn code_symbols(image: &Image<'_>) -> Vec<u32> {
+    let sections = function_sections(image);
     let may_name_code = |symbol: &Symbol<'_>| match symbol.kind {
         SymbolKind::Function | SymbolKind::Resolver => true,
         SymbolKind::Untyped => !matches!(symbol.name, [] | [b'$', ..] | [b'.', b'L', ..]),
@@ -163,7 +168,7 @@ fn code_symbols(image: &Image<'_>) -> Vec<u32> {
     };
     // An empty fragment may lie just past the end of its section.
     let is_placed =
-        |s: &Symbol<'_>| holds_functions(image, s.address) || s.size == 0 && s.fragment.is_some();
+        |s: &Symbol<'_>| any_contains(&sections, s.address) || s.size == 0 && s.fragment.is_some();
     let all = image.symbols.iter().chain(&image.exports).zip(0..);
     let mut found: Vec<_> = all
         .filter(|(s, _)| may_name_code(s) && is_placed(s))
@@ -185,10 +190,11 @@ struct CodeFde {
 
 /// The first FDE at each address in code.
 fn code_fdes(image: &Image<'_>, fdes: &[Fde]) -> Vec<CodeFde> {
+    let sections = function_sections(image);
     let all = fdes
         .iter()
         .zip(0..)
-        .filter(|(fde, _)| fde.size > 0 && holds_functions(image, fde.address));
+        .filter(|(fde, _)| fde.size > 0 && any_contains(&sections, fde.address));
     let mut found: Vec<_> = all
         .map(|(fde, position)| CodeFde {
             address: fde.address,

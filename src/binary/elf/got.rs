@@ -35,12 +35,13 @@ impl<'a> Image<'a> {
         self.got.contains(&slot).then(|| self.pointer(slot))?
     }
 
-    /// Each slot of the GOT, with what the loader leaves in it.
+    /// Each slot of the GOT, with what the loader leaves in it. Only imports have their names.
     pub fn got_slots(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
         let sections = self.loaded_sections().iter();
         sections
             .filter(|section| self.got.contains(&section.address))
-            .flat_map(|table| (table.address..table.address + table.bytes.len() as u64).step_by(8))
-            .filter_map(|slot| Some((slot, self.pointer(slot)?)))
+            .flat_map(|table| {
+                self.pointers_in(table.address..table.address + table.bytes.len() as u64)
+            })
     }
 }

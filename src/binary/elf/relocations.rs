@@ -1,5 +1,8 @@
 //! Dynamic relocations: what the loader writes into the pointers of the image.
 
+use std::iter::Peekable;
+use std::ops::Range;
+
 use goblin::elf::dynamic::{DT_RELACOUNT, DT_RELCOUNT};
 use goblin::elf::reloc as r;
 use goblin::elf::section_header::SHT_DYNSYM;
@@ -12,6 +15,7 @@ use super::{
     Architecture, Damage, DynamicSymbol, Image, RelocationFormat, RelocationTable, SymbolVersion,
     dynamic, relocation_tables, segments,
 };
+use crate::support::sorted::run_within;
 
 /// The value of a pointer once the file is loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -282,6 +286,16 @@ fn stored(segments: &[super::Segment<'_>], address: u64) -> (Option<u64>, u64) {
     word.unwrap_or_default()
 }
 
+/// Passes the sorted entries up to `slot`, and gives the last one for it.
+fn take_slot(entries: &mut Peekable<impl Iterator<Item = Entry>>, slot: u64) -> Option<Entry> {
+    let passed = std::iter::from_fn(|| entries.next_if(|it| it.slot <= slot));
+    passed.last().filter(|it| it.slot == slot)
+}
+
+fn is_defined_here(symbol: &Sym) -> bool {
+    symbol.st_shndx != 0 && symbol.st_type() != STT_GNU_IFUNC
+}
+
 fn value<'a>(
     entry: &Entry,
     symbols: &SymbolTable<'a>,
@@ -291,13 +305,13 @@ fn value<'a>(
         (RelocationKind::Relative, _) => Pointer::Address(entry.addend),
         (RelocationKind::Resolver, _) => Pointer::Resolved(entry.addend),
         (RelocationKind::Symbol | RelocationKind::JumpSlot, index) => {
-            symbols.get(index).map_or(Pointer::Other, |symbol| {
-                let is_here = symbol.st_shndx != 0 && symbol.st_type() != STT_GNU_IFUNC;
-                Pointer::Symbol {
+            symbols
+                .get(index)
+                .map_or(Pointer::Other, |symbol| Pointer::Symbol {
                     name: name(symbols, &symbol),
-                    definition: is_here.then(|| symbol.st_value.wrapping_add(entry.addend)),
-                }
-            })
+                    definition: is_defined_here(&symbol)
+                        .then(|| symbol.st_value.wrapping_add(entry.addend)),
+                })
         }
         _ => Pointer::Other,
     }
@@ -310,6 +324,36 @@ impl<'a> Image<'a> {
             Some(entry) => Some(value(&entry, &self.dynsym, SymbolTable::name)),
             None => self.integer(slot, 8).map(Pointer::Address),
         }
+    }
+
+    /// As `pointer`, for every word of a table. It reads the names of imports only.
+    pub(super) fn pointers_in(
+        &self,
+        table: Range<u64>,
+    ) -> impl Iterator<Item = (u64, Pointer<'a>)> {
+        let Relocations {
+            leading, explicit, ..
+        } = &self.relocations;
+        let mut leading = run_within(leading, |it| leading_entry(it).slot, &table)
+            .iter()
+            .map(leading_entry)
+            .peekable();
+        let mut explicit = run_within(explicit, |it| it.slot, &table)
+            .iter()
+            .copied()
+            .peekable();
+        let name = |symbols: &SymbolTable<'a>, symbol: &Sym| match is_defined_here(symbol) {
+            true => &[][..],
+            false => symbols.name(symbol),
+        };
+        table.step_by(8).filter_map(move |slot| {
+            let entry = take_slot(&mut explicit, slot).or_else(|| take_slot(&mut leading, slot));
+            let relocated = entry.map(|entry| value(&entry, &self.dynsym, name));
+            Some((
+                slot,
+                relocated.or_else(|| self.integer(slot, 8).map(Pointer::Address))?,
+            ))
+        })
     }
 
     /// The version of the symbol that the loader puts into `slot`.
