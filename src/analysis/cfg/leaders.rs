@@ -1,6 +1,5 @@
 //! The first pass over a family: where blocks start, and which references need a closer look.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{AnalysisInputs, Cfg, EdgeKind, Member, Reference, ResolvedTargets};
@@ -142,33 +141,38 @@ impl Marker<'_, '_> {
     /// Nearly every record is a local branch, a return or a call that returns. Which of them
     /// comes next cannot be predicted, so they are all handled without branching.
     fn mark_records(&mut self, member: &Member<'_>) {
+        use InstructionKind::{Branch, CallIndirect, CallSlot, Jump, Return, Trap};
         let (records, boundaries): (&[Record], &[u64]) =
             (&member.scan.records, &member.scan.boundaries);
+        let (calls, size) = (self.facts.calls, u64::from(member.size));
         for record in records {
-            let (flow, offset) = (record.kind, record.target.wrapping_sub(member.address));
-            let is_local = matches!(flow, InstructionKind::Branch | InstructionKind::Jump)
-                & (offset < member.size.into());
-            let target = select_unpredictable(is_local, offset as usize, record.offset as usize);
-            let is_call = record.is_plain_call
-                | matches!(
-                    flow,
-                    InstructionKind::CallSlot | InstructionKind::CallIndirect
-                );
-            let is_simple = is_local & bits::get(boundaries, target)
-                | is_call & !self.facts.calls.may_not_return(record.target)
-                | matches!(flow, InstructionKind::Return | InstructionKind::Trap);
-            if is_simple {
+            // The compiler would branch on each `bool`, so these are the low bits of numbers.
+            let is = |kinds: [InstructionKind; 2]| {
+                kinds.iter().fold(0u64, |set, &it| set | 1 << it as u8) >> record.kind as u8
+            };
+            let (offset, end) = (
+                record.target.wrapping_sub(member.address),
+                u64::from(record.end()),
+            );
+            let is_local = is([Branch, Jump]) & u64::from(offset < size);
+            let is_call = is([CallSlot, CallIndirect]) | u64::from(record.is_plain_call);
+            // A block starts at offset 0 anyway.
+            let target = (offset & is_local.wrapping_neg()) as usize;
+            let end = (end & (!is_call & u64::from(end < size)).wrapping_neg()) as usize;
+            let is_simple = is_local & boundaries[target / 64] >> (target % 64)
+                | is_call & !calls.may_not_return(record.target)
+                | is([Return, Trap]);
+            if is_simple & 1 != 0 {
                 let leaders = &mut self.marks.leaders[member.first_word..];
-                let end = record.end().min(member.size - 1) as usize;
-                leaders[end / 64] |=
-                    u64::from(!is_call & (record.end() < member.size)) << (end % 64);
-                leaders[target / 64] |= u64::from(is_local) << (target % 64);
+                bits::set(leaders, end);
+                bits::set(leaders, target);
             } else {
                 self.mark_record(member, record);
             }
         }
     }
 
+    #[inline(never)]
     fn mark_record(&mut self, member: &Member<'_>, record: &Record) {
         let (site, target) = (member.address + u64::from(record.offset), record.target);
         let reference = |kind| Reference { site, target, kind };

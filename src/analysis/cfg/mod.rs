@@ -288,6 +288,7 @@ impl<'c> Cfg<'c> {
     }
 
     /// All but those of tables.
+    #[inline]
     pub(crate) fn own_edges(&self, id: BlockId) -> impl Iterator<Item = Edge> {
         let block = &self[id];
         let taken = (block.taken != NO_BLOCK).then_some(Edge {

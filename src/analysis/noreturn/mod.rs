@@ -82,10 +82,11 @@ impl Calls {
         self.returns[id.index()]
     }
 
-    /// False if a call to this function or slot is sure to come back.
+    /// Its low bit is clear if a call to this function or slot is sure to come back.
     #[inline]
-    pub fn may_not_return(&self, target: u64) -> bool {
-        bits::get(&self.noreturn_filter[..], filter_bit(target))
+    pub fn may_not_return(&self, target: u64) -> u64 {
+        let bit = filter_bit(target);
+        self.noreturn_filter[bit / 64] >> (bit % 64)
     }
 
     /// Whether a call through this slot of the GOT comes back.
