@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rustc_hash::FxBuildHasher;
 
-const SLOTS: usize = 1024;
+const SLOTS: usize = 4096;
 
 /// Serves a function that is asked the same few questions again and again.
 /// Each key has one slot, which it takes over from the key before. So the size is fixed.

@@ -79,6 +79,11 @@ pub(crate) fn is_active(c: char) -> bool {
 
 /// `bytes` as text on one line, with nothing in it that a terminal would act on.
 pub(crate) fn printable(bytes: &[u8]) -> Cow<'_, str> {
+    // Without an early exit, the loop takes many bytes at a time.
+    let is_plain = (bytes.iter()).fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
+    if is_plain && let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
     let text = String::from_utf8_lossy(bytes);
     if !text.contains(is_active) {
         return text;

@@ -3,6 +3,10 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+/// What comes before a number that changes with every build, and before a hash of the contents.
+const BUILD_MARKERS: [&str; 2] = [".llvm.", ".__uniq."];
+const CONTENT_MARKER: &str = ".content.";
+
 /// What GCC and LLVM append, with a number, to a specialised or localised copy of a function.
 const CLONE_MARKERS: [&str; 7] = [
     "isra",
@@ -25,7 +29,14 @@ const CLONE_MARKERS: [&str; 7] = [
 /// assert_eq!(stable_name("_ZN4toml5parse17h0123456789abcdefE"), "toml::parse");
 /// ```
 pub fn stable_name(name: &str) -> Cow<'_, str> {
-    let name = if memchr::memchr(b'.', name.as_bytes()).is_some() {
+    let starts_marker = |dot: usize| {
+        let rest = &name[dot..];
+        BUILD_MARKERS
+            .iter()
+            .chain(&[CONTENT_MARKER])
+            .any(|marker| rest.starts_with(marker))
+    };
+    let name = if memchr::memchr_iter(b'.', name.as_bytes()).any(starts_marker) {
         without_build_suffixes(name)
     } else {
         Cow::Borrowed(name)
@@ -43,17 +54,18 @@ pub fn stable_name(name: &str) -> Cow<'_, str> {
 /// Tells Rust's older mangling from C++, which it imitates.
 fn has_rust_hash(name: &str) -> bool {
     name.starts_with("_ZN")
-        && memchr::memmem::rfind(name.as_bytes(), b"17h")
-            .and_then(|at| name.as_bytes().get(at + 3..at + 20))
+        && memchr::memrchr_iter(b'h', name.as_bytes())
+            .find(|&at| name.as_bytes()[..at].ends_with(b"17"))
+            .and_then(|at| name.as_bytes().get(at + 1..at + 18))
             .is_some_and(|hash| hash[16] == b'E' && hash[..16].iter().all(u8::is_ascii_hexdigit))
 }
 
 fn without_build_suffixes(name: &str) -> Cow<'_, str> {
-    let mut name = Cow::Borrowed(match name.rsplit_once(".content.") {
+    let mut name = Cow::Borrowed(match name.rsplit_once(CONTENT_MARKER) {
         Some((_, content)) if !content.is_empty() => content,
         _ => name,
     });
-    for marker in [".llvm.", ".__uniq."] {
+    for marker in BUILD_MARKERS {
         while let Some((before, after)) = name.rsplit_once(marker) {
             let (number, rest) = after.split_at(after.find('.').unwrap_or(after.len()));
             if before.is_empty() || !number.bytes().all(|digit| digit.is_ascii_hexdigit()) {
