@@ -7,6 +7,7 @@ use super::inlining::Instance;
 use super::model::{Block, Call, End};
 use crate::support::graph::csr::Csr;
 use crate::support::graph::order::ReversePostorder;
+use crate::support::sorted::{distinct, run_of};
 
 pub struct Graph<'a> {
     pub instances: Vec<Instance<'a>>,
@@ -19,6 +20,7 @@ pub struct Graph<'a> {
     pub order: Vec<u32>,
     /// How many of those the first entry leads to. Only exceptions and other side entries reach the rest.
     pub ordinary: usize,
+    calls: Csr<(usize, &'a Call)>,
     heads: Vec<u32>,
     successors: Csr,
     predecessors: Csr,
@@ -42,8 +44,6 @@ pub struct Node<'a> {
     /// `None` for an instance's entry node.
     pub block: Option<&'a Block>,
     pub instance: usize,
-    /// The calls that were not grafted, with their positions in the instance's body.
-    pub calls: Vec<(usize, &'a Call)>,
     pub count: f64,
     /// How often it is entered from outside, as a landing pad is; `None` where it cannot be.
     pub entered: Option<f64>,
@@ -70,10 +70,20 @@ impl<'a> Graph<'a> {
             first_edge += instance.body.edges.len();
             add_nodes(&mut nodes, index, instance);
         }
-        let (edges, heads) = connect(&instances, &bases, &mut nodes);
+        let copies = (instances.iter().zip(0..)).filter_map(|(it, index)| Some((it.site?, index)));
+        let copies = distinct(copies);
+        let (edges, heads) = connect(&instances, &bases, &copies, &nodes);
+        let mut calls = Vec::new();
+        for (index, (instance, base)) in instances.iter().zip(&bases).enumerate() {
+            let is_open =
+                |call: &(usize, _)| run_of(&copies, |it| it.0, (index, call.0)).is_empty();
+            let open = instance.body.calls.iter().enumerate().filter(is_open);
+            calls.extend(open.map(|call| (base.node(call.1.block), call)));
+        }
         let mut graph = Self {
             order: Vec::new(),
             ordinary: 0,
+            calls: Csr::grouped(nodes.len(), calls.iter().copied()),
             heads,
             successors: Csr::positions(nodes.len(), edges.iter().map(|edge| edge.from)),
             predecessors: Csr::positions(nodes.len(), edges.iter().map(|edge| edge.to)),
@@ -95,6 +105,12 @@ impl<'a> Graph<'a> {
         graph
     }
 
+    /// The calls that were not grafted, with their positions in the instance's body.
+    #[inline]
+    pub fn calls(&self, node: u32) -> &[(usize, &'a Call)] {
+        self.calls.of(node)
+    }
+
     #[inline]
     pub fn edges_from(&self, node: u32) -> &[u32] {
         self.successors.of(node)
@@ -110,6 +126,10 @@ impl<'a> Graph<'a> {
         self.edges_from(node)
             .iter()
             .map(|&edge| self.edges[edge as usize].to)
+    }
+
+    pub fn instance_of(&self, node: u32) -> &Instance<'a> {
+        &self.instances[self.nodes[node as usize].instance]
     }
 
     pub fn ids(&self) -> std::ops::Range<u32> {
@@ -128,9 +148,12 @@ impl<'a> Graph<'a> {
 
     /// How often a node's calls threw.
     pub fn unwound(&self, node: u32) -> f64 {
-        let node = &self.nodes[node as usize];
-        let sum: f64 = node.calls.iter().map(|call| call.1.unwound as f64).sum();
-        sum * self.instances[node.instance].share
+        let sum: f64 = self
+            .calls(node)
+            .iter()
+            .map(|call| call.1.unwound as f64)
+            .sum();
+        sum * self.instance_of(node).share
     }
 
     /// How often a node that has successors ran without going on to one.
@@ -186,27 +209,20 @@ fn add_nodes<'a>(nodes: &mut Vec<Node<'a>>, index: usize, instance: &Instance<'a
             .map(|(block, count)| Node {
                 block: Some(block),
                 instance: index,
-                calls: Vec::new(),
                 count: count * share,
                 entered: block.entered.map(|count| count as f64 * share),
             }),
     );
     nodes[first].entered = None;
-    for (position, call) in body.calls.iter().enumerate() {
-        nodes[first + call.block as usize]
-            .calls
-            .push((position, call));
-    }
 }
 
 /// The bodies' own edges, in order, and then those into and out of each instance; and each node's head.
-fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> (Vec<Edge>, Vec<u32>) {
-    let mut copies: Vec<_> = instances
-        .iter()
-        .enumerate()
-        .filter_map(|(index, instance)| Some((instance.site?, index)))
-        .collect();
-    copies.sort_unstable();
+fn connect(
+    instances: &[Instance],
+    bases: &[Base],
+    copies: &[((usize, usize), usize)],
+    nodes: &[Node],
+) -> (Vec<Edge>, Vec<u32>) {
     // Where control goes when it is bound for a node, and when an instance returns.
     let mut head: Vec<u32> = (0..nodes.len() as u32).collect();
     let mut resume = vec![None; instances.len()];
@@ -214,7 +230,6 @@ fn connect(instances: &[Instance], bases: &[Base], nodes: &mut [Node]) -> (Vec<E
     for &((parent, position), instance) in copies.iter().rev() {
         let call = &instances[parent].body.calls[position];
         let node = bases[parent].node(call.block) as usize;
-        nodes[node].calls.retain(|call| call.0 != position);
         if call.tail {
             tail_callee[node] = Some(bases[instance].entry_node);
         } else {

@@ -7,7 +7,7 @@
 use super::blocks::{Counterpart, Matching};
 use super::graph::Graph;
 use super::model::End;
-use super::predict::Predictor;
+use super::predict::{Odds, Predictor};
 use crate::support::graph::min_cost_flow::{Estimate, Problem, Solution};
 
 // The weights are costs of missing a count by one, where a guess costs 1. They were set by hand,
@@ -35,20 +35,14 @@ pub struct Inference<'a> {
     graph: &'a Graph<'a>,
     /// The graph's nodes and edges, and then a block and edges for the flow that leaves by exceptions.
     problem: Problem,
-    /// The probability of each of the graph's edges.
-    odds: Vec<f64>,
+    odds: Odds<'a>,
     /// How often each node is entered from outside.
     entered: Vec<f64>,
 }
 
 impl<'a> Inference<'a> {
     /// Guesses for a function that is called `entries` times.
-    pub fn new(graph: &'a Graph<'a>, entries: f64, predictor: &Predictor) -> Self {
-        let bodies = graph.instances.iter().map(|instance| instance.body);
-        let mut odds: Vec<f64> = bodies
-            .flat_map(|body| predictor.probabilities(body))
-            .collect();
-        odds.resize(graph.edges.len(), 1.0);
+    pub fn new(graph: &'a Graph<'a>, entries: f64, predictor: &'a Predictor) -> Self {
         let guess = Estimate {
             count: 0.0,
             weight: 1,
@@ -71,7 +65,7 @@ impl<'a> Inference<'a> {
                     .collect(),
                 entries: Vec::new(),
             },
-            odds,
+            odds: Odds::new(graph, predictor),
             entered,
         }
     }
@@ -197,15 +191,10 @@ impl<'a> Inference<'a> {
         let count_of = |&edge: &u32| old.edges[edge as usize].count;
         let total: f64 = old.edges_from(counterpart.old).iter().map(count_of).sum();
         let edges = self.graph.edges_from(node);
-        let aligned = || {
-            edges
-                .iter()
-                .map(|&edge| edge as usize)
-                .zip(&counterpart.edges)
-        };
+        let aligned = || edges.iter().copied().zip(&counterpart.edges);
         let claimed: f64 = counterpart.edges.iter().flatten().map(count_of).sum();
         let unclaimed = aligned().filter(|(_, old)| old.is_none());
-        let unclaimed_odds: f64 = unclaimed.map(|(edge, _)| self.odds[edge]).sum();
+        let unclaimed_odds: f64 = unclaimed.map(|(edge, _)| self.odds.of(edge)).sum();
         if total == 0.0 || claimed == 0.0 && unclaimed_odds == 0.0 {
             return;
         }
@@ -217,13 +206,14 @@ impl<'a> Inference<'a> {
         let confidence =
             counterpart.confidence.max(LOOKALIKE_CONFIDENCE) * counterpart.edge_confidence;
         for (edge, old_edge) in aligned() {
-            self.odds[edge] = match old_edge {
+            let odds = match old_edge {
                 Some(old_edge) => {
-                    self.problem.edges[edge].2.weight = weight(confidence);
+                    self.problem.edges[edge as usize].2.weight = weight(confidence);
                     count_of(old_edge) / total
                 }
-                None => self.odds[edge] / unclaimed_odds * (1.0 - claimed / total).max(0.0),
+                None => self.odds.of(edge) / unclaimed_odds * (1.0 - claimed / total).max(0.0),
             };
+            self.odds.set(edge, odds);
         }
     }
 
@@ -268,9 +258,14 @@ impl<'a> Inference<'a> {
             .zip(&solution.blocks)
             .any(gave_way)
         {
-            for ((from, _, estimate), odds) in self.problem.edges.iter_mut().zip(&self.odds) {
+            for ((from, _, estimate), edge) in self
+                .problem
+                .edges
+                .iter_mut()
+                .zip(0..graph.edges.len() as u32)
+            {
                 let onward = solution.blocks[*from as usize] as f64 - thrown[*from as usize];
-                estimate.count = onward.max(0.0) * odds;
+                estimate.count = self.odds.share(edge, onward);
             }
             solution = self.problem.solve();
         }
@@ -308,9 +303,9 @@ impl<'a> Inference<'a> {
                     let count = landed[node as usize] + inflow.sum::<f64>();
                     has_changed |= std::mem::replace(&mut block.count, count) != count;
                 }
-                let onward = (block.count - thrown[node as usize]).max(0.0);
+                let onward = block.count - thrown[node as usize];
                 for &edge in graph.edges_from(node) {
-                    problem.edges[edge as usize].2.count = onward * self.odds[edge as usize];
+                    problem.edges[edge as usize].2.count = self.odds.share(edge, onward);
                 }
             }
             if !has_changed {

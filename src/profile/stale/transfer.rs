@@ -186,17 +186,17 @@ fn carry_targets(
     flows: &mut [(FunctionIndex, Counts)],
 ) {
     let through_pointer = |(_, call): &&(usize, &Call)| call.callee.is_none();
-    for (node, counterpart) in new.nodes.iter().zip(counterparts) {
+    for (node, counterpart) in new.ids().zip(counterparts) {
         let Some(counterpart) = counterpart else {
             continue;
         };
-        let old_calls = old.nodes[counterpart.old as usize]
-            .calls
+        let old_calls = old.calls(counterpart.old).iter().filter(through_pointer);
+        let flow = &mut flows[new.nodes[node as usize].instance].1;
+        for (&(position, _), (_, old_call)) in new
+            .calls(node)
             .iter()
-            .filter(through_pointer);
-        let flow = &mut flows[node.instance].1;
-        for (&(position, _), (_, old_call)) in
-            node.calls.iter().filter(through_pointer).zip(old_calls)
+            .filter(through_pointer)
+            .zip(old_calls)
         {
             flow.targets
                 .extend(targets(builds, old_call, position, flow.calls[position]));

@@ -23,9 +23,8 @@ impl Matcher<'_> {
                 } else {
                     !self.is_idle[id]
                 };
-                let theirs = partners[side][id]
-                    .map_or(&[][..], |it| &graphs[1 - side].nodes[it as usize].calls);
-                for &(position, call) in node.calls.iter().filter(|_| runs) {
+                let theirs = partners[side][id].map_or(&[][..], |it| graphs[1 - side].calls(it));
+                for &(position, call) in graphs[side].calls(id as u32).iter().filter(|_| runs) {
                     let Some((callee, key)) =
                         call.callee.and_then(|it| Some((it, pair(side, it)?)))
                     else {

@@ -3,12 +3,11 @@
 
 use std::hash::BuildHasher;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::view::{View, Views};
 use super::{Level, Matcher};
 use crate::profile::stale::lines::LineMap;
-use crate::support::sorted::distinct;
 
 /// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
 const SEED_SCORE: f32 = 2.5;
@@ -29,7 +28,7 @@ impl Matcher<'_> {
         {
             return;
         }
-        let mut keyed = [0, 1].map(|side| {
+        let keyed = [0, 1].map(|side| {
             let key = |node: u32| {
                 let block = graphs[side].nodes[node as usize].block;
                 let block = block.filter(|it| it.last_line != 0 && it.test != 0)?;
@@ -42,7 +41,7 @@ impl Matcher<'_> {
             };
             graphs[side].ids().filter_map(key).collect()
         });
-        for (a, b) in distinct(singled_out(&mut keyed)) {
+        for (a, b) in singled_out(&keyed) {
             if self.are_free(a, b)
                 && self.is_wanting(b)
                 && self.likeness(a, b) >= SAME_LINE_LIKENESS
@@ -55,20 +54,18 @@ impl Matcher<'_> {
     pub(super) fn pair_at(&mut self, level: Level) {
         let Views { old, new, .. } = self.views;
         let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
-        let mut free: [Vec<_>; 2] = [
-            old.non_forwarding()
-                .filter(|&n| self.new_of[n as usize].is_none())
-                .filter_map(|n| Some((hash(old, n)?, n)))
-                .collect(),
-            new.non_forwarding()
-                .filter(|&n| self.is_wanting(n))
-                .filter_map(|n| Some((hash(new, n)?, n)))
-                .collect(),
+        let keyed = |view: &View, is_free: &dyn Fn(u32) -> bool| -> Vec<_> {
+            let free = view.non_forwarding().filter(|&n| is_free(n));
+            free.filter_map(|n| Some((hash(view, n)?, n))).collect()
+        };
+        let free = [
+            keyed(old, &|n| self.new_of[n as usize].is_none()),
+            keyed(new, &|n| self.is_wanting(n)),
         ];
         if free.iter().any(Vec::is_empty) {
             return;
         }
-        let mut in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
+        let in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
             let key = |&(hash, node): &(u64, u32)| {
                 (
                     FxBuildHasher.hash_one((hash, view.surroundings[node as usize])),
@@ -81,12 +78,12 @@ impl Matcher<'_> {
         let is_sure = |twins: [&[bool]; 2], (a, b): (u32, u32)| {
             !twins[0][a as usize] && !twins[1][b as usize]
         };
-        let placed = singled_out(&mut in_context)
+        let placed = singled_out(&in_context)
             .filter(|&pair| is_sure([&old.has_twin_in_context, &new.has_twin_in_context], pair));
         let alone =
-            singled_out(&mut free).filter(|&pair| is_sure([&old.has_twin, &new.has_twin], pair));
+            singled_out(&free).filter(|&pair| is_sure([&old.has_twin, &new.has_twin], pair));
         // In address order, so that the pairs before a block count for it.
-        let seeds = distinct(placed).into_iter().chain(distinct(alone));
+        let seeds = Vec::from_iter(placed.chain(alone));
         for (a, b) in seeds {
             if self.are_free(a, b) && self.scores(a, b, SEED_SCORE) {
                 self.pair(a, b);
@@ -106,7 +103,7 @@ impl Matcher<'_> {
                     keyed.clear();
                     keyed.extend(nodes.iter().filter_map(|&n| Some((hash(view, n)?, n))));
                 }
-                for (a, b) in singled_out(&mut keyed) {
+                for (a, b) in singled_out_of_few(&mut keyed) {
                     if self.are_free(a, b) && self.scores(a, b, SPREAD_SCORE) {
                         self.pair(a, b);
                         pending.push((a, b));
@@ -117,8 +114,23 @@ impl Matcher<'_> {
     }
 }
 
-/// The pairs of nodes whose key no other node on either side has.
-fn singled_out(keyed: &mut [Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
+/// The pairs of nodes whose key no other node on either side has, in the order of the old ones.
+fn singled_out([old, new]: &[Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
+    // For each key, how many nodes have it, an old one counting as 2^32; and a new one of them.
+    const ONE_EACH: u64 = 1 << 32 | 1;
+    let mut keys: FxHashMap<u64, (u64, u32)> =
+        FxHashMap::with_capacity_and_hasher(new.len(), FxBuildHasher);
+    for &(key, node) in new {
+        keys.entry(key).or_insert((0, node)).0 += 1;
+    }
+    let mut shared = old.clone();
+    shared.retain(|(key, _)| keys.get_mut(key).map(|it| it.0 += 1 << 32).is_some());
+    let pair = move |(key, old)| Some((old, keys.get(&key).filter(|it| it.0 == ONE_EACH)?.1));
+    shared.into_iter().filter_map(pair)
+}
+
+/// The same in the order of the keys, and without allocating.
+fn singled_out_of_few(keyed: &mut [Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
     keyed
         .iter_mut()
         .for_each(|nodes| nodes.sort_unstable_by_key(|node| node.0));

@@ -40,13 +40,8 @@ impl Matcher<'_> {
         };
         let mut sites: Option<FxHashMap<_, Vec<_>>> = None;
         let mut throws = Vec::new();
-        for (
-            node,
-            Node {
-                calls, instance, ..
-            },
-        ) in (0..).zip(&old.nodes)
-        {
+        for node in old.ids() {
+            let calls = old.calls(node);
             for (position, &(_, call)) in
                 calls.iter().enumerate().filter(|(_, it)| it.1.unwound > 0)
             {
@@ -56,7 +51,7 @@ impl Matcher<'_> {
                     .filter(|it| key(0, it.1) == wanted)
                     .count();
                 let partner = self.new_of[node as usize];
-                let partners = partner.map_or(&[][..], |it| &new.nodes[it as usize].calls);
+                let partners = partner.map_or(&[][..], |it| new.calls(it));
                 let same = partners
                     .iter()
                     .filter(|it| key(1, it.1) == wanted)
@@ -73,8 +68,7 @@ impl Matcher<'_> {
                         .rfind(|it| it.1.pad.is_some() == call.pad.is_some());
                     places.extend(partner.zip(with_pad.map(|it| it.1)));
                 }
-                let count =
-                    call.unwound as f64 * old.instances[*instance].share / places.len() as f64;
+                let count = call.unwound as f64 * old.instance_of(node).share / places.len() as f64;
                 throws.extend(places.into_iter().map(|(from, new_call)| Throw {
                     from: Some(from),
                     is_paired: Some(from) == partner,
@@ -96,8 +90,8 @@ impl Matcher<'_> {
         let mut sites: FxHashMap<K, Vec<_>> = FxHashMap::default();
         for node in new.ids().filter(|&node| !self.is_idle[node as usize]) {
             let partner = self.old_of[node as usize];
-            let partners = partner.map_or(&[][..], |it| &old.nodes[it as usize].calls);
-            for &(_, call) in &new.nodes[node as usize].calls {
+            let partners = partner.map_or(&[][..], |it| old.calls(it));
+            for &(_, call) in new.calls(node) {
                 if partners
                     .iter()
                     .take(MAX_COMPARED)

@@ -65,20 +65,19 @@ impl<'a> Views<'a> {
         let new_callee = |f| [f, new_names[f as usize]];
         let old_features = vocabulary.features(old, old_callee);
         let new_features = vocabulary.features(new, new_callee);
-        let through_pointers = old.nodes.iter().flat_map(|node| {
-            let targets = node.calls.iter().flat_map(|(_, call)| &call.targets);
-            targets.map(|&(callee, count)| {
+        let through_pointers = old.ids().flat_map(|node| {
+            let targets = old.calls(node).iter().flat_map(|(_, call)| &call.targets);
+            targets.map(move |&(callee, count)| {
                 (
                     old_callee(callee),
-                    count as f64 * old.instances[node.instance].share,
+                    count as f64 * old.instance_of(node).share,
                 )
             })
         });
         let never_ran = |&f: &FunctionIndex| builds.never_ran(f);
         let idle = new
-            .nodes
-            .iter()
-            .flat_map(|node| &node.calls)
+            .ids()
+            .flat_map(|node| new.calls(node))
             .filter_map(|(_, call)| call.callee.filter(never_ran));
         let hidden_calls = through_pointers
             .chain(idle.map(|callee| (new_callee(callee), 0.0)))

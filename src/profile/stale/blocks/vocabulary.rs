@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::profile::stale::graph::{Graph, Node};
+use crate::profile::stale::graph::Graph;
 use crate::profile::stale::model::FunctionIndex;
 use crate::support::graph::csr::Csr;
 
@@ -33,15 +33,15 @@ impl Vocabulary {
         (graph.order[..graph.ordinary].iter())
             .for_each(|&node| is_exceptional[node as usize] = false);
         let mut lists = Csr::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
-        for (Node { block, calls, .. }, &is_exceptional) in graph.nodes.iter().zip(&is_exceptional)
-        {
+        for (node, &is_exceptional) in graph.ids().zip(&is_exceptional) {
+            let block = graph.nodes[node as usize].block;
             let Some(block) = block.filter(|_| self.was_thrown || !is_exceptional) else {
                 lists.push([]);
                 continue;
             };
             let list = lists.push_with(|list| {
                 list.extend(block.features.iter().map(|&feature| self.index(feature)));
-                for (_, call) in calls {
+                for (_, call) in graph.calls(node) {
                     list.extend(
                         call.callee
                             .map_or([u32::MAX; 2], &of_callee)
