@@ -5,15 +5,18 @@ use std::hint::select_unpredictable;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{AddressRanges, Class, Instruction, InstructionKind, decoder};
+use super::aarch64::describe::linked_words;
+use super::x86_64::describe::Picker;
+use super::x86_64::form_key::{address_key, distance_key, has_distance};
+use super::{AddressRanges, Class, Instruction, InstructionKind};
 use crate::binary::elf::Architecture;
 
 /// One slot serves this many bytes of code, within these limits. More would only miss the processor's cache.
 const BYTES_PER_SLOT: u64 = 128;
 const MIN_SLOTS: u64 = 1 << 8;
-const MAX_SLOTS: u64 = 1 << 13;
+const MAX_SLOTS: u64 = 1 << 14;
 /// How many instructions are looked up at a time.
-const BATCH: usize = 16;
+const BATCH: usize = 64;
 
 /// What is worked out once for each form. It must not depend on the values of addresses.
 pub(crate) trait Derived: Copy + Default {
@@ -23,10 +26,11 @@ pub(crate) trait Derived: Copy + Default {
 /// What instructions have in common that differ only in the addresses they name.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Form<T> {
-    key: [u64; 2],
-    /// The first `length` bytes are the same wherever the instruction and what it names lie.
-    pub encoding: [u8; 16],
-    pub length: u8,
+    /// Its first `length` bytes are the instruction's, with zeros for addresses. The last is never zero.
+    key: [u8; 16],
+    length: u8,
+    /// The hash of its mnemonic's name.
+    pub mnemonic: u64,
     pub kind: Option<InstructionKind>,
     pub is_nop: bool,
     /// Whether it is the trap that linkers pad with.
@@ -36,26 +40,39 @@ pub(crate) struct Form<T> {
     pub is_indirect: bool,
     /// Whether it ends with the distance to its reference.
     is_relative: bool,
+    is_named: bool,
     pub derived: T,
 }
 
 impl<T: Derived> Form<T> {
-    fn new(key: [u64; 2], instruction: &Instruction) -> Self {
+    fn new(key: [u8; 16], instruction: &Instruction) -> Self {
         use InstructionKind::{Branch, CallIndirect, Jump, JumpIndirect};
-        let mut encoding = [0; 16];
-        encoding[..15].copy_from_slice(&instruction.encoding);
         Self {
             key,
-            encoding,
             length: instruction.size,
+            mnemonic: xxh3_64(instruction.mnemonic.as_bytes()),
             kind: instruction.kind,
             is_nop: instruction.is_nop,
             is_breakpoint: instruction.class == Class::Breakpoint,
             is_jump: matches!(instruction.kind, Some(Branch | Jump)),
             is_indirect: matches!(instruction.kind, Some(CallIndirect | JumpIndirect)),
             is_relative: false,
+            is_named: false,
             derived: T::of(instruction),
         }
+    }
+
+    /// Appends bytes that are the same wherever the instruction and what it names lie.
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        // An x86 jump is encoded by how far it goes, so its name stands for it.
+        let name = u128::from(self.mnemonic).to_le_bytes();
+        let (bytes, length) =
+            select_unpredictable(self.is_named, (&name, 8), (&self.key, self.length));
+        // A copy of fixed size needs no call.
+        let end = out.len() + usize::from(length);
+        out.extend_from_slice(bytes);
+        out.truncate(end);
     }
 }
 
@@ -68,9 +85,9 @@ pub(crate) const NO_ADDRESS: u64 = u64::MAX;
 /// Where to look for an x86 instruction.
 #[derive(Clone, Copy, Default)]
 struct Lookup {
-    key: [u64; 2],
-    distance: i64,
-    slot: usize,
+    key: [u8; 16],
+    distance: i32,
+    slot: u32,
     /// Where the instruction ends.
     end: usize,
 }
@@ -82,7 +99,7 @@ pub(crate) struct Forms<'r, T> {
     slots: Vec<Form<T>>,
     /// The last form that was not worth a slot.
     unique: Form<T>,
-    described: Vec<Instruction>,
+    batch: [Lookup; BATCH],
 }
 
 impl<'r, T: Derived> Forms<'r, T> {
@@ -94,7 +111,7 @@ impl<'r, T: Derived> Forms<'r, T> {
             ranges,
             slots: vec![Form::default(); slots as usize],
             unique: Form::default(),
-            described: Vec::new(),
+            batch: [Lookup::default(); BATCH],
         }
     }
 
@@ -111,28 +128,31 @@ impl<'r, T: Derived> Forms<'r, T> {
         if self.architecture == Architecture::AArch64 {
             return self.visit_words(&code[..size], address, visit);
         }
-        let mut start = 0;
-        let mut batch = [Lookup::default(); BATCH];
+        let (mut start, mut picker) = (0, Picker::new(&code[..size]));
         while start < size {
             // With no branch between them, a batch's slots come from memory together.
-            let (mut count, mut from) = (0, start);
+            let (mut count, mut from, mut touched) = (0, start, 0);
+            let slots = &self.slots[..];
             while count < BATCH && from < size {
                 let end = starts.next().unwrap_or(size).min(size);
-                let (key, distance) = x86_key(&code[from..], end - from);
-                let slot = self.slot(key);
-                std::hint::black_box((self.slots[slot].key[0], self.slots[slot].is_relative));
-                batch[count] = Lookup {
+                let (key, distance) = distance_key(&code[from..], end - from);
+                let slot = slot_of(slots.len(), key);
+                touched |= slots[slot].length;
+                self.batch[count] = Lookup {
                     key,
                     distance,
-                    slot,
+                    slot: slot as u32,
                     end,
                 };
                 (count, from) = (count + 1, end);
             }
-            for lookup in &batch[..count] {
+            std::hint::black_box(touched);
+            for position in 0..count {
+                let lookup = self.batch[position];
                 let at = address + start as u64;
-                let target = (address + lookup.end as u64).wrapping_add_signed(lookup.distance);
-                let mut form = &self.slots[lookup.slot];
+                let target =
+                    (address + lookup.end as u64).wrapping_add_signed(lookup.distance.into());
+                let mut form = &self.slots[lookup.slot as usize];
                 let mut addresses = [
                     select_unpredictable(form.is_relative, target, NO_ADDRESS),
                     NO_ADDRESS,
@@ -143,7 +163,7 @@ impl<'r, T: Derived> Forms<'r, T> {
                     Some(InstructionKind::CallSlot | InstructionKind::JumpSlot)
                 );
                 if form.key != lookup.key || needs_got && !self.ranges.got.contains(&target) {
-                    (form, addresses) = self.learn(lookup, &code[start..lookup.end], at, target);
+                    (form, addresses) = self.learn(&lookup, &mut picker, start, at, target);
                 }
                 visit(at, form, addresses);
                 start = lookup.end;
@@ -151,45 +171,39 @@ impl<'r, T: Derived> Forms<'r, T> {
         }
     }
 
-    #[inline]
-    fn slot(&self, [low, high]: [u64; 2]) -> usize {
-        let mixed = (low ^ high.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed >> (64 - self.slots.len().trailing_zeros())) as usize
-    }
-
-    fn describe(&mut self, code: &[u8], address: u64) {
-        self.described.clear();
-        decoder(self.architecture).describe(code, address, self.ranges, &mut self.described);
-    }
-
-    /// Describes the x86 instruction in `code`. `target` is where the bytes that its key leaves out
+    /// Describes the x86 instruction at `start`. `target` is where the bytes that its key leaves out
     /// would lead, if they are a distance.
     #[inline(never)]
     fn learn(
         &mut self,
         lookup: &Lookup,
-        code: &[u8],
+        picker: &mut Picker<'_>,
+        start: usize,
         address: u64,
         target: u64,
     ) -> (&Form<T>, Addresses) {
-        self.describe(code, address);
-        let instruction = &self.described[0];
-        let mut form = Form::new(lookup.key, instruction);
+        let code = picker.code(start..lookup.end);
+        let moved = address_key(code, self.ranges);
+        let (key, slot) = match moved {
+            Some((key, _)) => (key, slot_of(self.slots.len(), key)),
+            None => (lookup.key, lookup.slot as usize),
+        };
+        if let Some((_, constant)) = moved.filter(|_| self.slots[slot].key == key) {
+            return (&self.slots[slot], [NO_ADDRESS, constant]);
+        }
+        let instruction = &picker.describe(start..lookup.end, address, self.ranges);
+        let mut form = Form::new(key, instruction);
+        form.is_named = form.is_jump;
         form.is_relative = lookup.distance != 0 && instruction.reference == Some(target);
         // Whether it names an address outright, or is anything else that the key does not decide.
-        let is_unique = instruction.constant_reference.is_some()
+        let is_unique = instruction.constant_reference.is_some() && moved.is_none()
             || form.is_indirect && form.is_relative
-            || !form.is_relative
-                && (instruction.reference.is_some() || distance_size(code, code.len()) > 0);
-        // A jump is encoded by how far it goes.
-        if form.is_jump {
-            let name = xxh3_64(instruction.mnemonic.as_bytes());
-            (form.encoding, form.length) = (u128::from(name).to_le_bytes(), 8);
-        }
+            || !form.is_relative && (instruction.reference.is_some() || has_distance(code));
         let place = if is_unique {
+            form.key[..15].copy_from_slice(&instruction.encoding);
             &mut self.unique
         } else {
-            &mut self.slots[lookup.slot]
+            &mut self.slots[slot]
         };
         *place = form;
         let addresses = [instruction.reference, instruction.constant_reference];
@@ -199,75 +213,33 @@ impl<'r, T: Derived> Forms<'r, T> {
         )
     }
 
-    /// An AArch64 address is built in steps, so all words are described together.
     fn visit_words(
         &mut self,
         code: &[u8],
         address: u64,
         mut visit: impl FnMut(u64, &Form<T>, Addresses),
     ) {
-        self.describe(code, address);
-        for instruction in &self.described {
-            let [a, b, c, d, ..] = instruction.encoding;
-            let key = [
-                u64::from_le_bytes([a, b, c, d, instruction.reference.is_some().into(), 0, 0, 0]),
-                instruction.mnemonic.as_ptr().addr() as u64,
-            ];
-            let slot = self.slot(key);
+        for word in linked_words(code, address) {
+            let key = word.form_key();
+            let slot = slot_of(self.slots.len(), key);
             let form = &mut self.slots[slot];
             if form.key != key {
-                *form = Form::new(key, instruction);
+                *form = Form::new(key, &word.describe());
             }
-            // A page holds whatever the linker put there.
-            let reference = instruction
-                .reference
-                .filter(|_| instruction.class != Class::Page);
             visit(
-                instruction.address,
+                word.address(),
                 form,
-                [reference.unwrap_or(NO_ADDRESS), NO_ADDRESS],
+                [word.target().unwrap_or(NO_ADDRESS), NO_ADDRESS],
             );
         }
     }
 }
 
-/// How many of its last bytes look like a distance: those of a direct branch, or of an operand
-/// that is relative to `rip`. Only decoding tells for sure.
-#[inline(always)]
-fn distance_size(bytes: &[u8], size: usize) -> usize {
-    let byte = |at: usize| bytes.get(at).copied().unwrap_or(0);
-    let (first, before) = (byte(0), byte(size.wrapping_sub(5)));
-    let is_short = (size == 2) & ((first & 0xf0 == 0x70) | (first == 0xeb));
-    let is_near = (size == 5) & (first & 0xfe == 0xe8)
-        | (size == 6) & (first == 0x0f) & (before & 0xf0 == 0x80);
-    let is_rip = (size >= 6) & (before & 0xc7 == 0x05);
-    usize::from(is_short) + 4 * usize::from(is_near | is_rip)
-}
-
-/// The first `size` bytes without any distance, with their number; and that distance, or 0.
-#[inline(always)]
-fn x86_key(code: &[u8], size: usize) -> ([u64; 2], i64) {
-    let size = size.min(15);
-    let padded;
-    let bytes: &[u8; 20] = match code.first_chunk() {
-        Some(bytes) => bytes,
-        None => {
-            padded = std::array::from_fn(|at| code.get(at).copied().unwrap_or(0));
-            &padded
-        }
-    };
-    let width = distance_size(bytes, size);
-    let kept = size - width;
-    let field = i32::from_le_bytes(
-        *bytes[kept..]
-            .first_chunk()
-            .expect("20 bytes hold any field"),
-    );
-    let distance = select_unpredictable(width == 1, i32::from(field as i8), field);
-    let all = u128::from_le_bytes(*bytes.first_chunk().expect("20 bytes hold 16"));
-    let key = all & ((1 << (8 * kept)) - 1) | (size as u128) << 120;
-    (
-        [key as u64, (key >> 64) as u64],
-        select_unpredictable(width == 0, 0, distance.into()),
-    )
+/// `slots` is a power of two.
+#[inline]
+fn slot_of(slots: usize, key: [u8; 16]) -> usize {
+    let key = u128::from_le_bytes(key);
+    let mixed =
+        (key as u64 ^ ((key >> 64) as u64).rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed >> (64 - MAX_SLOTS.ilog2())) as usize & (slots - 1)
 }

@@ -12,7 +12,7 @@ pub(crate) use forms::{Addresses, Derived, Forms, NO_ADDRESS};
 pub(crate) use instruction::*;
 pub(crate) use lowered::{Abi, Condition, Lowered, Memory, Op, Reg, Source};
 pub use record::InstructionKind;
-pub(crate) use record::{Record, Sweep};
+pub(crate) use record::{Piece, Record, Sweep};
 
 use std::ops::Range;
 
@@ -60,7 +60,7 @@ pub(crate) trait Decoder: Sync {
     fn abi(&self) -> &'static Abi;
 
     /// Finds instruction boundaries, control flow and address operands. This is the hot loop.
-    fn sweep(&self, code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>);
+    fn sweep(&self, pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep;
 
     /// Appends the effects of each instruction on integer registers and memory.
     fn lower(&self, code: &[u8], address: u64, out: &mut Vec<Lowered>);

@@ -72,26 +72,92 @@ impl Record {
     }
 }
 
-/// Collects what a decoder finds in one function.
-pub(crate) struct Sweep<'s> {
-    /// The start of the function.
-    pub base: u64,
-    /// One bit per byte of the function, set where an instruction starts.
-    pub boundaries: &'s mut [u64],
-    pub records: &'s mut Vec<Record>,
-    /// Addresses outside the code that operands name.
-    pub data_references: &'s mut Vec<u64>,
+/// All or part of a function, to be decoded from its first byte.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'c> {
+    /// From the piece to the end of its section, so that a decoder can look ahead.
+    pub rest: &'c [u8],
+    pub address: u64,
+    pub size: usize,
+    /// From the start of the function.
+    pub offset: usize,
+    pub is_data: bool,
 }
 
-impl Sweep<'_> {
+impl<'c> Piece<'c> {
+    /// A function that is all of `code`.
+    pub fn whole(code: &'c [u8], address: u64) -> Self {
+        Self {
+            rest: code,
+            address,
+            size: code.len(),
+            offset: 0,
+            is_data: false,
+        }
+    }
+
+    pub(super) fn code(&self) -> &'c [u8] {
+        &self.rest[..self.size]
+    }
+}
+
+/// What a decoder finds in some functions, one after another.
+#[derive(Default)]
+pub(crate) struct Sweep {
+    /// One bit per byte, set where an instruction starts. Each function starts a new word.
+    pub boundaries: Vec<u64>,
+    pub records: Vec<Record>,
+    /// Where each function starts in `boundaries` and in `records`.
+    pub starts: Vec<(usize, usize)>,
+    /// Addresses outside the code that operands name.
+    pub data_references: Vec<u64>,
+    /// The address of the last function, and its first bit.
+    base: u64,
+    first_bit: usize,
+}
+
+impl Sweep {
+    pub(super) fn for_pieces(pieces: &[Piece<'_>]) -> Self {
+        let words = pieces.iter().map(|it| bits::words_for(it.size)).sum();
+        Self {
+            boundaries: Vec::with_capacity(words),
+            // Typical code has four records per word of boundaries.
+            records: Vec::with_capacity(6 * words),
+            starts: Vec::with_capacity(pieces.len()),
+            ..Self::default()
+        }
+    }
+
+    /// Goes on to the next piece. True if that is to be decoded.
     #[inline]
-    pub fn boundary(&mut self, address: u64) {
-        bits::set(self.boundaries, (address - self.base) as usize);
+    pub(super) fn enter(&mut self, piece: &Piece<'_>) -> bool {
+        if piece.offset == 0 {
+            self.starts
+                .push((self.boundaries.len(), self.records.len()));
+            (self.base, self.first_bit) = (piece.address, 64 * self.boundaries.len());
+        }
+        let words = bits::words_for(self.bit(piece.address) + piece.size);
+        self.boundaries.resize(words, 0);
+        if piece.is_data {
+            self.data(piece.address..piece.address + piece.size as u64);
+        }
+        !piece.is_data
+    }
+
+    #[inline]
+    pub(super) fn bit(&self, address: u64) -> usize {
+        self.first_bit + (address - self.base) as usize
+    }
+
+    #[inline]
+    pub(super) fn boundary(&mut self, address: u64) {
+        let bit = self.bit(address);
+        bits::set(&mut self.boundaries, bit);
     }
 
     /// Marks `count` instructions of four bytes.
-    pub fn boundary_every_word(&mut self, address: u64, count: usize) {
-        let first = (address - self.base) as usize;
+    pub(super) fn boundary_every_word(&mut self, address: u64, count: usize) {
+        let first = self.bit(address);
         let (end, pattern) = (first + 4 * count, (u64::MAX / 15) << (first % 4));
         for index in first / 64..end.div_ceil(64) {
             let (skipped, kept) = (first.saturating_sub(64 * index), (end - 64 * index).min(64));
@@ -100,7 +166,7 @@ impl Sweep<'_> {
     }
 
     #[inline]
-    pub fn record(&mut self, address: u64, size: usize, kind: InstructionKind, target: u64) {
+    pub(super) fn record(&mut self, address: u64, size: usize, kind: InstructionKind, target: u64) {
         self.records.push(Record {
             target,
             offset: (address - self.base) as u32,
@@ -110,7 +176,7 @@ impl Sweep<'_> {
         });
     }
 
-    pub fn data(&mut self, range: Range<u64>) {
+    pub(super) fn data(&mut self, range: Range<u64>) {
         self.boundary(range.start);
         self.record(range.start, 0, InstructionKind::Data, range.end);
     }

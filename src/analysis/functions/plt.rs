@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use crate::analysis::scan::retpolines;
-use crate::arch::{self, AddressRanges, InstructionKind, Sweep};
+use crate::arch::{self, AddressRanges, InstructionKind, Piece, Sweep};
 use crate::binary::elf::{Image, Pointer, Symbol, SymbolKind};
-use crate::support::bits;
 
 /// Each stub's addresses, and the import that it leads to.
 pub(super) fn stubs<'a>(image: &Image<'a>) -> Vec<(Range<u64>, Option<Symbol<'a>>)> {
@@ -16,16 +15,13 @@ pub(super) fn stubs<'a>(image: &Image<'a>) -> Vec<(Range<u64>, Option<Symbol<'a>
         .iter()
         .filter(|section| section.is_plt())
     {
-        let (base, records) = (section.address, &mut Vec::new());
-        let boundaries = &mut vec![0; bits::words_for(section.bytes.len())];
-        let sweep = &mut Sweep {
-            base,
+        let base = section.address;
+        let Sweep {
             boundaries,
-            records,
-            data_references: &mut Vec::new(),
-        };
-        decoder.sweep(section.bytes, base, &ranges, sweep);
-        retpolines::see_through(image, base, boundaries, records);
+            mut records,
+            ..
+        } = decoder.sweep(&[Piece::whole(section.bytes, base)], &ranges);
+        retpolines::see_through(image, base, &boundaries, &mut records);
         let mut start = 0;
         for jump in records.iter().filter(|record| {
             !record.kind.falls_through()

@@ -8,7 +8,6 @@ use super::{ReferencedAddresses, Scanner, retpolines};
 use crate::analysis::functions::{Extent, FunctionId, Functions};
 use crate::arch::{InstructionKind, Record, Sweep};
 use crate::binary::elf::Image;
-use crate::support::bits;
 
 /// What all batches share.
 pub(super) struct Pass<'p, 'a> {
@@ -21,51 +20,38 @@ pub(super) struct Pass<'p, 'a> {
 
 impl Pass<'_, '_> {
     pub fn scan(&self, batch: &[FunctionId]) -> (Chunk, Vec<Span>, Vec<LooseEnd>) {
-        let extents = batch.iter().map(|&id| &self.functions[id]);
-        let words = extents
-            .clone()
-            .map(|it| bits::words_for(it.size as usize))
-            .sum();
-        // Typical code has four records per word of boundaries.
-        let (mut records, mut boundaries) = (Vec::with_capacity(6 * words), vec![0; words]);
-        let (mut spans, mut loose_ends, mut data_references) =
-            (Vec::with_capacity(batch.len()), Vec::new(), Vec::new());
-        let mut word = 0;
-        for extent in extents {
-            let (first_record, own_words) = (
-                records.len(),
-                word..word + bits::words_for(extent.size as usize),
-            );
-            word = own_words.end;
-            let own = &mut boundaries[own_words.clone()];
-            let mut sweep = Sweep {
-                base: extent.address,
-                boundaries: own,
-                records: &mut records,
-                data_references: &mut data_references,
-            };
-            (self.scanner).scan(self.image, extent.address..extent.end(), &[], &mut sweep);
+        let extents = || batch.iter().map(|&id| &self.functions[id]);
+        let mut pieces = Vec::with_capacity(batch.len());
+        extents()
+            .for_each(|it| (self.scanner).cut(self.image, it.address..it.end(), &[], &mut pieces));
+        let Sweep {
+            boundaries,
+            mut records,
+            mut starts,
+            data_references,
+            ..
+        } = self.scanner.decoder.sweep(&pieces, &self.scanner.ranges);
+        self.marks.add(data_references.into_iter());
+        starts.push((boundaries.len(), records.len()));
+        let mut loose_ends = Vec::new();
+        let span = |(extent, ends): (&Extent, &[(usize, usize)])| {
+            let (words, first) = (ends[0].0..ends[1].0, ends[0].1);
             let mut span = Span {
                 address: extent.address,
                 size: extent.size,
-                boundaries: own_words.start as u32..own_words.end as u32,
-                instructions: own.iter().map(|word| word.count_ones()).sum(),
+                boundaries: words.start as u32..words.end as u32,
+                instructions: boundaries[words].iter().map(|it| it.count_ones()).sum(),
                 ..Span::default()
             };
-            let veneers = self.survey(
-                extent,
-                &mut records[first_record..],
-                &mut span,
-                &mut loose_ends,
-            );
+            let own = &mut records[first..ends[1].1];
+            let veneers = self.survey(extent, own, &mut span, &mut loose_ends);
             if !veneers.is_empty() {
-                let is_veneer = |record: &mut Record| veneers.binary_search(&record.offset).is_ok();
-                records.extract_if(first_record.., is_veneer).for_each(drop);
+                own.sort_by_key(|record| veneers.binary_search(&record.offset).is_ok());
             }
-            span.records = first_record as u32..records.len() as u32;
-            spans.push(span);
-        }
-        self.marks.add(data_references.into_iter());
+            span.records = first as u32..(first + own.len() - veneers.len()) as u32;
+            span
+        };
+        let spans = extents().zip(starts.windows(2)).map(span).collect();
         (
             Chunk {
                 records,

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::Scan;
 use crate::analysis::functions::Functions;
-use crate::arch::{self, AddressRanges, Decoder, InstructionKind, Record, Stub, Sweep};
+use crate::arch::{self, AddressRanges, Decoder, InstructionKind, Piece, Record, Stub};
 use crate::binary::elf::Image;
-use crate::support::bits;
+use crate::support::sorted::{any_contains, first_overlap};
 
 pub(crate) struct Scanner {
     pub decoder: &'static dyn Decoder,
@@ -28,47 +28,42 @@ impl Scanner {
 
     /// Whether mapping symbols mark any byte of `range` as data.
     pub fn has_data(&self, range: Range<u64>) -> bool {
-        let next = self.data.partition_point(|data| data.end <= range.start);
-        self.data
-            .get(next)
-            .is_some_and(|data| data.start < range.end)
+        first_overlap(&self.data, range).is_some()
     }
 
     /// Whether mapping symbols mark the byte at `address` as data.
     pub fn is_data(&self, address: u64) -> bool {
-        self.has_data(address..address.saturating_add(1))
+        any_contains(&self.data, address)
     }
 
-    pub(super) fn scan(
+    /// Cuts a function at its marked data, and at each of the sorted `sync_points`.
+    pub(super) fn cut<'a>(
         &self,
-        image: &Image<'_>,
+        image: &Image<'a>,
         range: Range<u64>,
         sync_points: &[u64],
-        out: &mut Sweep<'_>,
+        pieces: &mut Vec<Piece<'a>>,
     ) {
         let bytes = image.bytes_from(range.start);
-        let mut data = &self.data[self.data.partition_point(|data| data.end <= range.start)..];
-        let mut at = range.start;
-        while at < range.end {
-            if let [next, rest @ ..] = data
-                && next.start <= at
-            {
-                out.data(at..next.end.min(range.end));
-                (at, data) = (next.end, rest);
-                continue;
-            }
-            let sync = sync_points.get(sync_points.partition_point(|&point| point <= at));
-            let end = [sync, data.first().map(|next| &next.start)]
-                .into_iter()
-                .flatten()
-                .fold(range.end, |a, &b| a.min(b));
-            self.decoder.sweep(
-                &bytes[(at - range.start) as usize..(end - range.start) as usize],
-                at,
-                &self.ranges,
-                out,
-            );
-            at = end;
+        let mut address = range.start;
+        while address < range.end {
+            let data = first_overlap(&self.data, address..range.end);
+            let is_data = data.is_some_and(|data| data.start <= address);
+            let sync = sync_points.get(sync_points.partition_point(|&point| point <= address));
+            let ends = match data {
+                Some(data) if is_data => [Some(&data.end), None],
+                _ => [sync, data.map(|data| &data.start)],
+            };
+            let end = ends.into_iter().flatten().fold(range.end, |a, &b| a.min(b));
+            let offset = (address - range.start) as usize;
+            pieces.push(Piece {
+                rest: &bytes[offset..],
+                address,
+                size: (end - address) as usize,
+                offset,
+                is_data,
+            });
+            address = end;
         }
     }
 
@@ -79,22 +74,13 @@ impl Scanner {
         range: Range<u64>,
         sync_points: &[u64],
     ) -> Scan<'static> {
-        let (mut records, mut boundaries) = (
-            Vec::new(),
-            vec![0; bits::words_for((range.end - range.start) as usize)],
-        );
-        let data_references = &mut Vec::new();
-        let mut sweep = Sweep {
-            base: range.start,
-            boundaries: &mut boundaries,
-            records: &mut records,
-            data_references,
-        };
-        self.scan(image, range.clone(), sync_points, &mut sweep);
-        records.retain_mut(|record| self.look_through(image, functions, &range, record));
+        let mut pieces = Vec::new();
+        self.cut(image, range.clone(), sync_points, &mut pieces);
+        let mut sweep = self.decoder.sweep(&pieces, &self.ranges);
+        (sweep.records).retain_mut(|record| self.look_through(image, functions, &range, record));
         Scan {
-            records: Cow::Owned(records),
-            boundaries: Cow::Owned(boundaries),
+            records: Cow::Owned(sweep.records),
+            boundaries: Cow::Owned(sweep.boundaries),
         }
     }
 

@@ -10,7 +10,7 @@ mod word;
 
 use std::ops::Range;
 
-use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Reg, Stub, Sweep, Syntax};
+use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Piece, Reg, Stub, Sweep, Syntax};
 use crate::binary::elf::Image;
 use word::{Word, words};
 
@@ -41,22 +41,16 @@ impl Decoder for AArch64 {
         &AAPCS64
     }
 
-    fn sweep(&self, code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
-        sweep::sweep(code, address, ranges, out);
+    fn sweep(&self, pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep {
+        sweep::sweep(pieces, ranges)
     }
 
     fn lower(&self, code: &[u8], address: u64, out: &mut Vec<Lowered>) {
         lower::lower(code, address, out);
     }
 
-    fn describe(
-        &self,
-        code: &[u8],
-        address: u64,
-        ranges: &AddressRanges,
-        out: &mut Vec<Instruction>,
-    ) {
-        describe::describe(code, address, ranges, out);
+    fn describe(&self, code: &[u8], address: u64, _: &AddressRanges, out: &mut Vec<Instruction>) {
+        out.extend(describe::linked_words(code, address).map(|word| word.describe()));
     }
 
     fn text(&self, code: &[u8], address: u64, _: Syntax) -> String {

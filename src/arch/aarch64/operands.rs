@@ -1,4 +1,4 @@
-//! Capstone's reading of a word, cached: only one word in five is new.
+//! Capstone's reading of a word, cached: most words come again and again.
 
 use std::cell::RefCell;
 use std::sync::{LazyLock, Mutex, PoisonError};

@@ -1,9 +1,19 @@
 //! The one full pass over AArch64 code. It never calls capstone, which is 100 times slower.
 
 use super::word::{self, Pages, words};
-use crate::arch::{AddressRanges, InstructionKind, Sweep};
+use crate::arch::{AddressRanges, InstructionKind, Piece, Sweep};
 
-pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
+pub(super) fn sweep(pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep {
+    let mut out = Sweep::for_pieces(pieces);
+    for piece in pieces {
+        if out.enter(piece) {
+            sweep_piece(piece.code(), piece.address, ranges, &mut out);
+        }
+    }
+    out
+}
+
+fn sweep_piece(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep) {
     let mut pages = Pages::default();
     // Pages set before the last jump: the code below may be entered with other values.
     let mut doubtful = 0;

@@ -37,6 +37,15 @@ const LOAD_STORE_GROUP: Class = Class(0x0a00_0000, 0x0800_0000);
 const LOAD_LITERAL: Class = Class(0x3b00_0000, 0x1800_0000);
 const LOAD_STORE_PAIR: Class = Class(0x3a00_0000, 0x2800_0000);
 const LOAD_STORE_UNSIGNED_OFFSET: Class = Class(0x3b00_0000, 0x3900_0000);
+const LOAD_STORE_UNSCALED: Class = Class(0x3b20_0c00, 0x3800_0000);
+const LOAD_STORE_REGISTER_OFFSET: Class = Class(0x3b20_0c00, 0x3820_0800);
+const ADD_OR_LOGICAL_IMMEDIATE: [Class; 2] = [
+    Class(0x1f80_0000, 0x1100_0000),
+    Class(0x1f80_0000, 0x1200_0000),
+];
+const SHIFTED_OR_EXTENDED_REGISTER: Class = Class(0x1e00_0000, 0x0a00_0000);
+const MOVE_WIDE: Class = Class(0x1f80_0000, 0x1280_0000);
+const BITFIELD: Class = Class(0x1f80_0000, 0x1300_0000);
 const QUADWORD_ACCESS: Class = Class(0x0480_0000, 0x0480_0000);
 pub(super) const LOAD_64_UNSIGNED_OFFSET: Class = Class(0xffc0_0000, 0xf940_0000);
 
@@ -214,6 +223,51 @@ impl Word {
         } else {
             self.branch_field().map_or(0, mask)
         }
+    }
+
+    /// A word of the same name and constants. In the common classes, those depend on no register below x29.
+    pub fn with_typical_registers(self) -> Self {
+        let is_in = |classes: &[Class]| classes.iter().any(|&class| self.is_in(class));
+        let [rd, rn, rt2] = [0, 5, 10].map(|low| self.field(low, 5));
+        let fields: &[u32] = if self.is_in(LOAD_STORE_PAIR) {
+            // One that names a register twice may be unpredictable.
+            if rd == rt2 || rn == rd || rn == rt2 {
+                &[]
+            } else {
+                &[0, 5, 10]
+            }
+        } else if is_in(&[SHIFTED_OR_EXTENDED_REGISTER, LOAD_STORE_REGISTER_OFFSET])
+            && !self.is_prefetch()
+        {
+            &[0, 5, 16]
+        } else if (is_in(&[LOAD_STORE_UNSIGNED_OFFSET, LOAD_STORE_UNSCALED, BITFIELD])
+            || is_in(&ADD_OR_LOGICAL_IMMEDIATE))
+            && !self.is_prefetch()
+        {
+            &[0, 5]
+        } else if is_in(&[
+            MOVE_WIDE,
+            PC_RELATIVE_ADDRESS,
+            COMPARE_ZERO_AND_BRANCH,
+            TEST_AND_BRANCH,
+        ]) {
+            &[0]
+        } else {
+            &[]
+        };
+        let ordinary = fields
+            .iter()
+            .zip(0..)
+            .filter(|&(&low, _)| self.field(low, 5) < 29);
+        let bits = ordinary.fold(self.bits, |bits, (low, register)| {
+            bits & !(31 << low) | register << low
+        });
+        Self { bits, ..self }
+    }
+
+    /// In a prefetch, the field of the first register says what kind it is.
+    fn is_prefetch(self) -> bool {
+        self.is_in(Class(0xfec0_0000, 0xf880_0000))
     }
 
     fn adr_immediate(self) -> i64 {

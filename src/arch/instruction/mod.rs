@@ -48,6 +48,7 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
+    #[inline]
     pub(super) fn new(address: u64, bytes: &[u8], mnemonic: &'static str, class: Class) -> Self {
         let mut encoding = [0; 15];
         encoding[..bytes.len()].copy_from_slice(bytes);

@@ -1,6 +1,7 @@
 //! x86-64, decoded with iced.
 
 pub(super) mod describe;
+pub(super) mod form_key;
 mod lower;
 mod outline;
 mod retpoline;
@@ -8,7 +9,7 @@ mod sweep;
 
 use iced_x86::{DecoderOptions, Formatter, GasFormatter, IntelFormatter, Mnemonic};
 
-use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Op, Reg, Sweep, Syntax};
+use super::{Abi, AddressRanges, Decoder, Instruction, Lowered, Op, Piece, Reg, Sweep, Syntax};
 use crate::binary::elf::Image;
 
 pub(super) struct X86_64;
@@ -32,8 +33,8 @@ impl Decoder for X86_64 {
         &SYSTEM_V
     }
 
-    fn sweep(&self, code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
-        sweep::sweep(code, address, ranges, out);
+    fn sweep(&self, pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep {
+        sweep::sweep(pieces, ranges)
     }
 
     fn lower(&self, code: &[u8], address: u64, out: &mut Vec<Lowered>) {

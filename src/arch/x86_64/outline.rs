@@ -4,9 +4,12 @@
 //! first instruction with each such key, and a table answers for the rest, several times faster.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use iced_x86::{Code, FlowControl, Instruction, OpKind, Register};
+use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
+
+use crate::arch::Piece;
 
 /// What an instruction may refer to. Those from `Displacement` on name an address only in a file
 /// of fixed address.
@@ -61,11 +64,11 @@ const FORMS: [Form; 16] = {
 };
 
 /// A length in the low four bits, and a `Form` in the high ones.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Outline(u8);
 
 impl Outline {
-    pub fn new(length: usize, form: Form) -> Self {
+    fn new(length: usize, form: Form) -> Self {
         Self(length as u8 | (form as u8) << 4)
     }
 
@@ -80,8 +83,14 @@ impl Outline {
     }
 
     #[inline]
-    pub fn lengthened(self, by: usize) -> Self {
+    fn lengthened(self, by: usize) -> Self {
         Self(self.0 + by as u8)
+    }
+
+    #[inline]
+    pub fn is_in(self, forms: &Range<Form>) -> bool {
+        let [start, end] = [forms.start, forms.end].map(|form| (form as u8) << 4);
+        self.0.wrapping_sub(start) < end - start
     }
 
     /// Whether its form comes before `form`.
@@ -89,6 +98,81 @@ impl Outline {
     pub fn is_before(self, form: Form) -> bool {
         self.0 < (form as u8) << 4
     }
+}
+
+/// The outlines of each piece's instructions, in order. A piece has room for one per byte.
+///
+/// Where an instruction starts depends on the one before, which leaves the processor mostly
+/// waiting. So two pieces are walked at once.
+#[inline(never)]
+pub(super) fn outlines(pieces: &[Piece<'_>]) -> Vec<Outline> {
+    let mut outlines = vec![Outline::default(); pieces.iter().map(|it| it.size).sum()];
+    let mut next_slot = 0;
+    let walks = pieces.iter().map(|piece| {
+        next_slot += piece.size;
+        Walk {
+            rest: piece.rest,
+            left: piece.size,
+            slot: next_slot - piece.size,
+        }
+    });
+    let (mut first, mut second) = (Walk::default(), Walk::default());
+    for walk in walks {
+        match first.left {
+            0 => first = walk,
+            _ => second = walk,
+        }
+        while first.left > 0 && second.left > 0 {
+            first.step(&mut outlines);
+            second.step(&mut outlines);
+        }
+    }
+    let mut last = if first.left > 0 { first } else { second };
+    while last.left > 0 {
+        last.step(&mut outlines);
+    }
+    outlines
+}
+
+#[derive(Default)]
+struct Walk<'c> {
+    rest: &'c [u8],
+    /// How much of `rest` belongs to the piece.
+    left: usize,
+    slot: usize,
+}
+
+impl Walk<'_> {
+    #[inline(always)]
+    fn step(&mut self, outlines: &mut [Outline]) {
+        let known = self.rest.first_chunk().and_then(|bytes| {
+            let (rest, skipped) = Key::look_up_common(u64::from_le_bytes(*bytes))?;
+            Some((rest.lengthened(skipped), skipped + rest.length()))
+        });
+        let (outline, length) = known.filter(|it| it.1 <= self.left).unwrap_or_else(|| {
+            let outline = uncommon(self.rest, self.left);
+            (outline, outline.length())
+        });
+        outlines[self.slot] = outline;
+        (self.rest, self.left, self.slot) =
+            (&self.rest[length..], self.left - length, self.slot + 1);
+    }
+}
+
+/// The outline of the first instruction, which must lie in the first `room` bytes of `code`.
+#[cold]
+fn uncommon(code: &[u8], room: usize) -> Outline {
+    let key = Key::of(code);
+    let known = key.known().map(|rest| rest.lengthened(key.skipped));
+    known.filter(|it| it.length() <= room).unwrap_or_else(|| {
+        let mut decoder = super::iced(&code[..room], 0);
+        let it = decoder.decode();
+        match decoder.last_error() {
+            DecoderError::None => key.learn(&it),
+            DecoderError::NoMoreBytes => Outline::new(room, Form::Other),
+            _ => Outline::new(1, Form::Other),
+        }
+    })
 }
 
 /// By the bytes before the opcode, and then by the opcode and the byte after it. The length leaves
@@ -106,7 +190,7 @@ const PREFIX: usize = 1 << 19;
 pub(super) struct Key {
     index: usize,
     /// The number of bytes before the opcode.
-    pub skipped: usize,
+    skipped: usize,
     /// The bytes from the opcode on.
     rest: u64,
 }
@@ -115,13 +199,15 @@ impl Key {
     /// The outline from the opcode on, and the opcode's offset, for the common instructions: those
     /// with no prefix but REX. `bytes` are the first eight.
     #[inline]
-    pub fn look_up_common(bytes: u64) -> Option<(Outline, usize)> {
+    fn look_up_common(bytes: u64) -> Option<(Outline, usize)> {
         let key = Self::unprefixed(bytes);
         Some((key.known().filter(|_| !key.may_lack_base())?, key.skipped))
     }
 
     #[inline]
-    pub fn of(bytes: u64) -> Self {
+    pub fn of(code: &[u8]) -> Self {
+        let padded = || std::array::from_fn(|at| code.get(at).copied().unwrap_or(0));
+        let bytes = u64::from_le_bytes(code.first_chunk().copied().unwrap_or_else(padded));
         let (prefix, length) = match bytes.to_le_bytes() {
             [0x66, 0x2e, ..] => (1, 2),
             [0x66, ..] => (2, 1),
@@ -158,7 +244,7 @@ impl Key {
 
     /// The outline from the opcode on.
     #[inline]
-    pub fn known(self) -> Option<Outline> {
+    fn known(self) -> Option<Outline> {
         Some(KNOWN[self.index].load(Relaxed))
             .filter(|&known| known != 0)
             .map(Outline)
@@ -190,18 +276,20 @@ impl Key {
     }
 
     /// The outline of a valid instruction with this key, which is kept if it holds for all such.
-    pub fn learn(self, it: &Instruction, has_immediate: bool) -> Outline {
+    fn learn(self, it: &Instruction) -> Outline {
         if !self.is_decisive() {
-            let is_plain = form_of(it, has_immediate) == Form::Plain;
+            let is_plain = form_of(it) == Form::Plain;
             return Outline::new(it.len(), if is_plain { Form::Plain } else { Form::Other });
         }
-        let outline = Outline::new(it.len(), form_of(it, has_immediate));
+        let outline = Outline::new(it.len(), form_of(it));
         KNOWN[self.index].store(outline.0 - self.skipped as u8, Relaxed);
         outline
     }
 }
 
-fn form_of(it: &Instruction, has_immediate: bool) -> Form {
+fn form_of(it: &Instruction) -> Form {
+    let has_immediate =
+        (it.op_kinds()).any(|kind| (OpKind::Immediate8..=OpKind::Immediate32to64).contains(&kind));
     let is_relative = it.memory_base() == Register::RIP;
     let is_displaced = it.memory_displ_size() >= 4;
     match it.flow_control() {

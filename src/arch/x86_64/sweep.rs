@@ -1,160 +1,127 @@
 //! The one full pass over x86-64 code.
 //!
-//! Which instruction comes next cannot be predicted, so one loop finds the boundaries without
+//! Which instruction comes next cannot be predicted, so one loop marks the boundaries without
 //! branching on it. It queues the transfers for a second loop, and the operands for a third.
 
 use std::hint::select_unpredictable;
 
 use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
 
-use super::outline::{Form, Key, Outline};
-use crate::arch::{AddressRanges, InstructionKind, Record, Sweep};
-use crate::support::bits;
+use super::outline::{Form, Key, Outline, outlines};
+use crate::arch::{AddressRanges, InstructionKind, Piece, Record, Sweep};
 
-const QUEUE_LENGTH: usize = 128;
+/// How many instructions the loops take at a time.
+const BATCH: usize = 256;
 
-/// Instructions, each as its offset and its outline.
-struct Queues {
-    transfers: [(u16, Outline); QUEUE_LENGTH],
-    operands: [(u16, Outline); QUEUE_LENGTH],
-}
+/// Instructions, each as its offset from the first of the batch and its outline.
+type Queue = [(u16, Outline); BATCH];
 
-pub(super) fn sweep(code: &[u8], address: u64, ranges: &AddressRanges, out: &mut Sweep<'_>) {
-    let mut sweeper = Sweeper {
-        code,
-        address,
-        ranges,
-        decoder: None,
-    };
-    let empty = [(0, Outline::new(0, Form::Call)); QUEUE_LENGTH];
-    let mut queues = Queues {
-        transfers: empty,
-        operands: empty,
-    };
-    let mut start = 0;
-    while start < code.len() {
-        let (end, transfers, operands) = sweeper.find_boundaries(start, &mut queues, out);
-        let first = out.records.len();
-        sweeper.record_transfers(start, &queues.transfers[..transfers], out);
-        let in_order = out.records.len();
-        for &(at, outline) in &queues.operands[..operands] {
-            sweeper.record_operand(start + usize::from(at), outline, out);
+pub(super) fn sweep(pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep {
+    let mut out = Sweep::for_pieces(pieces);
+    let mut queues = [[(0, Outline::default()); BATCH]; 2];
+    let mut outlines = &outlines(pieces)[..];
+    for piece in pieces {
+        let own;
+        (own, outlines) = outlines.split_at(piece.size);
+        if out.enter(piece) {
+            Sweeper::new(piece, ranges).run(own, &mut queues, &mut out);
         }
-        if out.records.len() > in_order {
-            out.records[first..].sort_by_key(|record| record.offset);
-        }
-        start = end;
     }
+    out
 }
 
 struct Sweeper<'s> {
-    code: &'s [u8],
-    address: u64,
+    piece: &'s Piece<'s>,
     ranges: &'s AddressRanges,
     /// Most functions need none.
     decoder: Option<iced_x86::Decoder<'s>>,
 }
 
-impl Sweeper<'_> {
-    /// Goes on from `start` until a queue is full. Gives where it stopped, and each queue's length.
+impl<'s> Sweeper<'s> {
+    fn new(piece: &'s Piece<'s>, ranges: &'s AddressRanges) -> Self {
+        Self {
+            piece,
+            ranges,
+            decoder: None,
+        }
+    }
+
+    fn run(&mut self, outlines: &[Outline], queues: &mut [Queue; 2], out: &mut Sweep) {
+        let mut start = 0;
+        for batch in outlines.chunks(BATCH) {
+            let (size, [transfers, operands]) = self.mark(start, batch, queues, out);
+            let first = out.records.len();
+            self.record_transfers(start, transfers, out);
+            let in_order = out.records.len();
+            for &(at, outline) in operands {
+                self.record_operand(start + usize::from(at), outline, out);
+            }
+            if out.records.len() > in_order {
+                out.records[first..].sort_by_key(|record| record.offset);
+            }
+            start += size;
+            if start == self.piece.size {
+                break;
+            }
+        }
+    }
+
+    /// Gives the size of the batch, its transfers, and its other instructions that may name an address.
     #[inline(never)]
-    fn find_boundaries(
-        &mut self,
+    fn mark<'q>(
+        &self,
         start: usize,
-        queues: &mut Queues,
-        out: &mut Sweep<'_>,
-    ) -> (usize, usize, usize) {
-        let code = &self.code[start..];
-        let first_ignored = match self.ranges.is_absolute {
+        batch: &[Outline],
+        [transfers, operands]: &'q mut [Queue; 2],
+        out: &mut Sweep,
+    ) -> (usize, [&'q [(u16, Outline)]; 2]) {
+        let operand_forms = Form::CallDisplaced..match self.ranges.is_absolute {
             true => Form::Plain,
             false => Form::Displacement,
         };
-        let (first_bit, boundaries) = (
-            (self.address - out.base) as usize + start,
-            &mut *out.boundaries,
-        );
-        let (mut at, mut transfers, mut operands) = (0, 0, 0);
-        while at < code.len().min(u16::MAX.into()) && transfers | operands < QUEUE_LENGTH {
-            let known = code[at..].first_chunk().and_then(|bytes| {
-                let (rest, skipped) = Key::look_up_common(u64::from_le_bytes(*bytes))?;
-                Some((rest.lengthened(skipped), at + skipped + rest.length()))
-            });
-            let (outline, next) = known
-                .filter(|&(_, next)| next <= code.len())
-                .unwrap_or_else(|| {
-                    let outline = self.outline(start + at);
-                    (outline, at + outline.length())
-                });
-            bits::set(boundaries, first_bit + at);
-            queues.transfers[transfers % QUEUE_LENGTH] = (at as u16, outline);
-            queues.operands[operands % QUEUE_LENGTH] = (at as u16, outline);
-            transfers += usize::from(outline.is_before(Form::Relative));
-            operands += usize::from(
-                outline.is_before(first_ignored) & !outline.is_before(Form::CallDisplaced),
-            );
-            at = next;
+        let (first_bit, boundaries) =
+            (out.bit(self.piece.address) + start, &mut out.boundaries[..]);
+        let (mut at, mut queued) = (0, [0, 0]);
+        let (mut index, mut word) = (first_bit / 64, boundaries[first_bit / 64]);
+        for &outline in batch.iter().take_while(|it| it.length() > 0) {
+            // Reading the word back from memory would make each instruction wait for the last.
+            let bit = first_bit + at;
+            word = select_unpredictable(bit / 64 == index, word, 0) | 1 << (bit % 64);
+            index = bit / 64;
+            boundaries[index] = word;
+            transfers[queued[0] % BATCH] = (at as u16, outline);
+            operands[queued[1] % BATCH] = (at as u16, outline);
+            queued[0] += usize::from(outline.is_before(Form::Relative));
+            queued[1] += usize::from(outline.is_in(&operand_forms));
+            at += outline.length();
         }
-        (start + at, transfers, operands)
+        (at, [&transfers[..queued[0]], &operands[..queued[1]]])
     }
 
-    #[inline(always)]
-    fn key(&self, at: usize) -> Key {
-        Key::of(
-            match (self.code[at..].first_chunk(), self.code.last_chunk()) {
-                (Some(bytes), _) => u64::from_le_bytes(*bytes),
-                (None, Some(last)) => u64::from_le_bytes(*last) >> (8 * (at + 8 - self.code.len())),
-                (None, None) => self.code[at..]
-                    .iter()
-                    .rev()
-                    .fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)),
-            },
-        )
-    }
-
-    /// The instruction, with whether it has an immediate; or why there is none.
-    fn decode(&mut self, at: usize) -> Result<(Instruction, bool), DecoderError> {
-        let decoder = self
-            .decoder
-            .get_or_insert_with(|| super::iced(self.code, self.address));
-        decoder.set_ip(self.address + at as u64);
+    fn decode(&mut self, at: usize) -> Result<Instruction, DecoderError> {
+        let decoder = (self.decoder).get_or_insert_with(|| super::iced(self.piece.code(), 0));
+        decoder.set_ip(self.piece.address + at as u64);
         decoder
             .set_position(at)
             .expect("the sweep stays in its code");
         let it = decoder.decode();
         match decoder.last_error() {
-            DecoderError::None => Ok((
-                it,
-                it.op_kinds()
-                    .any(|kind| (OpKind::Immediate8..=OpKind::Immediate32to64).contains(&kind)),
-            )),
+            DecoderError::None => Ok(it),
             error => Err(error),
         }
-    }
-
-    #[cold]
-    fn outline(&mut self, at: usize) -> Outline {
-        let (key, room) = (self.key(at), self.code.len() - at);
-        key.known()
-            .map(|rest| rest.lengthened(key.skipped))
-            .filter(|it| it.length() <= room)
-            .unwrap_or_else(|| match self.decode(at) {
-                Ok((it, has_immediate)) => key.learn(&it, has_immediate),
-                Err(DecoderError::NoMoreBytes) => Outline::new(room, Form::Other),
-                Err(_) => Outline::new(1, Form::Other),
-            })
     }
 
     /// The four bytes before `end`. If there are fewer, only the last one counts.
     #[inline]
     fn last_word(&self, end: usize) -> i32 {
-        self.code[..end].last_chunk().map_or_else(
-            || i32::from(self.code[end - 1]) << 24,
+        self.piece.rest[..end].last_chunk().map_or_else(
+            || i32::from(self.piece.rest[end - 1]) << 24,
             |it| i32::from_le_bytes(*it),
         )
     }
 
     #[inline]
-    fn record_transfers(&self, start: usize, queue: &[(u16, Outline)], out: &mut Sweep<'_>) {
+    fn record_transfers(&self, start: usize, queue: &[(u16, Outline)], out: &mut Sweep) {
         use InstructionKind::*;
         /// By `Form`.
         static KINDS: [InstructionKind; 9] = [
@@ -168,7 +135,7 @@ impl Sweeper<'_> {
             CallIndirect,
             CallIndirect,
         ];
-        let first_offset = (self.address - out.base) as usize + start;
+        let first_offset = self.piece.offset + start;
         out.records.extend(queue.iter().map(|&(at, outline)| {
             let (form, end) = (outline.form(), start + usize::from(at) + outline.length());
             let (word, is_short) = (
@@ -176,7 +143,7 @@ impl Sweeper<'_> {
                 matches!(form, Form::ShortJump | Form::ShortBranch),
             );
             let distance = select_unpredictable(is_short, word >> 24, word);
-            let target = (self.address + end as u64).wrapping_add_signed(distance.into());
+            let target = (self.piece.address + end as u64).wrapping_add_signed(distance.into());
             let is_slot = (form == Form::CallRelative) & self.ranges.got.contains(&target);
             Record {
                 target: select_unpredictable(is_slot | outline.is_before(Form::Return), target, 0),
@@ -189,9 +156,9 @@ impl Sweeper<'_> {
     }
 
     #[inline]
-    fn record_operand(&mut self, at: usize, outline: Outline, out: &mut Sweep<'_>) {
+    fn record_operand(&mut self, at: usize, outline: Outline, out: &mut Sweep) {
         let (form, size, ranges) = (outline.form(), outline.length(), self.ranges);
-        let (site, word) = (self.address + at as u64, self.last_word(at + size));
+        let (site, word) = (self.piece.address + at as u64, self.last_word(at + size));
         let relative = (site + size as u64).wrapping_add_signed(word.into());
         let is_address = |word: i32| ranges.is_absolute && ranges.image.contains(&(word as u64));
         match form {
@@ -209,22 +176,25 @@ impl Sweeper<'_> {
             }
             Form::Displacement
                 if !is_address(word)
-                    && !is_address(self.last_word(
-                        (at + self.key(at).displacement_offset() + 4).min(at + size),
-                    )) => {}
+                    && !is_address(
+                        self.last_word(
+                            (at + Key::of(&self.piece.rest[at..]).displacement_offset() + 4)
+                                .min(at + size),
+                        ),
+                    ) => {}
             _ => _ = self.record_exactly(at, out),
         }
     }
 
     /// Gives the instruction's length.
     #[inline(never)]
-    fn record_exactly(&mut self, at: usize, out: &mut Sweep<'_>) -> usize {
-        let (site, ranges) = (self.address + at as u64, self.ranges);
+    fn record_exactly(&mut self, at: usize, out: &mut Sweep) -> usize {
+        let (site, ranges) = (self.piece.address + at as u64, self.ranges);
         let it = match self.decode(at) {
-            Ok((it, _)) => it,
+            Ok(it) => it,
             Err(DecoderError::NoMoreBytes) => {
-                out.data(site..self.address + self.code.len() as u64);
-                return self.code.len() - at;
+                out.data(site..self.piece.address + self.piece.size as u64);
+                return self.piece.size - at;
             }
             Err(_) => {
                 out.record(site, 1, InstructionKind::Undecodable, 0);
@@ -247,7 +217,9 @@ impl Sweeper<'_> {
             {
                 note(out, site, size, InstructionKind::Constant, target, ranges);
             }
-        } else if let Some((kind, target)) = control_flow(&it, &self.code[at + size..], ranges) {
+        } else if let Some((kind, target)) =
+            control_flow(&it, &self.piece.code()[at + size..], ranges)
+        {
             out.record(site, size, kind, target);
             if matches!(
                 kind,
@@ -262,7 +234,7 @@ impl Sweeper<'_> {
 
 #[inline]
 fn note(
-    out: &mut Sweep<'_>,
+    out: &mut Sweep,
     site: u64,
     size: usize,
     kind: InstructionKind,
@@ -355,20 +327,24 @@ mod tests {
 
     type Swept = (Vec<u64>, Vec<(u32, u8, InstructionKind, u64)>, Vec<u64>);
 
-    fn swept(code: &[u8], sweep: impl FnOnce(&mut Sweep<'_>)) -> Swept {
-        let (mut boundaries, mut records, mut data) =
-            (vec![0; bits::words_for(code.len())], Vec::new(), Vec::new());
-        sweep(&mut Sweep {
-            base: BASE,
-            boundaries: &mut boundaries,
-            records: &mut records,
-            data_references: &mut data,
-        });
-        let records = records
-            .iter()
-            .map(|it| (it.offset, it.size, it.kind, it.target));
-        data.sort_unstable();
-        (boundaries, records.collect(), data)
+    fn swept(mut sweep: Sweep) -> Swept {
+        let records = sweep.records.iter();
+        let records = records.map(|it| (it.offset, it.size, it.kind, it.target));
+        sweep.data_references.sort_unstable();
+        (sweep.boundaries, records.collect(), sweep.data_references)
+    }
+
+    fn exactly(pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep {
+        let mut out = Sweep::for_pieces(pieces);
+        for piece in pieces {
+            out.enter(piece);
+            let (mut sweeper, mut at) = (Sweeper::new(piece, ranges), 0);
+            while at < piece.size {
+                out.boundary(piece.address + at as u64);
+                at += sweeper.record_exactly(at, &mut out);
+            }
+        }
+        out
     }
 
     const BASE: u64 = 0x2000_0000;
@@ -409,24 +385,13 @@ mod tests {
                     &noise[..noise[15] as usize % 16],
                 ]
                 .concat();
-                let exactly = |out: &mut Sweep<'_>| {
-                    let (mut sweeper, mut at) = (
-                        Sweeper {
-                            code: &code,
-                            address: BASE,
-                            ranges: &ranges,
-                            decoder: None,
-                        },
-                        0,
-                    );
-                    while at < code.len() {
-                        out.boundary(BASE + at as u64);
-                        at += sweeper.record_exactly(at, out);
-                    }
-                };
+                // The second ends where more bytes follow.
+                let whole = Piece::whole(&code, BASE);
+                let size = 1 + noise[14] as usize % code.len();
+                let pieces = [whole, Piece { size, ..whole }, whole];
                 assert_eq!(
-                    swept(&code, |out| sweep(&code, BASE, &ranges, out)),
-                    swept(&code, exactly),
+                    swept(sweep(&pieces, &ranges)),
+                    swept(exactly(&pieces, &ranges)),
                     "{code:02x?}"
                 );
             }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::referents::{Referent, Referents};
 use crate::analysis::cfg::{Block, BlockId, Cfg, Exit};
 use crate::analysis::functions::FunctionId;
@@ -28,22 +26,6 @@ impl Collector for () {
 
 impl Derived for () {
     fn of(_: &Instruction) {}
-}
-
-#[derive(Clone, Copy, Default)]
-struct Named<T> {
-    /// The hash of the mnemonic's name.
-    mnemonic: u64,
-    rest: T,
-}
-
-impl<T: Derived> Derived for Named<T> {
-    fn of(instruction: &Instruction) -> Self {
-        Self {
-            mnemonic: xxh3_64(instruction.mnemonic.as_bytes()),
-            rest: T::of(instruction),
-        }
-    }
 }
 
 /// An instruction that names an address outside the family's graph, or goes through a pointer.
@@ -106,7 +88,7 @@ pub(crate) struct Code<'c, C: Collector = ()> {
     /// For each block of the graph, its position in `blocks`.
     pub positions: Vec<Option<u32>>,
     parts: Parts<C>,
-    forms: Forms<'c, Named<C::Derived>>,
+    forms: Forms<'c, C::Derived>,
     /// What some addresses in this binary stand for.
     referents: Memo<u64, Referent>,
 }
@@ -214,7 +196,7 @@ impl Reader<'_, '_> {
     fn read<C: Collector>(
         &mut self,
         run: &[Block],
-        forms: &mut Forms<'_, Named<C::Derived>>,
+        forms: &mut Forms<'_, C::Derived>,
         parts: &mut Parts<C>,
     ) {
         let (start, end) = (run[0].address, run[run.len() - 1].end());
@@ -235,12 +217,9 @@ impl Reader<'_, '_> {
                     if form.is_nop {
                         return;
                     }
-                    // A copy of fixed size needs no call.
-                    let length = parts.bytes.len() + usize::from(form.length);
-                    parts.bytes.extend_from_slice(&form.encoding);
-                    parts.bytes.truncate(length);
-                    parts.mnemonics.push(form.derived.mnemonic.to_le_bytes());
-                    parts.collector.add(&form.derived.rest);
+                    form.encode(&mut parts.bytes);
+                    parts.mnemonics.push(form.mnemonic.to_le_bytes());
+                    parts.collector.add(&form.derived);
                     flags.has_code |= !form.is_breakpoint;
                     flags.is_plain_jump = form.kind == Some(InstructionKind::Jump);
                     let is_inside = form.is_jump & member.contains(addresses[0]);

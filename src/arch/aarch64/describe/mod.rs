@@ -8,12 +8,12 @@ mod mnemonics;
 use capstone::arch::arm64::Arm64OperandType;
 
 use crate::arch::aarch64::operands::{Bank, Cache, Decoded, register};
-use crate::arch::aarch64::word::{Pages, words};
-use crate::arch::{AddressRanges, Class, Instruction, InstructionKind};
+use crate::arch::aarch64::word::{Pages, Word, words};
+use crate::arch::{Class, Instruction, InstructionKind};
 
 pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 struct Summary {
     mnemonic: &'static str,
     class: Class,
@@ -26,31 +26,76 @@ thread_local! {
     static SUMMARIES: Cache<Summary> = Cache::new();
 }
 
-pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut Vec<Instruction>) {
+/// A word with the address that it names, which it may build together with earlier words.
+#[derive(Clone, Copy)]
+pub(in crate::arch) struct LinkedWord {
+    word: Word,
+    kind: Option<InstructionKind>,
+    reference: Option<u64>,
+    /// The bits that hold the reference.
+    field: u32,
+}
+
+#[inline]
+pub(in crate::arch) fn linked_words(code: &[u8], address: u64) -> impl Iterator<Item = LinkedWord> {
+    use InstructionKind::{Branch, Call, Jump};
     let mut pages = Pages::default();
-    for word in words(code, address) {
-        let summary = SUMMARIES.with(|cache| cache.with(word, summarise, |summary| *summary));
+    words(code, address).map(move |word| {
         let flow = word.control_flow();
         let (reference, field) = match flow {
-            Some((
-                InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch,
-                target,
-            )) => (Some(target), word.relative_field()),
+            Some((Call | Jump | Branch, target)) => (Some(target), word.relative_field()),
             _ if word.is_control_group() => (None, 0),
             _ => match pages.step(word) {
                 Some(whole) => (Some(whole), LOW_BITS_FIELD),
+                None if !word.is_pc_relative() => (None, 0),
                 None => (
                     word.page().or(word.adr()).or(word.literal()),
                     word.relative_field(),
                 ),
             },
         };
-        if flow.is_some_and(|(flow, _)| flow.is_call()) {
+        let kind = flow.map(|(kind, _)| kind);
+        if kind.is_some_and(InstructionKind::is_call) {
             pages.call();
         }
-        out.push(Instruction {
-            kind: flow.map(|(flow, _)| flow),
-            predicate: exact::predicate(word, flow.map(|(kind, _)| kind)),
+        LinkedWord {
+            word,
+            kind,
+            reference,
+            field,
+        }
+    })
+}
+
+impl LinkedWord {
+    pub fn address(self) -> u64 {
+        self.word.address
+    }
+
+    /// Its reference, unless that is a page, which holds whatever the linker put there.
+    pub fn target(self) -> Option<u64> {
+        self.reference.filter(|_| self.word.page().is_none())
+    }
+
+    /// What it has in common with the words that differ only in the addresses they name.
+    pub fn form_key(self) -> [u8; 16] {
+        // An `add` of nothing can go by another name.
+        let adds_nothing = self.field == LOW_BITS_FIELD && self.word.bits & self.field == 0;
+        let variant = 1 + u128::from(self.reference.is_some()) + u128::from(adds_nothing);
+        (u128::from(self.word.bits & !self.field) | variant << 120).to_le_bytes()
+    }
+
+    pub fn describe(self) -> Instruction {
+        let Self {
+            word,
+            kind,
+            reference,
+            field,
+        } = self;
+        let summary = summary_of(word);
+        Instruction {
+            kind,
+            predicate: exact::predicate(word, kind),
             unwinds_stack: summary.reloads_link,
             reference,
             immediate: summary.immediate.filter(|_| reference.is_none()),
@@ -61,8 +106,20 @@ pub(super) fn describe(code: &[u8], address: u64, _: &AddressRanges, out: &mut V
                 summary.mnemonic,
                 summary.class,
             )
-        });
+        }
     }
+}
+
+/// Capstone is slow, so it is asked about a word that stands for many.
+fn summary_of(word: Word) -> Summary {
+    let (mut typical, displacement) = (word.with_typical_registers(), word.access_offset());
+    // A load or store goes by one name, whatever its offset.
+    typical.bits &= !displacement.map_or(0, |_| LOW_BITS_FIELD);
+    let mut summary = SUMMARIES.with(|cache| cache.with(typical, summarise, |summary| *summary));
+    if let Some((offset, displacement)) = summary.field_offset.as_mut().zip(displacement) {
+        *offset = displacement as i64;
+    }
+    summary
 }
 
 fn summarise(decoded: Option<Decoded>) -> Summary {
