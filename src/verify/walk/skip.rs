@@ -193,16 +193,22 @@ impl Walk<'_> {
             .is_some_and(|it| it.range.end == address)
     }
 
-    /// Whether `address` is where compilers aim the cases that cannot happen: just past a function,
-    /// in no other.
+    /// Whether `address` is where compilers aim the cases that cannot happen, and lld a last call
+    /// to a missing weak function: just past a function, in filler.
     pub(super) fn is_nowhere(&mut self, address: u64) -> bool {
-        let (program, bytes) = (
-            self.files.program,
-            self.files.original.image.bytes(address, 16),
-        );
-        self.is_end(address)
-            && program.functions.containing(address).is_none()
-            && (bytes.is_empty() || program.decoder().padding(bytes) > 0)
+        if !self.is_end(address) {
+            return false;
+        }
+        let program = self.files.program;
+        let (functions, bytes) = (&program.functions, program.image.bytes(address, 16));
+        match functions.containing(address) {
+            // The analysis takes whatever is called for a function.
+            Some(id) => {
+                !functions.is_declared_at(address)
+                    && program.is_padding(address, functions[id].end() - address)
+            }
+            None => bytes.is_empty() || program.decoder().padding(bytes) > 0,
+        }
     }
 
     /// Only one side has this branch. That is right if it decides nothing.

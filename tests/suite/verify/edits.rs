@@ -202,6 +202,17 @@ fn aarch64_addresses_may_be_built_in_other_ways() {
             (apart, &apart.replace("x19, word", "x19, word+4096"), TARGET),
             ("add x0, x0, x1; ret", &far.replace("REG", "x1"), None),
             (
+                "cbz x0, 1f; ret; 1: bl g",
+                "cbz x0, 1f; ret; 1: ret",
+                DIFFERS,
+            ),
+            (
+                "cbz x0, 1f; ret; 1: bl . + 4",
+                "cbz x0, 1f; ret; 1: ret",
+                None,
+            ),
+            ("bl . + 4; mov x0, x30; ret", "mov x0, x30; ret", DIFFERS),
+            (
                 "mov x2, x2; add x0, x0, x16; ret",
                 &format!("mov x2, x2; {}", far.replace("REG", "x16")),
                 Some("unproved-code"),

@@ -243,3 +243,31 @@ fn folded_cold_parts_with_other_frames_differ_until_they_are_skipped() {
     assert_proved(&program.path(), "-icf=safe -skip-funcs-file=skip");
     assert!(runs());
 }
+
+#[test]
+#[ignore = "needs BOLT, lld and the AArch64 toolchain"]
+fn a_last_call_to_a_missing_weak_function_may_go() {
+    // After the call come zeros, no-ops, or the next function.
+    for filler in [".balign 64, 0", ".balign 64", ""] {
+        let source = format!(
+            ".weak missing; .globl _start; .type _start, %function; .type f, %function
+            _start: .cfi_startproc; cbz x0, 1f; bl f; mov x8, #93; svc #0; brk #0
+            1: mov x0, #1; bl missing; .cfi_endproc; .size _start, . - _start
+            {filler}
+            f: .cfi_startproc; ret; .cfi_endproc; .size f, . - f\n"
+        );
+        assert_proved(&linked_by_lld(&source).path(), "-reorder-blocks=reverse");
+    }
+}
+
+/// A static AArch64 program without the C library.
+fn linked_by_lld(source: &str) -> Compiled {
+    let flags = [
+        "-nostdlib",
+        "-static",
+        "-B/usr/lib/llvm-22/bin",
+        "-fuse-ld=lld",
+        "-Wl,--emit-relocs,--eh-frame-hdr",
+    ];
+    compile_with("aarch64-linux-gnu-gcc", &[("f.s", source)], &flags)
+}
