@@ -3,6 +3,7 @@
 use super::skip::Arrival;
 use super::{Node, Pending, Walk};
 use crate::arch::equivalence::{Step, Successor};
+use crate::binary::elf::Pointer;
 use crate::verify::files::Files;
 use crate::verify::finding::Pair;
 use crate::verify::roots::{Claim, Usage};
@@ -55,7 +56,10 @@ impl Walk<'_> {
             .comparer
             .slot_transfer(optimised.text(at.optimised), at.optimised)?;
         let is_stub = a.step.successor == Successor::Elsewhere;
-        (is_stub && a.slot == b.slot && optimised.binds_now()).then_some(b.step)
+        // lld gives each name of an IFUNC a slot, and BOLT takes one for all.
+        let [x, y] = [a.slot, b.slot].map(|slot| original.image.pointer(slot));
+        let is_same = a.slot == b.slot || matches!(x, Some(Pointer::Resolved(_))) && x == y;
+        (is_stub && is_same && optimised.binds_now()).then_some(b.step)
     }
 
     pub(super) fn claim(&mut self, usage: Usage, target: Pair, from: Pair) {

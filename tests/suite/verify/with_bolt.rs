@@ -267,7 +267,29 @@ fn linked_by_lld(source: &str) -> Compiled {
         "-static",
         "-B/usr/lib/llvm-22/bin",
         "-fuse-ld=lld",
-        "-Wl,--emit-relocs,--eh-frame-hdr",
+        "-Wl,--emit-relocs,--eh-frame-hdr,--build-id=none",
     ];
     compile_with("aarch64-linux-gnu-gcc", &[("f.s", source)], &flags)
+}
+
+#[test]
+#[ignore = "needs BOLT, lld and the AArch64 toolchain"]
+fn the_names_of_one_ifunc_may_share_a_stub() {
+    let source = |second: &str| {
+        format!(
+            ".globl _start, a, b; .type _start, %function; .type r, %function; .type s, %function
+            .type a, %gnu_indirect_function; .type b, %gnu_indirect_function
+            _start: bl a; bl b; mov x8, #93; svc #0; brk #0; .size _start, . - _start
+            r: adr x0, r; ret; .size r, . - r
+            s: adr x0, s; ret; .size s, . - s
+            .set a, r; .set b, {second}\n"
+        )
+    };
+    assert_proved(&linked_by_lld(&source("r")).path(), "");
+    let calls_twice = |second| {
+        let edited = linked_by_lld(&source(second).replace("bl a; bl b", "bl b; bl b; bl a"));
+        let original = linked_by_lld(&source(second).replace("bl a; bl b", "bl b; bl a; bl a"));
+        verify(&original.path(), fs::read(edited.path()).unwrap()).is_proved()
+    };
+    assert_eq!([calls_twice("r"), calls_twice("s")], [true, false]);
 }
