@@ -38,6 +38,12 @@ struct State<V> {
 /// Eight bytes at a distance from the stack or frame pointer.
 type Slot = (Reg, i64);
 
+pub(crate) fn stack_slot(memory: Memory, abi: &Abi) -> Option<Slot> {
+    let base = memory.base.filter(|_| memory.index.is_none())?;
+    let is_stack = base == abi.stack_pointer || base == abi.frame_pointer;
+    is_stack.then_some((base, memory.displacement))
+}
+
 impl<V: Copy + Default + Eq> State<V> {
     fn unknown() -> Self {
         Self {
@@ -120,13 +126,7 @@ impl<V: Copy + Default + Eq> Walk<'_, V> {
     }
 
     pub fn is_stack_slot(&self, memory: Memory) -> bool {
-        self.slot(memory).is_some()
-    }
-
-    fn slot(&self, memory: Memory) -> Option<Slot> {
-        let base = memory.base.filter(|_| memory.index.is_none())?;
-        let is_stack = base == self.abi.stack_pointer || base == self.abi.frame_pointer;
-        is_stack.then_some((base, memory.displacement))
+        stack_slot(memory, self.abi).is_some()
     }
 
     /// The value that the operation copies, from a register or from a stack slot.
@@ -138,7 +138,8 @@ impl<V: Copy + Default + Eq> Walk<'_, V> {
             } => self.get(from),
             Op::Load {
                 memory, size: 8, ..
-            } => (self.slot(memory)).map_or_else(V::default, |slot| self.state.spilled(slot)),
+            } => stack_slot(memory, self.abi)
+                .map_or_else(V::default, |slot| self.state.spilled(slot)),
             _ => V::default(),
         }
     }
@@ -149,7 +150,7 @@ impl<V: Copy + Default + Eq> Walk<'_, V> {
             self.set(register, value);
             self.state.spills.retain(|(slot, _)| slot.0 != register);
         } else if let Op::Store { memory, size, from } = op
-            && let Some((base, offset)) = self.slot(memory)
+            && let Some((base, offset)) = stack_slot(memory, self.abi)
         {
             let overwritten = offset.saturating_sub(7)..offset.saturating_add(size.into());
             (self.state.spills)

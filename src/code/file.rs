@@ -1,9 +1,12 @@
 //! What a rewriter needs of the file around the code, and of a function's unwind data.
 
+use goblin::elf::{dynamic as dt, program_header::PT_INTERP};
+
+use crate::analysis::cfg::JumpTable;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::binary::elf::{
-    DynamicEntry, DynamicRelocation, DynamicSymbol, Pointer, Section, Segment,
+    DynamicEntry, DynamicRelocation, DynamicSymbol, Image, Pointer, Section, Segment,
 };
 use crate::binary::unwind::{EncodedPointer, ExceptionTable, UnwindEntry, UnwindRow};
 
@@ -73,5 +76,27 @@ impl<'a> BinaryContext<'a> {
     /// file is loaded. `None` if it lies in a slot that the file does not hold.
     pub fn resolve(&self, pointer: &EncodedPointer) -> Option<Pointer<'a>> {
         pointer.resolve(&self.program().image)
+    }
+}
+
+impl Image<'_> {
+    /// Whether the dynamic section has the loader fill every slot of the PLT at start-up.
+    pub(crate) fn binds_now(&self) -> bool {
+        let has = |tag, flag| self.dynamic_value(tag).is_some_and(|it| it & flag != 0);
+        self.dynamic_value(dt::DT_BIND_NOW).is_some()
+            || has(dt::DT_FLAGS, dt::DF_BIND_NOW)
+            || has(dt::DT_FLAGS_1, dt::DF_1_NOW)
+    }
+
+    pub(crate) fn has_interpreter(&self) -> bool {
+        self.segments.iter().any(|it| it.kind == PT_INTERP)
+    }
+}
+
+impl JumpTable {
+    /// What an entry with these bits adds to the origin.
+    pub(crate) fn distance(&self, entry: u64) -> u64 {
+        let spare = u32::from(self.is_signed) * (64 - 8 * u32::from(self.entry_size));
+        ((entry << spare) as i64 >> spare).wrapping_mul(self.scale) as u64
     }
 }

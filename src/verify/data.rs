@@ -17,20 +17,16 @@ const STRIDE: usize = 256;
 
 impl Roots<'_> {
     pub(super) fn compare_data(&mut self) {
-        let Files { original, .. } = self.files;
+        let image = self.files.original.image;
         let pointers = self.compare_pointers();
         let explained = self.explained(pointers);
-        for section in original.image.loaded_sections() {
-            let is_table =
-                (original.image.relocation_tables().iter()).any(|it| section.contains(it.address));
+        for section in image.loaded_sections() {
+            let holds = |part: &[u8]| section.bytes.as_ptr_range().contains(&part.as_ptr());
             let is_compared_elsewhere = section.is_code() && !section.is_plt()
-                || is_table
+                || (image.relocation_tables().iter()).any(|it| section.contains(it.address))
                 || is_unwind_section(section)
                 || matches!(section.kind, sh::SHT_DYNAMIC | sh::SHT_DYNSYM)
-                || original
-                    .image
-                    .build_id
-                    .is_some_and(|id| section.bytes.as_ptr_range().contains(&id.as_ptr()));
+                || image.build_id.is_some_and(holds);
             if section.bytes.is_empty() {
                 self.compare_zeros(section);
             } else if !is_compared_elsewhere {
@@ -44,21 +40,14 @@ impl Roots<'_> {
     /// Pairs the pointers to code that no dynamic relocation marks, and gives the fields that changed.
     /// One that was not updated leads to the old copy of its function, if that is still there.
     fn compare_pointers(&mut self) -> Vec<Range<u64>> {
-        let Files {
-            context,
-            original,
-            optimised,
-            ..
-        } = self.files;
-        let mut pointers = stored::pointers(context, false);
+        let both @ [original, _] = self.files.both();
+        let mut pointers = stored::pointers(self.files.context, false);
         pointers.retain(|it| original.relocations_at(it.from).is_empty());
         pointers.sort_by_key(|it| (it.from, !it.is_certain));
         let mut changed: Vec<Range<u64>> = Vec::new();
         for (position, pointer) in pointers.iter().enumerate() {
             let (slot, size) = (pointer.from, pointer.field.size() as u8);
-            let [Some(a), Some(b)] =
-                [original, optimised].map(|file| file.image.integer(slot, size))
-            else {
+            let [Some(a), Some(b)] = both.map(|file| file.image.integer(slot, size)) else {
                 continue;
             };
             let is_absolute = pointer.encoding == Encoding::Absolute;
@@ -78,32 +67,19 @@ impl Roots<'_> {
                 _ => Usage::Lookalike,
             };
             changed.extend((a != b).then_some(slot..slot + u64::from(size)));
-            self.claims.push(Claim {
-                usage,
-                target,
-                from: Pair::same(slot),
-            });
+            self.claims
+                .push(Claim::new(usage, target, Pair::same(slot)));
         }
         changed
     }
 
     /// Adds jump tables, which the walk compares, and slots that the loader overwrites; in order.
     fn explained(&self, mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-        let tables = self
-            .files
-            .tables
-            .iter()
-            .map(|table| table.address..table.end());
+        use RelocationKind::{Relative, Resolver, Symbol};
         let relocations = self.files.original.relocations.iter();
-        let slots = relocations
-            .filter(|it| {
-                matches!(
-                    it.kind,
-                    RelocationKind::Relative | RelocationKind::Resolver | RelocationKind::Symbol
-                )
-            })
-            .map(|it| it.slot..it.slot.saturating_add(8));
-        ranges.extend(tables.chain(slots));
+        let whole = relocations.filter(|it| matches!(it.kind, Relative | Resolver | Symbol));
+        ranges.extend(whole.map(|it| it.slot..it.slot.saturating_add(8)));
+        ranges.extend(self.files.tables.iter().map(|it| it.address..it.end()));
         merged(ranges)
     }
 
@@ -116,11 +92,7 @@ impl Roots<'_> {
 
     /// Reports the first change in `range` that is not that of a pointer.
     fn compare_range(&mut self, section: &Section<'_>, range: Range<u64>) {
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
+        let [original, optimised] = self.files.both();
         let a = original.image.bytes(range.start, range.end - range.start);
         let b = optimised.bytes(range.start, a.len() as u64);
         let mut offset = 0;
@@ -150,11 +122,7 @@ impl Roots<'_> {
         address: u64,
         range: &Range<u64>,
     ) -> Option<u64> {
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
+        let [original, optimised] = self.files.both();
         if section.is_code()
             || original.image.is_position_independent && !original.image.got.contains(&address)
         {
@@ -172,30 +140,20 @@ impl Roots<'_> {
             (is_code || self.files.is_layout_symbol(target)).then_some((slot, end, target))
         };
         let unaligned = (0..4).map(|back| (address.wrapping_sub(back), 8));
-        let (slot, end, target) = [(address & !7, 8)]
-            .into_iter()
-            .chain(unaligned)
-            .chain([(address & !3, 4)])
-            .find_map(pointer)?;
-        self.address(Usage::Pointer, target, Pair::same(slot), &|| {
-            "a pointer".into()
-        });
+        let long = std::iter::once((address & !7, 8)).chain(unaligned);
+        let (slot, end, target) = long.chain([(address & !3, 4)]).find_map(pointer)?;
+        self.address(Usage::Pointer, target, slot, || "a pointer");
         Some(end)
     }
 
     fn data_differs(&mut self, section: &Section<'_>, address: u64) {
         let shown = (address & !3).max(section.address);
-        let texts = [&self.files.original, &self.files.optimised].map(|file| {
-            let bytes = file
-                .bytes(shown, 8)
-                .iter()
-                .map(|byte| format!("{byte:02x}"));
-            Some(bytes.collect::<Vec<_>>().join(" "))
-                .filter(|it| !it.is_empty())
-                .unwrap_or("not in the file".into())
+        let texts = self.files.both().map(|file| match file.bytes(shown, 8) {
+            [] => "not in the file".to_owned(),
+            bytes => Vec::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).join(" "),
         });
         let cause = format!("the contents of `{}` changed", printable(section.name));
-        self.differs(Code::DataDiffers, Pair::same(shown), cause, texts);
+        self.differs(Code::DataDiffers, shown, &cause, texts);
     }
 }
 
@@ -204,14 +162,7 @@ impl Roots<'_> {
 fn is_plausible(files: &Files<'_>, pointers: &[Reference], position: usize) -> bool {
     const MAX_STRIDE: u64 = 64;
     let (functions, own) = (&files.program.functions, &pointers[position]);
-    let family = |it: &Reference| {
-        Some(
-            files
-                .context
-                .relations()
-                .leader(functions.containing(it.target)?),
-        )
-    };
+    let family = |it: &Reference| Some(files.context.function_containing(it.target)?.leader().id());
     let is_sibling = |it: &Reference| {
         it.from.abs_diff(own.from) <= MAX_STRIDE
             && it.target != own.target

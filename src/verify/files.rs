@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use goblin::elf::dynamic as dt;
-use goblin::elf::program_header::PT_INTERP;
 use goblin::elf::section_header as sh;
 
 use super::finding::{Code, Finding, Pair};
@@ -14,9 +12,11 @@ use crate::analysis::scan::Program;
 use crate::arch::equivalence::{Side, Text};
 use crate::arch::{self, Syntax};
 use crate::binary::bolt;
-use crate::binary::elf::{Binary, DynamicRelocation, Image, LoadError, RelocationKind, Section};
+use crate::binary::elf::{
+    Binary, DynamicRelocation, Image, LoadError, RelocationKind, Section, Segment,
+};
 use crate::binary::unwind::{Fde, Lsdas, Unwind};
-use crate::support::sorted::run_of;
+use crate::support::sorted::{distinct, run_of};
 
 /// Why two files cannot be compared.
 #[derive(Debug, thiserror::Error)]
@@ -87,7 +87,8 @@ impl<'a> File<'a> {
         relocations.retain(|it| {
             it.kind != RelocationKind::None && (it.table.tag.is_some() || image.dynamic.is_empty())
         });
-        relocations.sort_by_key(|it| it.slot);
+        // Entries are large, and this moves each only once.
+        relocations.sort_by_cached_key(|it| it.slot);
         Self {
             image,
             unwind,
@@ -98,10 +99,15 @@ impl<'a> File<'a> {
         }
     }
 
+    /// The segment that the loader maps at `address`.
+    pub fn segment(&self, address: u64) -> Option<&'a Segment<'a>> {
+        let mut segments = self.image.segments.iter();
+        segments.rfind(|it| it.is_loaded() && it.contains(address))
+    }
+
     /// The executable segment that holds `address`; empty if there is none.
     pub fn text(&self, address: u64) -> Text<'a> {
-        let mut segments = self.image.segments.iter();
-        let segment = segments.rfind(|it| it.is_loaded() && it.contains(address));
+        let segment = self.segment(address);
         let text = segment.filter(|it| it.is_code()).map(|it| Text {
             bytes: it.bytes,
             address: it.address,
@@ -133,22 +139,7 @@ impl<'a> File<'a> {
 
     /// Whether the loader fills every slot of the PLT before the program starts.
     pub fn binds_now(&self) -> bool {
-        let has = |tag, flag| {
-            self.image
-                .dynamic_value(tag)
-                .is_some_and(|bits| bits & flag != 0)
-        };
-        self.image.dynamic.is_empty()
-            || self.image.dynamic_value(dt::DT_BIND_NOW).is_some()
-            || has(dt::DT_FLAGS, dt::DF_BIND_NOW)
-            || has(dt::DT_FLAGS_1, dt::DF_1_NOW)
-    }
-
-    /// Whether `address` is in unwind entries or exception tables, old or new.
-    pub fn is_unwind_data(&self, address: u64) -> bool {
-        self.image
-            .section_at(address)
-            .is_some_and(is_unwind_section)
+        self.image.dynamic.is_empty() || self.image.binds_now()
     }
 
     fn instruction_text(&self, address: u64) -> String {
@@ -181,7 +172,7 @@ pub(super) struct Files<'a> {
     pub can_catch: bool,
     /// The places of the relocations that `--emit-relocs` kept in the original, in order.
     kept_relocations: OnceLock<Vec<u64>>,
-    pub layout_symbols: OnceLock<[Vec<(u64, usize)>; 2]>,
+    layout_symbols: OnceLock<[Vec<LayoutSymbol>; 2]>,
 }
 
 impl<'a> Files<'a> {
@@ -206,8 +197,7 @@ impl<'a> Files<'a> {
         let mut tables: Vec<_> = context.family_results().tables().collect();
         tables.sort_by_key(|table| table.base());
         let image = &program.image;
-        let is_program =
-            !image.is_position_independent || image.segments.iter().any(|it| it.kind == PT_INTERP);
+        let is_program = !image.is_position_independent || image.has_interpreter();
         let can_catch = !is_program || program.unwind.fdes.iter().any(|fde| fde.lsda != 0);
         let (kept_relocations, layout_symbols) = Default::default();
         Ok(Self {
@@ -222,11 +212,13 @@ impl<'a> Files<'a> {
         })
     }
 
+    /// The original, then the optimised file.
+    pub fn both(&self) -> [&File<'a>; 2] {
+        [&self.original, &self.optimised]
+    }
+
     pub fn side(&self, side: Side) -> &File<'a> {
-        match side {
-            Side::Original => &self.original,
-            Side::Optimised => &self.optimised,
-        }
+        self.both()[side as usize]
     }
 
     /// Whether the linker put an address into these bytes of the original; `None` if the file
@@ -240,14 +232,25 @@ impl<'a> Files<'a> {
             let entries = sections
                 .filter(is_kept)
                 .flat_map(|it| it.bytes.as_chunks::<24>().0);
-            let mut places: Vec<u64> = entries
-                .map(|entry| u64::from_le_bytes(entry.as_chunks().0[0]))
-                .collect();
-            places.sort();
-            places
+            distinct(entries.map(|entry| u64::from_le_bytes(entry.as_chunks().0[0])))
         });
         let next = places.get(places.partition_point(|&place| place < address));
         (!places.is_empty()).then(|| next.is_some_and(|&place| place - address < size))
+    }
+
+    /// Whether two addresses outside the code name the same thing.
+    #[inline]
+    pub fn is_same_data(&self, target: Pair) -> bool {
+        target.is_same() || self.is_layout_symbol(target)
+    }
+
+    pub fn is_layout_symbol(&self, target: Pair) -> bool {
+        let [old, new] = self
+            .layout_symbols
+            .get_or_init(|| self.both().map(layout_symbols));
+        let names = run_of(new, |it| it.0, target.optimised);
+        let mut known = run_of(old, |it| it.0, target.original).iter();
+        known.any(|old| names.iter().any(|new| new.1 == old.1))
     }
 
     /// A finding that shows the instruction on each side.
@@ -260,6 +263,25 @@ impl<'a> Files<'a> {
     }
 }
 
+/// The address and name of a symbol that means a place in the layout, and which BOLT therefore sets.
+type LayoutSymbol = (u64, &'static [u8]);
+
+/// In address order.
+fn layout_symbols(file: &File<'_>) -> Vec<LayoutSymbol> {
+    const NAMES: [&[u8]; 6] = [
+        b"_end",
+        b"__hot_start",
+        b"__hot_end",
+        b"__hot_data_start",
+        b"__hot_data_end",
+        b"__EH_FRAME_BEGIN__",
+    ];
+    let symbols = file.image.symbols.iter().map(|it| (it.address, it.name));
+    let exports = file.image.dynamic_symbols().map(|it| (it.value, it.name));
+    let known = |(address, name)| Some((address, NAMES.into_iter().find(|&it| it == name)?));
+    distinct(symbols.chain(exports).filter_map(known))
+}
+
 /// A rewriter keeps the build id, or marks it, and leaves data where it is.
 fn unrelated(original: &Image<'_>, optimised: &Image<'_>) -> Option<&'static str> {
     let sections = original.loaded_sections();
@@ -267,26 +289,19 @@ fn unrelated(original: &Image<'_>, optimised: &Image<'_>) -> Option<&'static str
         let is_same = |other: &Section<'_>| (other.address, other.size) == (it.address, it.size);
         optimised.section_at(it.address).is_some_and(is_same)
     };
-    let has_names = |image: &Image<'_>| {
-        image
-            .sections
-            .iter()
-            .any(|it| !it.name.is_empty() && it.is_loaded())
-    };
+    let has_names = (optimised.sections.iter()).any(|it| !it.name.is_empty() && it.is_loaded());
     Some(match (original.build_id, optimised.build_id) {
         _ if original.architecture != optimised.architecture => "they are for different processors",
         (Some(a), Some(b)) if a != b && !bolt::is_rewritten_build_id(a, b) => {
             "their build ids differ"
         }
-        _ if original.is_bolt_output() && !optimised.is_bolt_output() && has_names(optimised) => {
+        _ if original.is_bolt_output() && !optimised.is_bolt_output() && has_names => {
             "it is the other way round; name the original first"
         }
         _ if original.is_position_independent != optimised.is_position_independent => {
             "only one is position-independent"
         }
-        _ if has_names(optimised)
-            && 2 * sections.iter().filter(is_in_place).count() < sections.len() =>
-        {
+        _ if has_names && 2 * sections.iter().filter(is_in_place).count() < sections.len() => {
             "most of their sections differ in place or size"
         }
         _ => return None,

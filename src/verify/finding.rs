@@ -93,8 +93,8 @@ codes! {
     /// A backtrace can be wrong, where no exception is affected.
     ImpreciseUnwind = "imprecise-unwind", Proved;
     /// Old code takes the old address of a function, and no comparison with it was found.
-SplitAddress = "split-address", Proved;
-/// An indirect jump faults if indirect branch tracking is enforced.
+    SplitAddress = "split-address", Proved;
+    /// An indirect jump faults if indirect branch tracking is enforced.
     LostNotrack = "lost-notrack", Proved;
 }
 
@@ -160,9 +160,13 @@ impl Pair {
     }
 
     pub fn plus(self, offset: u64) -> Self {
+        self.sum(Self::same(offset))
+    }
+
+    pub fn sum(self, other: Self) -> Self {
         Self::new(
-            self.original.wrapping_add(offset),
-            self.optimised.wrapping_add(offset),
+            self.original.wrapping_add(other.original),
+            self.optimised.wrapping_add(other.optimised),
         )
     }
 
@@ -172,8 +176,13 @@ impl Pair {
 }
 
 impl Finding {
-    pub(super) fn new(code: Code, at: Pair, cause: impl Into<String>, texts: [String; 2]) -> Self {
-        let [original, optimised] = texts;
+    pub(super) fn new(
+        code: Code,
+        at: Pair,
+        cause: impl Into<String>,
+        texts: [impl Into<String>; 2],
+    ) -> Self {
+        let [original, optimised] = texts.map(Into::into);
         let place = |address, text| Place { address, text };
         Self {
             code,

@@ -20,11 +20,8 @@ pub(super) fn split_addresses<'c>(
     pointers.sort_unstable_by_key(|claim| (claim.target, claim.from));
     let judge = |takers: &[&Claim]| {
         let (first, last) = (takers[0], takers[takers.len() - 1]);
-        let id = files
-            .program
-            .functions
-            .starting_at(first.target.original)
-            .filter(|_| first.target != last.target)?;
+        let split = (first.target != last.target).then_some(first.target.original)?;
+        let id = files.program.functions.starting_at(split)?;
         let (code, cause) = match is_unobserved(files, takers) {
             true => (Code::SplitAddress, "old code still takes its old address"),
             false => (
@@ -32,16 +29,11 @@ pub(super) fn split_addresses<'c>(
                 "pointers to it no longer compare equal",
             ),
         };
-        let held = |it: &Claim| {
-            format!(
-                "{:#x} (taken at {:#x})",
-                it.target.optimised, it.from.optimised
-            )
-        };
-        let texts = [
-            "one address".to_owned(),
-            format!("{} and {}", held(first), held(last)),
-        ];
+        let [a, b] = [first, last].map(|it| {
+            let (address, site) = (it.target.optimised, it.from.optimised);
+            format!("{address:#x} (taken at {site:#x})")
+        });
+        let texts = ["one address", &format!("{a} and {b}")];
         Some(Finding {
             function: Some(id),
             ..Finding::new(code, first.target, cause, texts)
@@ -72,13 +64,11 @@ fn is_unobserved(files: &Files<'_>, takers: &[&Claim]) -> bool {
 
 fn is_compared(files: &Files<'_>, taker: &Claim) -> bool {
     let (image, from) = (files.original.image, taker.from.original);
-    let mut operations = Vec::new();
-    if image.is_code(from) {
-        files
-            .program
-            .decoder()
-            .lower(image.bytes(from, COMPARISON_REACH), from, &mut operations);
+    if !image.is_code(from) {
+        return false;
     }
+    let (code, mut operations) = (image.bytes(from, COMPARISON_REACH), Vec::new());
+    files.program.decoder().lower(code, from, &mut operations);
     let mut holders = vec![Source::Const(taker.target.original)];
     for it in operations {
         match it.op {

@@ -66,23 +66,18 @@ impl Verification {
     pub fn of(original: &BinaryContext<'_>, optimised: &Binary) -> Result<Self, VerifyError> {
         let loaded = Loaded::read(optimised)?;
         let files = Files::new(original, optimised, &loaded)?;
-        let (findings, unreached) = Search::run(&files, Goal::Proof).conclude();
+        let rewriting_options = options::rewriting(files.optimised.image);
+        let (findings, unreached) = Search::run(&files, Goal::Proof).conclude(&rewriting_options);
         let mut verdicts = vec![None; original.functions().len()];
-        let leaders = original.family_leaders();
-        let mut judge = |leader: FunctionId, verdict| {
-            let known = &mut verdicts[leader.index()];
-            *known = Some(verdict).max(*known);
-        };
-        leaders
+        for leader in original.family_leaders() {
+            verdicts[leader.index()] = Some(Verdict::Proved);
+        }
+        let at_fault = findings
             .iter()
-            .for_each(|&leader| judge(leader, Verdict::Proved));
-        unreached
-            .into_iter()
-            .for_each(|leader| judge(leader, Verdict::Unproved));
-        for finding in &findings {
-            if let Some(id) = finding.function {
-                judge(original.relations().leader(id), finding.code.verdict());
-            }
+            .filter_map(|it| Some((it.function?, it.code.verdict())));
+        for (id, verdict) in at_fault.chain(unreached.iter().map(|&id| (id, Verdict::Unproved))) {
+            let known = &mut verdicts[original.function(id).leader().id().index()];
+            *known = Some(verdict).max(*known);
         }
         let mut families = FamilyCounts::default();
         for verdict in verdicts.iter().flatten() {
@@ -97,7 +92,7 @@ impl Verification {
             verdicts: original.functions().map(of_family).collect(),
             families,
             findings,
-            rewriting_options: options::rewriting(files.optimised.image),
+            rewriting_options,
         })
     }
 

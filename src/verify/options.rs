@@ -1,6 +1,6 @@
 //! The options with which llvm-bolt changes instructions or data, and not only their order.
 
-use super::finding::{Code, Finding};
+use super::finding::{Code, Finding, Verdict};
 use crate::binary::elf::Image;
 
 const REWRITING: [&str; 18] = [
@@ -47,6 +47,7 @@ pub(super) fn may_explain(options: &[String], finding: &Finding) -> bool {
         names.iter().any(|name| option.contains(name))
     };
     match finding.code {
+        code if code.verdict() != Verdict::Differs => false,
         // A lost exception table is a fault under any option.
         Code::HandlerDiffers => false,
         _ if finding.function.is_some() => !options.is_empty(),

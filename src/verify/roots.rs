@@ -1,8 +1,9 @@
 //! Pairs that are still to be proved, and the first ones: those that no code gives.
 
+use std::fmt::Display;
+
 use super::files::Files;
 use super::finding::{Code, Finding, Pair};
-use crate::support::sorted::run_of;
 
 /// How an address is used, which says what must hold of the place that it names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +31,16 @@ pub(super) struct Claim {
     pub from: Pair,
 }
 
+impl Claim {
+    pub fn new(usage: Usage, target: Pair, from: Pair) -> Self {
+        Self {
+            usage,
+            target,
+            from,
+        }
+    }
+}
+
 /// Collects what the loader's tables and the data claim, and where they differ.
 pub(super) struct Roots<'a> {
     pub files: &'a Files<'a>,
@@ -39,11 +50,10 @@ pub(super) struct Roots<'a> {
 
 impl<'a> Roots<'a> {
     pub fn find(files: &'a Files<'a>) -> Self {
-        let (claims, findings) = Default::default();
         let mut roots = Self {
             files,
-            claims,
-            findings,
+            claims: Vec::new(),
+            findings: Vec::new(),
         };
         roots.compare_loading();
         roots.compare_relocations();
@@ -51,70 +61,32 @@ impl<'a> Roots<'a> {
         roots
     }
 
-    /// Notes that `what`, at `from`, holds these addresses.
-    pub fn address(&mut self, usage: Usage, target: Pair, from: Pair, what: &dyn Fn() -> String) {
+    /// Notes that `what`, which is at `slot` in both files, holds these addresses.
+    pub fn address<T: Display>(
+        &mut self,
+        usage: Usage,
+        target: Pair,
+        slot: u64,
+        what: impl Fn() -> T,
+    ) {
         if self.files.original.image.is_code(target.original) {
-            self.claims.push(Claim {
-                usage,
-                target,
-                from,
-            });
+            self.claims
+                .push(Claim::new(usage, target, Pair::same(slot)));
         } else if !self.files.is_same_data(target) {
             let cause = format!("{} points elsewhere", what());
-            self.differs(Code::TargetDiffers, from, cause, target.as_hex());
+            self.differs(Code::TargetDiffers, slot, &cause, target.as_hex());
         }
     }
 
-    pub fn differs(&mut self, code: Code, at: Pair, cause: impl Into<String>, texts: [String; 2]) {
-        self.findings.push(Finding::new(code, at, cause, texts));
-    }
-}
-
-/// Symbols whose meaning is a place in the layout, and which BOLT therefore sets.
-const LAYOUT_SYMBOLS: [&[u8]; 6] = [
-    b"_end",
-    b"__hot_start",
-    b"__hot_end",
-    b"__hot_data_start",
-    b"__hot_data_end",
-    b"__EH_FRAME_BEGIN__",
-];
-
-impl Files<'_> {
-    /// Whether two addresses outside the code name the same thing.
-    #[inline]
-    pub fn is_same_data(&self, target: Pair) -> bool {
-        target.is_same() || self.is_layout_symbol(target)
-    }
-
-    pub fn is_layout_symbol(&self, target: Pair) -> bool {
-        let [old, new] = &self.layout_symbols();
-        let of = |marks: &[(u64, usize)], address| -> Vec<usize> {
-            run_of(marks, |mark| mark.0, address)
-                .iter()
-                .map(|mark| mark.1)
-                .collect()
-        };
-        let names = of(new, target.optimised);
-        of(old, target.original)
-            .iter()
-            .any(|name| names.contains(name))
-    }
-
-    /// For each file, the address of each of `LAYOUT_SYMBOLS` with its position there.
-    fn layout_symbols(&self) -> &[Vec<(u64, usize)>; 2] {
-        self.layout_symbols.get_or_init(|| {
-            [&self.original, &self.optimised].map(|file| {
-                let symbols = file.image.symbols.iter().map(|it| (it.name, it.address));
-                let all = symbols.chain(file.image.dynamic_symbols().map(|it| (it.name, it.value)));
-                let mut marks: Vec<_> = all
-                    .filter_map(|(name, at)| {
-                        Some((at, LAYOUT_SYMBOLS.iter().position(|&it| it == name)?))
-                    })
-                    .collect();
-                marks.sort_unstable();
-                marks
-            })
-        })
+    /// Reports what each file has at one address.
+    pub fn differs(
+        &mut self,
+        code: Code,
+        address: u64,
+        cause: &str,
+        texts: [impl Into<String>; 2],
+    ) {
+        let finding = Finding::new(code, Pair::same(address), cause, texts);
+        self.findings.push(finding);
     }
 }

@@ -17,20 +17,14 @@ const V8_TABLES: &[u8] = b"v8_Default_embedded_blob_data_";
 /// `moved` has an instruction of each family that is not where it was.
 pub(super) fn stale(files: &Files<'_>, mut moved: impl Iterator<Item = Pair>) -> Option<Finding> {
     let (image, functions) = (files.original.image, &files.program.functions);
-    let has_section = |suffix: &str| {
-        image
-            .sections
-            .iter()
-            .any(|it| it.name.ends_with(suffix.as_bytes()))
-    };
+    let has_section =
+        |end: &str| (image.sections.iter()).any(|it| it.name.ends_with(end.as_bytes()));
     let is_builtin = |at: &Pair| {
         let id = functions.containing(at.original);
-        id.is_some_and(|id| {
-            functions
-                .symbols(id)
-                .iter()
-                .any(|it| it.name.starts_with(V8_BUILTIN_PREFIX))
-        })
+        let symbols = id.map_or(&[][..], |id| functions.symbols(id));
+        symbols
+            .iter()
+            .any(|it| it.name.starts_with(V8_BUILTIN_PREFIX))
     };
     let (at, tables) = match SECTIONS.iter().find(|it| has_section(it.0)) {
         Some((_, tables)) => (moved.next()?, *tables),

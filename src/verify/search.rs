@@ -1,5 +1,6 @@
 //! Walks families, in rounds, until no claim is new.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
@@ -26,6 +27,15 @@ enum Unit {
     Loose(Pair),
 }
 
+impl Unit {
+    fn leader(self) -> Option<FunctionId> {
+        match self {
+            Self::Family(leader) => Some(leader),
+            Self::Loose(_) => None,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Progress {
     entries: Vec<Claim>,
@@ -37,9 +47,8 @@ pub(super) struct Search<'a> {
     goal: Goal<'a>,
     /// By function id: where it is taken to be in the optimised file.
     seeds: Vec<Option<u64>>,
-    root_claims: Vec<Claim>,
-    root_findings: Vec<Finding>,
-    units: FxHashMap<Unit, Progress>,
+    roots: Roots<'a>,
+    units: BTreeMap<Unit, Progress>,
     known: FxHashSet<(Usage, Pair)>,
 }
 
@@ -50,20 +59,15 @@ impl<'a> Search<'a> {
         let is_wanted = |address: u64| !matches!(goal, Goal::Pairs(wanted) if !wanted(address));
         let seeded = functions.ids().zip(&seeds).filter_map(|(id, seed)| {
             let target = Pair::new(functions[id].address, seed.filter(|&it| is_wanted(it))?);
-            Some(Claim {
-                usage: Usage::Seed,
-                target,
-                from: target,
-            })
+            Some(Claim::new(Usage::Seed, target, target))
         });
         let mut claims: Vec<Claim> = seeded.chain(roots.claims.iter().copied()).collect();
         let mut search = Self {
             files,
             goal,
             seeds,
-            root_claims: roots.claims,
-            root_findings: roots.findings,
-            units: FxHashMap::default(),
+            roots,
+            units: BTreeMap::new(),
             known: FxHashSet::default(),
         };
         while !claims.is_empty() {
@@ -75,33 +79,27 @@ impl<'a> Search<'a> {
     /// Walks each unit that gains an entry, again from all its entries, and gives what they claim.
     fn round(&mut self, claims: Vec<Claim>) -> Vec<Claim> {
         let mut grown: BTreeMap<Unit, Vec<Claim>> = BTreeMap::new();
-        for (unit, claim) in claims
-            .into_iter()
-            .filter_map(|claim| self.admit(claim))
-            .collect::<Vec<_>>()
-        {
-            let earlier = || self.units.remove(&unit).unwrap_or_default().entries;
-            grown.entry(unit).or_insert_with(earlier).push(claim);
+        for claim in claims {
+            if let Some((unit, claim)) = self.admit(claim) {
+                let earlier = || self.units.remove(&unit).unwrap_or_default().entries;
+                grown.entry(unit).or_insert_with(earlier).push(claim);
+            }
         }
         let (files, seeds, goal) = (self.files, &self.seeds, self.goal);
         let walk = |walk: &mut Walk<'_>, (unit, mut entries): (Unit, Vec<Claim>)| {
             entries.sort_by_key(|claim| claim.usage);
-            let leader = match unit {
-                Unit::Family(leader) => Some(leader),
-                Unit::Loose(_) => None,
-            };
-            let outcome = walk.family(leader, &entries);
+            let outcome = walk.family(unit.leader(), &entries);
             (unit, Progress { entries, outcome })
         };
         let grown = Vec::from_iter(grown).into_par_iter();
-        let walked: Vec<_> = grown
-            .map_init(|| Walk::new(files, seeds, goal), walk)
-            .collect();
-        let claims = walked
-            .iter()
-            .flat_map(|(_, it)| &it.outcome.claims)
-            .copied()
-            .collect();
+        let walked = grown.map_init(|| Walk::new(files, seeds, goal), walk);
+        let walked: Vec<_> = walked.collect();
+        let claims = Vec::from_iter(
+            walked
+                .iter()
+                .flat_map(|(_, it)| &it.outcome.claims)
+                .copied(),
+        );
         self.units.extend(walked);
         claims
     }
@@ -132,136 +130,73 @@ impl<'a> Search<'a> {
             .then_some((unit, claim))
     }
 
-    fn sorted_units(&self) -> Vec<(Unit, &Outcome)> {
-        let mut units: Vec<_> = self
-            .units
-            .iter()
-            .map(|(&unit, it)| (unit, &it.outcome))
-            .collect();
-        units.sort_unstable_by_key(|it| it.0);
-        units
+    /// In the order of the units.
+    fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.units.values().map(|it| &it.outcome)
     }
 
     pub fn into_pairs(self) -> Vec<PairedFamily> {
-        let paired = |(unit, progress): (Unit, Progress)| {
-            let Unit::Family(original) = unit else {
-                return None;
-            };
-            let Outcome {
-                findings,
-                refuted,
-                instructions,
-                ..
-            } = progress.outcome;
-            let is_proved = findings.is_empty() && refuted.is_empty();
+        let paired = |(unit, Progress { outcome, .. }): (Unit, Progress)| {
             Some(PairedFamily {
-                original,
-                is_proved,
-                instructions,
+                original: unit.leader()?,
+                is_proved: outcome.findings.is_empty() && outcome.refuted.is_empty(),
+                instructions: outcome.instructions,
             })
         };
-        let mut families: Vec<_> = self.units.into_iter().filter_map(paired).collect();
-        families.sort_unstable_by_key(|family| family.original);
-        families
+        self.units.into_iter().filter_map(paired).collect()
     }
 
     /// The findings, and the leaders of the families that are unproved for not being reached.
-    pub fn conclude(mut self) -> (Vec<Finding>, Vec<FunctionId>) {
-        let mut findings = std::mem::take(&mut self.root_findings);
-        let units = self.sorted_units();
-        findings.extend(units.iter().flat_map(|(_, it)| &it.findings).cloned());
-        findings.extend(self.blame(&units));
-        findings.extend(settle_doubts(&units));
-        findings.extend(runtime_tables::stale(
-            self.files,
-            units.iter().filter_map(|(_, it)| it.moved),
-        ));
-        let claims = units
-            .iter()
-            .flat_map(|(_, it)| &it.claims)
-            .chain(&self.root_claims);
+    /// `options` are those with which llvm-bolt rewrote more than the layout.
+    pub fn conclude(mut self, options: &[String]) -> (Vec<Finding>, Vec<FunctionId>) {
+        let (context, mut findings) =
+            (self.files.context, std::mem::take(&mut self.roots.findings));
+        findings.extend(self.outcomes().flat_map(|it| &it.findings).cloned());
+        findings.extend(self.blame());
+        findings.extend(self.settle_doubts());
+        let moved = self.outcomes().filter_map(|it| it.moved);
+        findings.extend(runtime_tables::stale(self.files, moved));
+        let claims = self.outcomes().flat_map(|it| &it.claims);
+        let claims = claims.chain(&self.roots.claims);
         findings.extend(identity::split_addresses(self.files, claims));
-        let options = options::rewriting(self.files.optimised.image);
-        for finding in findings
-            .iter_mut()
-            .filter(|it| it.code.verdict() == Verdict::Differs)
-        {
-            if options::may_explain(&options, finding) {
+        for finding in &mut findings {
+            if options::may_explain(options, finding) {
                 finding.code = Code::UnprovedRewrite;
             }
         }
         // One cause gives one finding: the first of each code in a family, or of each cause outside.
-        let (relations, mut seen) = (self.files.context.relations(), FxHashSet::default());
+        let mut seen = FxHashSet::default();
         findings.retain(|it| {
-            let family = it.function.map(|id| relations.leader(id));
+            let family = it.function.map(|id| context.function(id).leader().id());
             seen.insert((it.code, family, family.is_none().then(|| it.cause.clone())))
         });
         // If all that can run was followed, what was not reached cannot run.
-        let mut unreached = self.files.context.family_leaders();
+        let mut unreached = context.family_leaders();
         let is_complete = findings
             .iter()
             .all(|it| it.code.verdict() == Verdict::Proved);
         unreached.retain(|&leader| !is_complete && !self.units.contains_key(&Unit::Family(leader)));
         findings.extend(unreached.first().map(|&first| {
-            let at = Pair::new(self.files.program.functions[first].address, 0);
+            let at = Pair::new(context.function(first).address(), 0);
             let cause = format!("families that were not reached: {}", unreached.len());
-            let texts = [
-                self.files.context.describe_address(at.original),
-                "no symbol".into(),
-            ];
+            let texts = [context.describe_address(at.original), "no symbol".into()];
             Finding::new(Code::UnprovedUnreached, at, cause, texts)
         }));
-        findings.sort_by_key(|it| {
-            (
-                std::cmp::Reverse(it.code.verdict()),
-                it.original.address,
-                it.code,
-            )
-        });
+        findings.sort_by_key(|it| (Reverse(it.code.verdict()), it.original.address, it.code));
         (findings, unreached)
     }
 
     /// A refuted claim counts against whatever made it, and not against the code that it names.
-    fn blame(&self, units: &[(Unit, &Outcome)]) -> Vec<Finding> {
-        let refuted = units.iter().flat_map(|(_, it)| &it.refuted);
+    fn blame(&self) -> Vec<Finding> {
+        let refuted = self.outcomes().flat_map(|it| &it.refuted);
         let refuted: FxHashMap<_, _> = refuted
             .map(|(claim, why)| ((claim.usage, claim.target), why))
             .collect();
         let context = self.files.context;
-        let claims = units
-            .iter()
-            .flat_map(|(_, it)| &it.claims)
-            .map(|claim| (claim, true));
-        let claims = claims.chain(self.root_claims.iter().map(|claim| (claim, false)));
-        let blame = |(claim, is_code): (&Claim, bool)| {
+        let blame = |claim: &Claim, is_code: bool| {
             let why = *refuted.get(&(claim.usage, claim.target))?;
             let name = context.describe_address(claim.target.original);
-            let (code, cause) = match (claim.usage, why.code.verdict()) {
-                (Usage::RunOn, _) => (
-                    Code::UnprovedCode,
-                    format!("code runs on into `{name}`, which no longer follows"),
-                ),
-                (Usage::Guess, _) => (
-                    Code::UnprovedJump,
-                    format!("code that a jump may reach leads to `{name}`, which changed"),
-                ),
-                (Usage::Lookalike, _) => (
-                    Code::UnprovedAddress,
-                    format!("what may be a pointer to `{name}` was not updated"),
-                ),
-                (_, Verdict::Differs) if is_code => (
-                    Code::TargetDiffers,
-                    format!("a reference to `{name}` leads to something else"),
-                ),
-                (_, Verdict::Differs) => (
-                    Code::TargetDiffers,
-                    format!("a pointer to `{name}` leads to something else"),
-                ),
-                _ => (
-                    why.code,
-                    format!("a reference to `{name}` leads to code that is not proved"),
-                ),
-            };
+            let (code, cause) = accusation(claim.usage, why.code, is_code, &name);
             let mut finding = match is_code {
                 true => self.files.at_instructions(code, claim.from, cause),
                 false => Finding::new(code, claim.from, cause, claim.target.as_hex()),
@@ -275,25 +210,50 @@ impl<'a> Search<'a> {
             ));
             Some(finding)
         };
-        claims.filter_map(blame).collect()
+        let of_code = self.outcomes().flat_map(|it| &it.claims);
+        let of_data = self.roots.claims.iter().filter_map(|it| blame(it, false));
+        Vec::from_iter(of_code.filter_map(|it| blame(it, true)).chain(of_data))
+    }
+
+    /// Rows that no exception uses, and that are right for another family, are those of a folded twin.
+    fn settle_doubts(&self) -> impl Iterator<Item = Finding> {
+        let agreed = self.outcomes().flat_map(|it| &it.agreed_entries);
+        let agreed: FxHashSet<&u64> = agreed.collect();
+        let doubts = self.outcomes().flat_map(|it| &it.doubts);
+        doubts.map(move |(entry, finding)| match agreed.contains(entry) {
+            true => Finding {
+                code: Code::ImpreciseUnwind,
+                cause: "it was folded into a twin with other unwind rules".to_owned(),
+                ..finding.clone()
+            },
+            false => finding.clone(),
+        })
     }
 }
 
-/// Rows that no exception uses, and that are right for another family, are those of a folded twin.
-fn settle_doubts(units: &[(Unit, &Outcome)]) -> Vec<Finding> {
-    let agreed = units.iter().flat_map(|(_, it)| &it.agreed_entries);
-    let agreed: FxHashSet<u64> = agreed.copied().collect();
-    let settle = |(entry, finding): &(u64, Finding)| match agreed.contains(entry) {
-        true => Finding {
-            code: Code::ImpreciseUnwind,
-            cause: "it was folded into a twin with other unwind rules".to_owned(),
-            ..finding.clone()
-        },
-        false => finding.clone(),
-    };
-    units
-        .iter()
-        .flat_map(|(_, it)| &it.doubts)
-        .map(settle)
-        .collect()
+/// The code and the cause for a claim on `name` that a finding of the code `why` refuted.
+fn accusation(usage: Usage, why: Code, is_code: bool, name: &str) -> (Code, String) {
+    let holder = if is_code { "reference" } else { "pointer" };
+    match usage {
+        Usage::RunOn => (
+            Code::UnprovedCode,
+            format!("code runs on into `{name}`, which no longer follows"),
+        ),
+        Usage::Guess => (
+            Code::UnprovedJump,
+            format!("code that a jump may reach leads to `{name}`, which changed"),
+        ),
+        Usage::Lookalike => (
+            Code::UnprovedAddress,
+            format!("what may be a pointer to `{name}` was not updated"),
+        ),
+        _ if why.verdict() == Verdict::Differs => (
+            Code::TargetDiffers,
+            format!("a {holder} to `{name}` leads to something else"),
+        ),
+        _ => (
+            why,
+            format!("a reference to `{name}` leads to code that is not proved"),
+        ),
+    }
 }

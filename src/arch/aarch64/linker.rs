@@ -2,36 +2,34 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::word::{self, Word, words};
 use crate::arch::{InstructionKind, Stub};
 use crate::binary::elf::Image;
+use crate::support::sorted::distinct;
 
 pub(super) fn stub(image: &Image<'_>, address: u64) -> Option<Stub> {
-    let code: Vec<Word> = words(image.bytes(address, 20), address)
-        .skip_while(|word| word.is_bti())
-        .collect();
-    let jump = |word: &Word| {
-        word.control_flow()
-            .filter(|(flow, _)| *flow == InstructionKind::Jump)
-            .map(|(_, to)| to)
+    let words = words(image.bytes(address, 20), address);
+    let code: SmallVec<[Word; 5]> = words.skip_while(|word| word.is_bti()).collect();
+    let jump = |word: &Word| match word.control_flow()? {
+        (InstructionKind::Jump, to) => Some(to),
+        _ => None,
     };
     let literal = |word: &Word| image.pointer(word.literal()?)?.address();
-    let first = code.first()?;
+    let (first, later) = (
+        code.first()?,
+        [1, 2, 3].map(|at| code.get(at).map_or(0, |it| it.bits)),
+    );
     // Thunks may only use the scratch registers x16 and x17.
-    Some(
-        match code.iter().map(|word| word.bits).collect::<Vec<_>>()[1..] {
-            _ if jump(first).is_some() => Stub::Forwards(jump(first)?),
-            [word::BR_X16, ..] => Stub::Forwards(literal(first)?),
-            [_, word::BR_X16, ..] => {
-                Stub::Forwards(first.page()?.wrapping_add(code[1].added_immediate()?))
-            }
-            [_, word::ADD_X16_X17, word::BR_X16, ..] => {
-                Stub::Forwards(literal(first)?.wrapping_add(code[1].adr()?))
-            }
-            _ if first.control_flow().is_none() => Stub::Displaces(jump(code.get(1)?)?),
-            _ => return None,
-        },
-    )
+    Some(Stub::Forwards(match later {
+        _ if jump(first).is_some() => jump(first)?,
+        [word::BR_X16, ..] => literal(first)?,
+        [_, word::BR_X16, _] => first.page()?.wrapping_add(code[1].added_immediate()?),
+        [_, word::ADD_X16_X17, word::BR_X16] => literal(first)?.wrapping_add(code[1].adr()?),
+        _ if first.control_flow().is_none() => return jump(code.get(1)?).map(Stub::Displaces),
+        _ => return None,
+    }))
 }
 
 /// Range thunks and erratum veneers, as lld, GNU ld and mold name them.
@@ -56,20 +54,10 @@ pub(super) fn mapped_data(image: &Image<'_>) -> Vec<Range<u64>> {
         }
         _ => None,
     });
-    let mut marks: Vec<_> = mapping
-        .filter(|&(address, _)| image.is_code(address))
-        .collect();
-    marks.sort_unstable();
-    let data = marks
-        .iter()
-        .enumerate()
-        .filter(|(_, mark)| mark.1 == b'd')
-        .map(|(position, &(start, _))| {
-            let section_end = start + image.bytes_from(start).len() as u64;
-            start
-                ..marks
-                    .get(position + 1)
-                    .map_or(section_end, |next| next.0.min(section_end))
-        });
+    let marks = distinct(mapping.filter(|&(address, _)| image.is_code(address)));
+    let ends = marks.iter().skip(1).map(|next| next.0).chain([u64::MAX]);
+    let data = marks.iter().zip(ends).filter(|(mark, _)| mark.1 == b'd');
+    let data =
+        data.map(|(&(start, _), end)| start..end.min(start + image.bytes_from(start).len() as u64));
     data.filter(|range| !range.is_empty()).collect()
 }

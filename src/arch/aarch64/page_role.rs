@@ -5,6 +5,9 @@ use super::word::{Word, words};
 use crate::arch::Reg;
 use crate::arch::public::{Encoding, Field, Instruction, Reference, ReferenceKind};
 
+/// What `adrp` counts in.
+pub(crate) const PAGE_BYTES: u64 = 1 << 12;
+
 const ADRP: u32 = 0x9000_0000;
 const ADD: u32 = 0x9100_0000;
 const ADR_FIELD: u64 = 0x60ff_ffe0;

@@ -66,6 +66,14 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    pub fn new(address: u64, size: u8, successor: Successor) -> Self {
+        Self {
+            address,
+            size,
+            successor,
+        }
+    }
+
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.size.into())
     }
@@ -112,6 +120,10 @@ pub(crate) struct SlotTransfer {
 /// Decodes the two files side by side, and keeps the last instruction of each.
 pub(crate) trait Comparer<'a> {
     fn step(&mut self, side: Side, text: Text<'a>, address: u64) -> Step;
+
+    /// The size of the instruction, if both sides have the same bytes, which go on to the next
+    /// and have no operand that may depend on the layout. This spares `step` and `compare`.
+    fn copy_size(&mut self, texts: &[Text<'a>; 2], original: u64, optimised: u64) -> Option<u8>;
 
     /// Compares the last instructions of both sides, of which neither has a direct target.
     fn compare(&mut self, agreement: &mut Agreement) -> bool;

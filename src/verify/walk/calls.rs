@@ -4,7 +4,8 @@ use super::skip::Arrival;
 use super::{Node, Pending, Walk};
 use crate::arch::equivalence::{Step, Successor};
 use crate::binary::elf::Pointer;
-use crate::verify::files::Files;
+
+use crate::verify::files::File;
 use crate::verify::finding::Pair;
 use crate::verify::roots::{Claim, Usage};
 
@@ -35,26 +36,16 @@ impl Walk<'_> {
         };
         self.compare_rows(Pair::new(a.address, call.address), a.successor);
         self.compare_handlers(a, call, node);
-        Some(Pending {
-            at: Pair::new(a.end(), call.end()),
-            after: Some(node),
-            arrival: Arrival::Return,
-        })
+        let next = Pair::new(a.end(), call.end());
+        Some(Pending::after(node, next, Arrival::Return))
     }
 
     /// The optimised instruction that transfers, if it uses the slot which the original stub does.
     pub(super) fn same_slot(&self, at: Pair) -> Option<Step> {
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
-        let a = self
-            .comparer
-            .slot_transfer(original.text(at.original), at.original)?;
-        let b = self
-            .comparer
-            .slot_transfer(optimised.text(at.optimised), at.optimised)?;
+        let [original, optimised] = self.files.both();
+        let transfer = |file: &File<'_>, at| self.comparer.slot_transfer(file.text(at), at);
+        let a = transfer(original, at.original)?;
+        let b = transfer(optimised, at.optimised)?;
         let is_stub = a.step.successor == Successor::Elsewhere;
         // lld gives each name of an IFUNC a slot, and BOLT takes one for all.
         let [x, y] = [a.slot, b.slot].map(|slot| original.image.pointer(slot));
@@ -68,15 +59,11 @@ impl Walk<'_> {
             _ => usage,
         };
         let is_seed = || {
-            let id = self.files.program.functions.starting_at(target.original);
+            let id = self.functions.starting_at(target.original);
             id.is_some_and(|id| self.seeds[id.index()] == Some(target.optimised))
         };
         if usage == Usage::Pointer || !is_seed() {
-            self.outcome.claims.push(Claim {
-                usage,
-                target,
-                from,
-            });
+            self.outcome.claims.push(Claim::new(usage, target, from));
         }
     }
 }

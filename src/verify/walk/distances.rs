@@ -17,45 +17,27 @@ pub(super) struct Distances {
 impl Walk<'_> {
     pub(super) fn settle_distances(&mut self) {
         let image = self.files.original.image;
-        let Distances {
-            mut constants,
-            labels,
-        } = std::mem::take(&mut self.distances);
-        let sum = |a: Pair, b: Pair| {
-            Pair::new(
-                a.original.wrapping_add(b.original),
-                a.optimised.wrapping_add(b.optimised),
-            )
-        };
-        let is_got = |address: u64| {
-            image
-                .got
-                .parts()
-                .iter()
-                .any(|part| !part.is_empty() && part.start == address)
-        };
+        let mut constants = std::mem::take(&mut self.distances.constants);
+        let labels = std::mem::take(&mut self.distances.labels);
+
+        let is_got =
+            |at: u64| (image.got.parts().iter()).any(|it| !it.is_empty() && it.start == at);
         // Compilers give a function one such label; a family with very many has a table of them.
         let is_few = labels.len() <= MAX_LABELS;
         let (mut got, mut explained) = (None, Vec::new());
         for &(at, label) in &labels {
             let candidates = constants
                 .iter()
-                .filter(|it| is_few && is_got(sum(label, it.1).original));
-            match candidates.min_by_key(|it| !sum(label, it.1).is_same()) {
+                .filter(|it| is_few && is_got(label.sum(it.1).original));
+            match candidates.min_by_key(|it| !label.sum(it.1).is_same()) {
                 Some(&(place, distance)) => {
-                    if !sum(label, distance).is_same() {
+                    if !label.sum(distance).is_same() {
                         self.mismatch(place);
                     }
-                    got = Some(Pair::same(sum(label, distance).original));
+                    got = Some(Pair::same(label.sum(distance).original));
                     explained.push(place);
                 }
-                None if self
-                    .files
-                    .program
-                    .functions
-                    .starting_at(label.original)
-                    .is_some() =>
-                {
+                None if self.functions.starting_at(label.original).is_some() => {
                     self.claim(Usage::Pointer, label, at);
                 }
                 None => self.label(at, label),
@@ -64,7 +46,7 @@ impl Walk<'_> {
         constants.retain(|it| !explained.contains(&it.0));
         for (at, value) in constants {
             match got
-                .map(|got| sum(got, value))
+                .map(|got| got.sum(value))
                 .filter(|it| image.is_code(it.original))
             {
                 Some(target) => self.claim(Usage::Pointer, target, at),

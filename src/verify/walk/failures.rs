@@ -1,9 +1,10 @@
 //! What a walk keeps of its failures. One that follows a claimed entry counts against the claim.
 
-use super::{Outcome, Pending, Walk};
+use super::{Pending, Walk};
 use crate::analysis::functions::FunctionId;
-use crate::verify::files::Files;
+
 use crate::verify::finding::{Code, Finding, Pair, Verdict};
+use crate::verify::roots::Claim;
 
 impl Walk<'_> {
     /// Dead bytes after a call that never returns need not be instructions.
@@ -31,51 +32,41 @@ impl Walk<'_> {
 
     #[cold]
     pub(super) fn fail(&mut self, code: Code, at: Pair, cause: &str) {
-        self.report(code, at, |files| files.at_instructions(code, at, cause));
+        let files = self.files;
+        self.report(code, at, || files.at_instructions(code, at, cause));
     }
 
     pub(super) fn culprit(&self, at: Pair) -> Option<FunctionId> {
-        let member = self
-            .members
-            .iter()
-            .find(|it| it.range.contains(&at.original));
+        let member = (self.members.iter()).find(|it| it.range.contains(&at.original));
         member.or(self.members.first()).map(|it| it.id)
+    }
+
+    /// The entry that a failure refutes. A warning refutes none.
+    fn refuted_by(&self, code: Code) -> Option<Claim> {
+        self.entry.filter(|_| code.verdict() != Verdict::Proved)
     }
 
     /// Only the first finding of each code is kept, or the first against the entry.
     pub(super) fn is_reported(&self, code: Code) -> bool {
-        match self.entry.filter(|_| code.verdict() != Verdict::Proved) {
-            Some(entry) => self
-                .outcome
-                .refuted
-                .last()
-                .is_some_and(|last| last.0 == entry),
+        match self.refuted_by(code) {
+            Some(entry) => self.outcome.refuted.last().is_some_and(|it| it.0 == entry),
             None => self.outcome.findings.iter().any(|it| it.code == code),
         }
     }
 
     #[cold]
-    pub(super) fn report(
-        &mut self,
-        code: Code,
-        at: Pair,
-        finding: impl FnOnce(&Files<'_>) -> Finding,
-    ) {
+    pub(super) fn report(&mut self, code: Code, at: Pair, finding: impl FnOnce() -> Finding) {
         let is_guess = self.layout.is_guessing && code.verdict() != Verdict::Proved;
         let code = if is_guess { Code::UnprovedJump } else { code };
         if self.is_reported(code) {
             return;
         }
-        let function = self.culprit(at);
-        let Outcome {
-            findings, refuted, ..
-        } = &mut self.outcome;
-        match self.entry.filter(|_| code.verdict() != Verdict::Proved) {
-            Some(entry) => refuted.push((entry, finding(self.files))),
-            None => findings.push(Finding {
-                function,
+        match self.refuted_by(code) {
+            Some(entry) => self.outcome.refuted.push((entry, finding())),
+            None => self.outcome.findings.push(Finding {
+                function: self.culprit(at),
                 code,
-                ..finding(self.files)
+                ..finding()
             }),
         }
     }

@@ -1,9 +1,9 @@
 //! Unwind rows must agree at each pair of instructions, whichever way they are spelt.
 
-use super::rows::{Found, Rows};
-use super::{Outcome, Walk};
+use super::Walk;
+use super::rows::{Found, Rows, Rules};
 use crate::arch::equivalence::{Side, Successor};
-use crate::binary::unwind::{UnwindEntry, UnwindRule};
+use crate::binary::unwind::UnwindRule;
 use crate::support::sorted::distinct;
 use crate::verify::files::{File, Files};
 use crate::verify::finding::{Code, Finding, Pair};
@@ -50,11 +50,8 @@ impl Walk<'_> {
             }
             // The linker's search table may hide an entry behind an empty one.
             (Found::Nothing, Found::Row(_)) => {
-                let program = self.files.program;
-                let fde = program
-                    .functions
-                    .containing(at.original)
-                    .and_then(|id| program.fde(id));
+                let id = self.functions.containing(at.original);
+                let fde = id.and_then(|id| self.program.fde(id));
                 return fde.is_some_and(|fde| at.original - fde.address < fde.size.into());
             }
             (x, y) => x == y,
@@ -82,31 +79,26 @@ impl Walk<'_> {
         if !self.is_proof {
             return;
         }
-        for index in 0..self.frames.skipped[1].len().min(MAX_SKIPPED) {
-            let optimised = self.frames.skipped[1][index];
-            let skipped = self.frames.skipped[0].len().min(MAX_SKIPPED);
-            let agrees = (0..skipped)
-                .any(|other| self.rows_agree(Pair::new(self.frames.skipped[0][other], optimised)))
-                || (before
-                    .map(|it| it.original)
-                    .into_iter()
-                    .chain([next.original]))
-                .any(|original| self.rows_agree(Pair::new(original, optimised)));
-            if !agrees {
-                let original = self.frames.skipped[0]
-                    .first()
-                    .copied()
-                    .unwrap_or(next.original);
-                return self.rows_differ(Pair::new(original, optimised), Successor::Nop);
-            }
+        let [old, new] = std::mem::take(&mut self.frames.skipped);
+        let around = before.into_iter().chain([next]).map(|it| it.original);
+        let places = old.iter().copied().take(MAX_SKIPPED).chain(around);
+        let is_wrong = |at: &&u64| {
+            !places
+                .clone()
+                .any(|it| self.rows_agree(Pair::new(it, **at)))
+        };
+        if let Some(&wrong) = new.iter().take(MAX_SKIPPED).find(is_wrong) {
+            let original = old.first().copied().unwrap_or(next.original);
+            self.rows_differ(Pair::new(original, wrong), Successor::Nop);
         }
+        self.frames.skipped = [old, new];
     }
 
     /// The bytes of arguments that the unwinder drops before a landing pad of this call.
     pub(super) fn arguments_size(&mut self, side: Side, address: u64) -> u64 {
         let rows = &mut self.frames.sides[side as usize];
         match rows.at(self.files.side(side), address) {
-            Found::Row(row) => rows.rows[row as usize].arguments_size,
+            Found::Row(row) => rows.rows[row].arguments_size,
             _ => 0,
         }
     }
@@ -116,37 +108,29 @@ impl Walk<'_> {
         let (Found::Row(a), Found::Row(b)) = (a, b) else {
             return false;
         };
-        self.read_family_rows();
+        for member in &self.members {
+            self.frames.sides[0].search(&self.files.original, member.range.start);
+        }
         let [original, optimised] = &self.frames.sides;
         let (right, wrong) = (original.rules(a), optimised.rules(b));
         // A jump has the row of the block that happens to follow, but for the signing state.
-        let is_borrowed = || {
-            let is_saved = |it: &&(u16, UnwindRule<'_>)| !matches!(it.1, UnwindRule::Constant(_));
-            (0..original.rows.len() as u32)
-                .map(|row| original.rules(row))
-                .any(|row| {
-                    (row.0, row.2) == (wrong.0, wrong.2)
-                        && row
-                            .1
-                            .iter()
-                            .filter(is_saved)
-                            .eq(wrong.1.iter().filter(is_saved))
-                })
+        let is_saved = |it: &&(u16, UnwindRule<'_>)| !matches!(it.1, UnwindRule::Constant(_));
+        let is_lender = |row: Rules<'_, '_>| {
+            let [a, b] = [row.registers, wrong.registers].map(|it| it.iter().filter(is_saved));
+            (row.cfa, row.traits) == (wrong.cfa, wrong.traits) && a.eq(b)
         };
+        let is_borrowed = || (0..original.rows.len()).any(|row| is_lender(original.rules(row)));
         // Where a `restore_state` led back to no frame, it writes a `def_cfa` with a frame's size.
         let is_stale = || {
             let mut entries = original.entries.values().flatten();
-            let Some(rows) = entries.find(|rows| rows.contains(&(a as usize))) else {
+            let Some(rows) = entries.find(|rows| rows.contains(&a)) else {
                 return false;
             };
-            original.rows[rows.start].cfa == right.0
-                && (wrong.1, wrong.2) == (right.1, right.2)
-                && rows.clone().any(|row| original.rows[row].cfa == wrong.0)
-                && defines_outright(
-                    &self.files.optimised,
-                    optimised.rows[b as usize].code.start,
-                    wrong.0,
-                )
+            let start = optimised.rows[b].code.start;
+            original.rows[rows.start].cfa == right.cfa
+                && (wrong.registers, wrong.traits) == (right.registers, right.traits)
+                && rows.clone().any(|row| original.rows[row].cfa == wrong.cfa)
+                && defines_outright(&self.files.optimised, start, wrong.cfa)
         };
         match successor {
             Successor::Call(_) => false,
@@ -157,26 +141,11 @@ impl Walk<'_> {
 
     /// Notes the optimised entries whose rows were all found right.
     pub(super) fn finish_rows(&mut self) {
-        let Outcome {
-            doubts,
-            findings,
-            agreed_entries,
-            ..
-        } = &mut self.outcome;
-        if doubts.is_empty() && findings.iter().all(|it| it.code != Code::UnwindDiffers) {
-            let rows = &self.frames.sides[1].rows;
-            agreed_entries.extend(distinct(
-                self.frames
-                    .used
-                    .iter()
-                    .filter_map(|&row| Some(rows.get(row)?.code.start)),
-            ));
-        }
-    }
-
-    fn read_family_rows(&mut self) {
-        for member in &self.members {
-            self.frames.sides[0].search(&self.files.original, member.range.start);
+        let (outcome, rows) = (&mut self.outcome, &self.frames.sides[1].rows);
+        let differs = |it: &Finding| it.code == Code::UnwindDiffers;
+        if outcome.doubts.is_empty() && !outcome.findings.iter().any(differs) {
+            let used = self.frames.used.iter().filter_map(|&row| rows.get(row));
+            outcome.agreed_entries = distinct(used.map(|row| row.code.start));
         }
     }
 
@@ -198,12 +167,8 @@ impl Walk<'_> {
         let is_doubt = code == Code::UnwindDiffers
             && self.entry.is_none()
             && !(matches!(successor, Successor::Call(_)) && self.files.can_catch);
-        let entry = self
-            .files
-            .optimised
-            .fde_at(at.optimised)
-            .filter(|_| is_doubt)
-            .map(|fde| fde.address);
+        let fde = self.files.optimised.fde_at(at.optimised);
+        let entry = fde.filter(|_| is_doubt).map(|fde| fde.address);
         let is_known = match entry {
             Some(entry) => self.outcome.doubts.iter().any(|it| it.0 == entry),
             None => self.is_reported(code),
@@ -211,20 +176,15 @@ impl Walk<'_> {
         if is_known {
             return;
         }
-        let texts = [
-            self.frames.sides[0].describe(a),
-            self.frames.sides[1].describe(b),
-        ];
-        let finding = Finding::new(code, at, cause, texts);
+        let [original, optimised] = &self.frames.sides;
+        let texts = [original.describe(a), optimised.describe(b)];
+        let finding = Finding {
+            function: self.culprit(at),
+            ..Finding::new(code, at, cause, texts)
+        };
         match entry {
-            Some(entry) => self.outcome.doubts.push((
-                entry,
-                Finding {
-                    function: self.culprit(at),
-                    ..finding
-                },
-            )),
-            None => self.report(code, at, |_| finding),
+            Some(entry) => self.outcome.doubts.push((entry, finding)),
+            None => self.report(code, at, || finding),
         }
     }
 }
@@ -235,23 +195,10 @@ const MAX_SKIPPED: usize = 32;
 /// Whether two entries that start at `starts` say the same of `at`, whatever that is.
 fn is_copy(files: &Files<'_>, at: Pair, starts: Pair) -> bool {
     fn text<'a>(file: &File<'a>, start: u64) -> Option<impl PartialEq + use<'a>> {
-        let UnwindEntry {
-            augmentation,
-            code_alignment,
-            data_alignment,
-            return_address,
-            initial_instructions,
-            instructions,
-            ..
-        } = file.unwind.describe(&file.fde_at(start)?)?;
-        Some((
-            augmentation,
-            code_alignment,
-            data_alignment,
-            return_address,
-            initial_instructions,
-            instructions,
-        ))
+        let it = file.unwind.describe(&file.fde_at(start)?)?;
+        let factors = (it.code_alignment, it.data_alignment);
+        let programs = (it.initial_instructions, it.instructions);
+        Some((it.augmentation, it.return_address, factors, programs))
     }
     at.original - starts.original == at.optimised - starts.optimised
         && text(&files.original, starts.original)
@@ -267,9 +214,6 @@ fn defines_outright(file: &File<'_>, address: u64, cfa: UnwindRule<'_>) -> bool 
         return false;
     };
     let low_bits = offset as u8 & 0x7f | u8::from(offset > 0x7f) << 7;
-    memchr::memmem::find(
-        entry.instructions,
-        &[gimli::DW_CFA_def_cfa.0, register as u8, low_bits],
-    )
-    .is_some()
+    let instruction = [gimli::DW_CFA_def_cfa.0, register as u8, low_bits];
+    entry.instructions.windows(3).any(|it| it == instruction)
 }

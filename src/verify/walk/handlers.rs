@@ -14,6 +14,8 @@ use crate::verify::files::{File, Files};
 use crate::verify::finding::{Code, Finding, Pair};
 use crate::verify::roots::Usage;
 
+const OTHER_PERSONALITY: &str = "a call has another personality routine";
+
 /// The exception tables that a walk has met.
 #[derive(Default)]
 pub(super) struct Tables {
@@ -75,33 +77,25 @@ impl Walk<'_> {
         let (at, files) = (Pair::new(a.address, b.address), self.files);
         // The unwinder looks up the byte before the return address.
         self.compare_rows(Pair::new(a.end() - 1, b.end() - 1), a.successor);
-        let (x, y) = (
-            self.handling(Side::Original, a),
-            self.handling(Side::Optimised, b),
-        );
+        let x = self.handling(Side::Original, a);
+        let y = self.handling(Side::Optimised, b);
         let (code, cause) = match (&x, &y) {
             (Passes(_), Passes(None)) | (Passes(None), Passes(_)) => return,
             (Passes(Some(p)), Passes(Some(q))) | (Terminates(p), Terminates(q)) => {
                 match self.same_personality(at, p, q) {
                     true => return,
-                    false => (
-                        Code::HandlerDiffers,
-                        "a call has another personality routine",
-                    ),
+                    false => (Code::HandlerDiffers, OTHER_PERSONALITY),
                 }
             }
             (Lands(x, site_a, p), Lands(y, site_b, q)) => {
                 self.push(Pair::new(*x, *y), Some(node), Arrival::Entry);
+                let (old, new) = (p.contents.actions(site_a), q.contents.actions(site_b));
                 let cause = if !self.is_proof {
                     return;
-                } else if !same_actions(
-                    files,
-                    p.contents.actions(site_a),
-                    q.contents.actions(site_b),
-                ) {
+                } else if !same_actions(files, old, new) {
                     "a call catches other types"
                 } else if !self.same_personality(at, p, q) {
-                    "a call has another personality routine"
+                    OTHER_PERSONALITY
                 } else if self.arguments_size(Side::Original, a.address)
                     != self.arguments_size(Side::Optimised, b.address)
                 {
@@ -124,27 +118,21 @@ impl Walk<'_> {
             ),
         };
         if self.is_proof {
-            self.report(code, at, |_| {
-                let texts = [
-                    describe(&files.original, &x),
-                    describe(&files.optimised, &y),
-                ];
-                Finding::new(code, at, cause, texts)
-            });
+            let [original, optimised] = files.both();
+            let texts = || [describe(original, &x), describe(optimised, &y)];
+            self.report(code, at, || Finding::new(code, at, cause, texts()));
         }
     }
 
     fn same_personality(&mut self, at: Pair, a: &Table, b: &Table) -> bool {
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
+        let [original, optimised] = self.files.both();
         let (Some(x), Some(y)) = (a.personality, b.personality) else {
             return a.personality.is_none() && b.personality.is_none();
         };
+        if is_same_slot(&x, &y) {
+            return true;
+        }
         match (value(original, &x), value(optimised, &y)) {
-            _ if is_same_slot(&x, &y) => true,
             (Some(Pointer::Address(x)), Some(Pointer::Address(y))) => {
                 self.claim(Usage::Transfer, Pair::new(x, y), at);
                 true
@@ -159,10 +147,8 @@ impl Walk<'_> {
 
 /// The personality routine scans the call sites in order, so a search is right only if they are.
 fn read(file: &File<'_>, fde: &Fde) -> Option<Rc<Table>> {
-    let (contents, entry) = (
-        file.lsdas.table(file.image, fde)?,
-        file.unwind.describe(fde)?,
-    );
+    let contents = file.lsdas.table(file.image, fde)?;
+    let entry = file.unwind.describe(fde)?;
     let is_ordered = contents
         .call_sites
         .is_sorted_by(|a, b| a.start <= a.end && a.end <= b.start);

@@ -25,7 +25,8 @@ use super::finding::{Code, Finding, Pair};
 use super::roots::{Claim, Usage};
 use super::search::Goal;
 use crate::analysis::cfg::Cfg;
-use crate::analysis::functions::FunctionId;
+use crate::analysis::functions::{FunctionId, Functions};
+use crate::analysis::scan::Program;
 use crate::arch::equivalence::{self, Agreement, Comparer, Side, Step, Successor, Text};
 use crate::symbols::names::FunctionKind;
 use skip::Arrival;
@@ -67,6 +68,13 @@ struct Pending {
     arrival: Arrival,
 }
 
+impl Pending {
+    fn after(node: Node, at: Pair, arrival: Arrival) -> Self {
+        let after = Some(node);
+        Self { at, after, arrival }
+    }
+}
+
 struct Member {
     id: FunctionId,
     range: Range<u64>,
@@ -77,6 +85,9 @@ struct Member {
 /// The state of a walk. Its buffers serve one family after another.
 pub(super) struct Walk<'a> {
     files: &'a Files<'a>,
+    /// The original's, as are `functions`.
+    program: &'a Program<'a>,
+    functions: &'a Functions<'a>,
     seeds: &'a [Option<u64>],
     is_proof: bool,
     comparer: Box<dyn Comparer<'a> + 'a>,
@@ -108,6 +119,8 @@ impl<'a> Walk<'a> {
         let comparer = equivalence::comparer(architecture, &files.program.scanner.ranges);
         Self {
             files,
+            program: files.program,
+            functions: &files.program.functions,
             seeds,
             is_proof: matches!(goal, Goal::Proof),
             pages: pages::Pages::new(!comparer.thunk_registers().is_empty()),
@@ -136,18 +149,10 @@ impl<'a> Walk<'a> {
         self.reset(leader);
         for &entry in entries {
             self.entry = Some(entry).filter(|entry| entry.usage != Usage::Seed);
-            if let Some(Claim {
-                usage,
-                target,
-                from,
-            }) = self.entry
-            {
-                log::debug!(
-                    "{usage:?} at {:#x} pairs {:#x} with {:#x}",
-                    from.optimised,
-                    target.original,
-                    target.optimised
-                );
+            if self.entry.is_some() {
+                let (usage, from, to) = (entry.usage, entry.from.optimised, entry.target);
+                let [a, b] = [to.original, to.optimised];
+                log::debug!("{usage:?} at {from:#x} pairs {a:#x} with {b:#x}");
             }
             self.enter(entry);
             self.drain();
@@ -165,12 +170,14 @@ impl<'a> Walk<'a> {
         }
         self.check_page_offsets();
         self.finish_rows();
-        self.outcome.moved =
-            (self.nodes.iter().copied()).find(|node| !node.is_same() && !self.tables.is_node(node));
+        let mut pairs = self.nodes.iter().copied().filter(tables::is_instruction);
         if !self.is_proof {
-            let pairs = self.nodes.iter().filter(|node| !self.tables.is_node(node));
-            self.outcome.instructions = pairs.map(|node| (node.optimised, node.original)).collect();
+            self.outcome.instructions = pairs
+                .clone()
+                .map(|it| (it.optimised, it.original))
+                .collect();
         }
+        self.outcome.moved = pairs.find(|it| !it.is_same());
         std::mem::take(&mut self.outcome)
     }
 
@@ -180,7 +187,7 @@ impl<'a> Walk<'a> {
         let mut size = 0;
         self.members.clear();
         for &id in family.iter().flat_map(|it| it.iter()) {
-            let function = &self.files.program.functions[id];
+            let function = &self.functions[id];
             let range = function.address..function.end();
             self.members.push(Member {
                 id,
@@ -251,6 +258,7 @@ impl<'a> Walk<'a> {
     /// Compares the next instructions that do something, and gives the pair that follows them.
     #[inline]
     fn advance(&mut self, pending: Pending) -> Option<Pending> {
+        let pending = self.pass_copies(pending)?;
         let (a, b) = self.skip(pending)?;
         let at = Pair::new(a.address, b.address);
         let node = self.visit(at, pending.after)?;
@@ -262,14 +270,10 @@ impl<'a> Walk<'a> {
             (Successor::Branch(p, x), Successor::Branch(q, y))
                 if p == q || p.inverted() == Some(q) =>
             {
-                let taken = Pair::new(
-                    x,
-                    if p == q {
-                        y
-                    } else {
-                        std::mem::replace(&mut next.optimised, y)
-                    },
-                );
+                let mut taken = Pair::new(x, y);
+                if p != q {
+                    std::mem::swap(&mut taken.optimised, &mut next.optimised);
+                }
                 self.push(taken, Some(node), Arrival::Taken);
                 arrival = Arrival::NotTaken;
             }
@@ -292,11 +296,23 @@ impl<'a> Walk<'a> {
             Successor::NextOrNothing => arrival = Arrival::Return,
             _ => {}
         }
-        Some(Pending {
-            at: next,
-            after: Some(node),
-            arrival,
-        })
+        Some(Pending::after(node, next, arrival))
+    }
+
+    /// The short way through most instructions: the same bytes, which mean the same anywhere.
+    #[inline]
+    fn pass_copies(&mut self, mut pending: Pending) -> Option<Pending> {
+        let member = self.member_at(pending.at.original);
+        let inside = member.map_or(0..0, |it| it.range.start + 1..it.range.end);
+        while inside.contains(&pending.at.original)
+            && let at = pending.at
+            && let Some(size) = (self.comparer).copy_size(&self.texts, at.original, at.optimised)
+        {
+            let node = self.visit(at, pending.after)?;
+            self.compare_rows(at, Successor::Next);
+            pending = Pending::after(node, at.plus(size.into()), Arrival::Sequence);
+        }
+        Some(pending)
     }
 
     /// The optimised address that an instruction of the family was first paired with.

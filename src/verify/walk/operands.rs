@@ -1,12 +1,10 @@
 //! What must hold of the addresses that two instructions name.
 
-use std::ops::Range;
-
 use super::skip::Arrival;
 use super::{Node, Walk};
 use crate::analysis::cfg::Exit;
 use crate::arch::equivalence::Operand;
-use crate::verify::files::Files;
+
 use crate::verify::finding::{Code, Finding, Pair};
 use crate::verify::relocations::{self, Remainder};
 use crate::verify::roots::{Claim, Usage};
@@ -56,14 +54,8 @@ impl Walk<'_> {
         if image.is_position_independent && value.is_same() {
             return;
         }
-        let is_address = !image.is_position_independent
-            && self
-                .files
-                .program
-                .scanner
-                .ranges
-                .image
-                .contains(&value.original);
+        let ranges = &self.program.scanner.ranges;
+        let is_address = ranges.is_absolute && ranges.image.contains(&value.original);
         if !value.is_same() && !is_address && !self.files.is_layout_symbol(value) {
             self.mismatch(at);
         } else if !value.is_same()
@@ -82,14 +74,12 @@ impl Walk<'_> {
 
     /// The instructions `at` compute the addresses `target`, or access memory there.
     pub(super) fn refer(&mut self, at: Pair, operand: Operand, target: Pair) {
-        let Files {
-            program, original, ..
-        } = self.files;
+        let program = self.program;
         if self.note_table(at, target) {
             return;
         }
         if !(program.scanner.ranges.code.contains(&target.original)
-            && original.image.is_code(target.original))
+            && program.image.is_code(target.original))
         {
             if !self.files.is_same_data(target) {
                 self.fail(Code::TargetDiffers, at, "an operand names other data");
@@ -105,66 +95,51 @@ impl Walk<'_> {
     }
 
     /// Starts to follow an entry, in the way that its use calls for.
-    pub(super) fn enter(
-        &mut self,
-        Claim {
-            usage,
-            target,
-            from,
-        }: Claim,
-    ) {
-        let functions = &self.files.program.functions;
-        let is_start = functions.starting_at(target.original).is_some();
-        let is_plt = || {
-            self.files
-                .original
-                .image
-                .section_at(target.original)
-                .is_some_and(|it| it.is_plt())
-        };
-        match usage {
-            Usage::Pointer | Usage::Lookalike if !is_start && !is_plt() => {
-                if self.members.is_empty() {
-                    if usage == Usage::Pointer {
-                        let end = functions.next_start(target.original).unwrap_or(u64::MAX);
-                        self.compare_pool(from, target, end);
-                    }
-                } else if self.is_stale_key(usage, target, from) {
-                    self.fail(
-                        Code::UnprovedMetadata,
-                        target,
-                        "a table names an instruction that has moved",
-                    );
-                } else if usage == Usage::Pointer || self.may_jump_to(target.original) {
-                    self.label(from, target);
-                }
+    pub(super) fn enter(&mut self, claim: Claim) {
+        let (usage, target, from) = (claim.usage, claim.target, claim.from);
+        if !matches!(usage, Usage::Pointer | Usage::Lookalike)
+            || self.functions.starting_at(target.original).is_some()
+            || self.is_in_plt(target.original)
+        {
+            self.push(target, None, Arrival::Entry);
+        } else if self.members.is_empty() {
+            if usage == Usage::Pointer {
+                let end = self.functions.next_start(target.original);
+                self.compare_pool(from, target, end.unwrap_or(u64::MAX));
             }
-            _ => self.push(target, None, Arrival::Entry),
+        } else if self.is_stale_key(claim) {
+            let cause = "a table names an instruction that has moved";
+            self.fail(Code::UnprovedMetadata, target, cause);
+        } else if usage == Usage::Pointer || self.may_jump_to(target.original) {
+            self.label(from, target);
         }
+    }
+
+    pub(super) fn is_in_plt(&self, address: u64) -> bool {
+        let section = self.program.image.section_at(address);
+        section.is_some_and(|it| it.is_plt())
     }
 
     /// Whether data still has the old address of an instruction that it cannot be meant to jump to.
     /// Garbage collectors and fault handlers look up such tables by the program counter.
-    fn is_stale_key(&mut self, usage: Usage, target: Pair, from: Pair) -> bool {
-        let (program, address) = (self.files.program, target.original);
-        let is_return_address = || {
-            let id = program.functions.containing(address);
-            id.is_some_and(|id| {
-                let (scan, offset) = (program.scan_of(id), address - program.functions[id].address);
-                let after = scan
-                    .records
-                    .partition_point(|it| u64::from(it.offset) < offset);
-                scan.records[..after]
-                    .last()
-                    .is_some_and(|it| it.kind.is_call() && u64::from(it.end()) == offset)
-            })
+    fn is_stale_key(&mut self, claim: Claim) -> bool {
+        let (program, address) = (self.program, claim.target.original);
+        let follows_call = |id| {
+            let (records, offset) = (
+                program.scan_of(id).records,
+                address - program.functions[id].address,
+            );
+            let before = &records[..records.partition_point(|it| u64::from(it.offset) < offset)];
+            (before.last()).is_some_and(|it| it.kind.is_call() && u64::from(it.end()) == offset)
         };
-        target.is_same()
-            && !program.image.is_code(from.original)
-            && self
-                .first_counterpart(address)
-                .is_some_and(|counterpart| counterpart != address)
-            && (usage == Usage::Pointer || is_return_address())
+        claim.target.is_same()
+            && !program.image.is_code(claim.from.original)
+            && (self.first_counterpart(address)).is_some_and(|it| it != address)
+            && (claim.usage == Usage::Pointer
+                || program
+                    .functions
+                    .containing(address)
+                    .is_some_and(follows_call))
             && !self.tables.leads_to(address)
             && !self.may_jump_to(address)
     }
@@ -201,11 +176,7 @@ impl Walk<'_> {
             .take_while(|it| !it.is_reachable && it.function == function)
             .last()
             .map(|it| it.end());
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
+        let [original, optimised] = self.files.both();
         let size = end.map_or(0, |end| end - target.original);
         let is_untouched = target.is_same()
             && original.bytes(target.original, size) == optimised.bytes(target.optimised, size);
@@ -223,12 +194,7 @@ impl Walk<'_> {
 
     /// Compares constants among the code, which run up to `end` at most.
     fn compare_pool(&mut self, from: Pair, start: Pair, end: u64) {
-        let Files {
-            original,
-            optimised,
-            program,
-            ..
-        } = self.files;
+        let ([original, optimised], program) = (self.files.both(), self.program);
         let a = original.image.bytes(start.original, end - start.original);
         let b = optimised.bytes(start.optimised, a.len() as u64);
         let same = a.iter().zip(b).take_while(|(x, y)| x == y).count() as u64;
@@ -245,41 +211,30 @@ impl Walk<'_> {
 
     /// Compares bytes among the code. Some may be pointers, or a jump table.
     fn compare_literals(&mut self, from: Pair, start: Pair, size: u64) {
-        let Files {
-            original,
-            optimised,
-            ..
-        } = self.files;
+        let [original, optimised] = self.files.both();
         let mut offset = 0;
         while offset < size {
             let at = start.plus(offset);
             let width = (8 - at.original % 8).min(size - offset);
-            let [a, b] = [
-                original.bytes(at.original, width),
-                optimised.bytes(at.optimised, width),
-            ];
+            let a = original.bytes(at.original, width);
+            let b = optimised.bytes(at.optimised, width);
             offset += width;
-            let relocations = (
-                original.relocations_at(at.original),
-                optimised.relocations_at(at.optimised),
-            );
-            let remainder = match (relocations, a.try_into(), b.try_into()) {
-                (([x], [y]), ..) => relocations::compare(x, y),
-                (([], []), Ok(x), Ok(y))
-                    if !original.image.is_position_independent
-                        && original.image.is_code(u64::from_le_bytes(x)) =>
+            let old = original.relocations_at(at.original);
+            let new = optimised.relocations_at(at.optimised);
+            let [x, y] = [a, b].map(|it| it.try_into().ok().map(u64::from_le_bytes));
+            let remainder = match (old, new, x, y) {
+                ([old], [new], ..) => relocations::compare(old, new),
+                ([], [], Some(x), Some(y))
+                    if !original.image.is_position_independent && original.image.is_code(x) =>
                 {
-                    let usage = if a == b {
+                    let usage = if x == y {
                         Usage::Lookalike
                     } else {
                         Usage::Pointer
                     };
-                    Remainder::Addresses(
-                        usage,
-                        Pair::new(u64::from_le_bytes(x), u64::from_le_bytes(y)),
-                    )
+                    Remainder::Addresses(usage, Pair::new(x, y))
                 }
-                (([], []), ..) if a == b || self.tables.hold(at.original..at.original + width) => {
+                ([], [], ..) if a == b || self.tables.hold(at.original..at.original + width) => {
                     Remainder::Nothing
                 }
                 _ => Remainder::Differ,
@@ -290,26 +245,12 @@ impl Walk<'_> {
                     self.claim(usage, target, from)
                 }
                 Remainder::Addresses(_, target) if self.files.is_same_data(target) => {}
-                _ => return self.literals_differ(at, at.original..at.original + width),
+                _ => {
+                    let (code, cause) = (Code::DataDiffers, "constants among the code differ");
+                    let texts = [a, b].map(|bytes| format!("{bytes:02x?}"));
+                    return self.report(code, at, || Finding::new(code, at, cause, texts));
+                }
             }
         }
-    }
-
-    fn literals_differ(&mut self, at: Pair, range: Range<u64>) {
-        self.report(Code::DataDiffers, at, |files| {
-            let sides = [
-                (&files.original, at.original),
-                (&files.optimised, at.optimised),
-            ];
-            let texts = sides.map(|(file, address)| {
-                format!("{:02x?}", file.bytes(address, range.end - range.start))
-            });
-            Finding::new(
-                Code::DataDiffers,
-                at,
-                "constants among the code differ",
-                texts,
-            )
-        });
     }
 }

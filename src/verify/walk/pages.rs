@@ -7,16 +7,16 @@ use rustc_hash::FxHashSet;
 use super::{Node, Walk};
 use crate::analysis::cfg::Exit;
 use crate::arch::equivalence::Operand;
-use crate::arch::{Abi, Lowered, Memory, Op, Reg, Source};
+use crate::arch::{Abi, Lowered, Memory, Op, PAGE_BYTES, Reg, Source};
+use crate::code::dataflow::stack_slot;
 use crate::support::graph::csr::Csr;
 use crate::verify::files::File;
 use crate::verify::finding::{Code, Pair};
 
-const PAGE_BYTES: u64 = 1 << 12;
-
 /// The most places visited for each pair of instructions. Most pages are used up at once.
 const MAX_VISITS: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Pages {
     /// Whether the instruction set has pages, and so whether `edges` are kept.
     is_needed: bool,
@@ -43,25 +43,19 @@ enum Holder {
 
 impl Pages {
     pub fn new(is_needed: bool) -> Self {
-        let (edges, made, after_thunks, offsets, completed) = Default::default();
         Self {
             is_needed,
-            edges,
-            made,
-            after_thunks,
-            offsets,
-            completed,
-            followed_edges: 0,
+            ..Self::default()
         }
     }
 
     pub fn clear(&mut self) {
-        let edges = std::mem::take(&mut self.edges);
+        let mut edges = std::mem::take(&mut self.edges);
+        edges.clear();
         *self = Self {
             edges,
             ..Self::new(self.is_needed)
         };
-        self.edges.clear();
     }
 
     #[inline]
@@ -82,7 +76,7 @@ impl Pages {
 
 impl Walk<'_> {
     pub(super) fn note_page(&mut self, node: Node, register: Reg, page: Pair) {
-        let code = &self.files.program.scanner.ranges.code;
+        let code = &self.program.scanner.ranges.code;
         let holds_code =
             page.original < code.end && code.start < page.original.saturating_add(PAGE_BYTES);
         if !page.is_same() || holds_code {
@@ -101,21 +95,20 @@ impl Walk<'_> {
         let successors = Csr::grouped(self.nodes.len(), pages.edges.iter().copied());
         let mut room = MAX_VISITS * self.nodes.len();
         for (node, register, page) in self.pages.made.clone() {
-            let starts = successors
-                .of(node)
-                .iter()
-                .map(|&next| (next, Holder::Register(register)));
+            let holder = Holder::Register(register);
+            let starts = successors.of(node).iter().map(|&next| (next, holder));
             self.follow(&successors, starts.collect(), Some(page), &mut room);
         }
         let entered: FxHashSet<Pair> = self.pages.after_thunks.iter().copied().collect();
         let nodes = (0..self.nodes.len() as Node)
             .filter(|&node| entered.contains(&self.nodes[node as usize]));
         let registers = self.comparer.thunk_registers();
-        let starts = nodes.flat_map(|node| {
+        let overwritten = |node| {
             registers
                 .iter()
                 .map(move |&it| (node, Holder::Register(it)))
-        });
+        };
+        let starts = nodes.flat_map(overwritten);
         self.follow(&successors, starts.collect(), None, &mut room);
     }
 
@@ -127,7 +120,7 @@ impl Walk<'_> {
         page: Option<Pair>,
         room: &mut usize,
     ) {
-        let (abi, mut seen) = (self.files.program.decoder().abi(), FxHashSet::default());
+        let (abi, mut seen) = (self.program.decoder().abi(), FxHashSet::default());
         let (mut operations, mut holders) = (Vec::new(), Vec::new());
         while let Some((node, holder)) = pending.pop() {
             let at = self.nodes[node as usize];
@@ -172,7 +165,7 @@ impl Walk<'_> {
 
     /// Whether a register that is read after a call must hold what it did before.
     fn is_no_result(&self, node: Node, register: Reg) -> bool {
-        let abi = self.files.program.decoder().abi();
+        let abi = self.program.decoder().abi();
         ![abi.result, abi.second_result].contains(&register) || self.pages.offsets.contains(&node)
     }
 
@@ -188,8 +181,7 @@ impl Walk<'_> {
 
     fn lower(&self, file: &File<'_>, address: u64, out: &mut Vec<Lowered>) {
         out.clear();
-        self.files
-            .program
+        self.program
             .decoder()
             .lower(file.bytes(address, 4), address, out);
     }
@@ -202,13 +194,7 @@ impl Walk<'_> {
         let (at, mut operations) = (self.nodes[node as usize], Vec::new());
         self.lower(&self.files.optimised, at.optimised, &mut operations);
         match operations.get(index).and_then(|it| completion(it.op)) {
-            Some((_, other, _)) => {
-                let target = Pair::new(
-                    page.original.wrapping_add(offset),
-                    page.optimised.wrapping_add(other),
-                );
-                self.refer(at, operand, target);
-            }
+            Some((_, other, _)) => self.refer(at, operand, page.sum(Pair::new(offset, other))),
             None => _ = self.mismatch(at),
         }
     }
@@ -242,9 +228,7 @@ fn completion(op: Op) -> Option<(Reg, u64, Operand)> {
 }
 
 fn slot(memory: Memory, abi: &Abi) -> Option<Holder> {
-    let base = memory.base.filter(|_| memory.index.is_none())?;
-    (base == abi.stack_pointer || base == abi.frame_pointer)
-        .then_some(Holder::Slot(base, memory.displacement))
+    stack_slot(memory, abi).map(|(base, offset)| Holder::Slot(base, offset))
 }
 
 /// What an operation copies, and where to.

@@ -8,7 +8,7 @@ use crate::analysis::functions::FunctionId;
 use crate::analysis::unknowns::UnknownKind;
 use crate::arch::equivalence::{Side, Successor};
 use crate::support::sorted::distinct;
-use crate::verify::files::Files;
+
 use crate::verify::finding::{Code, Pair};
 
 #[derive(Default)]
@@ -26,21 +26,16 @@ pub(super) struct Layout {
 impl Layout {
     pub fn of(context: &BinaryContext<'_>, leader: FunctionId) -> Self {
         // The walk meets the other kinds by itself.
-        let is_met = |kind| {
-            use UnknownKind::*;
-            matches!(
-                kind,
-                UndecodableInstruction
-                    | GuessedTable
-                    | GuessedFunction
-                    | UnreadUnwindData
-                    | UnreadRelocations
-            )
-        };
-        let unknown = context
-            .unknowns(leader)
-            .into_iter()
-            .find(|it| !is_met(it.kind));
+        use UnknownKind::*;
+        let met = [
+            UndecodableInstruction,
+            GuessedTable,
+            GuessedFunction,
+            UnreadUnwindData,
+            UnreadRelocations,
+        ];
+        let mut unknowns = context.unknowns(leader).into_iter();
+        let unknown = unknowns.find(|it| !met.contains(&it.kind));
         Self {
             needs_old_copy: unknown.is_some(),
             pinned: unknown.map(|it| (it.address, it.kind.describe())),
@@ -78,30 +73,16 @@ impl Walk<'_> {
             self.layout.is_guessing = false;
         } else {
             self.pending.clear();
-            let at = self
-                .nodes
-                .iter()
-                .copied()
-                .find(|node| node.original == address);
-            let at = at
-                .or(self.nodes.first().copied())
-                .unwrap_or(Pair::same(address));
-            self.fail(
-                Code::UnprovedJump,
-                at,
-                &format!("its layout changed, and {cause}"),
-            );
+            let at = self.nodes.iter().find(|node| node.original == address);
+            let at = *at.or(self.nodes.first()).unwrap_or(&Pair::same(address));
+            let cause = format!("its layout changed, and {cause}");
+            self.fail(Code::UnprovedJump, at, &cause);
         }
     }
 
     /// Whether a member has instructions of the same sizes `shift` bytes on. Each pair is queued.
     fn keeps_offsets(&mut self, member: usize, shift: u64) -> bool {
-        let Files {
-            original,
-            optimised,
-            program,
-            ..
-        } = self.files;
+        let ([original, optimised], program) = (self.files.both(), self.program);
         let range = self.members[member].range.clone();
         let mut at = Pair::new(range.start, range.start.wrapping_add(shift));
         while at.original < range.end {

@@ -12,7 +12,7 @@ use crate::verify::files::File;
 pub(super) enum Found {
     Nothing,
     /// By its position in `Rows::rows`.
-    Row(u32),
+    Row(usize),
     /// An entry whose instructions cannot be followed.
     Unreadable(u64),
 }
@@ -23,6 +23,14 @@ pub(super) struct Row<'a> {
     registers: Range<usize>,
     pub arguments_size: u64,
     traits: Traits,
+}
+
+/// What must agree of two rows.
+#[derive(PartialEq)]
+pub(super) struct Rules<'r, 'a> {
+    pub cfa: UnwindRule<'a>,
+    pub registers: &'r [(u16, UnwindRule<'a>)],
+    pub traits: Traits,
 }
 
 /// What a CIE says of all its rows.
@@ -46,7 +54,7 @@ pub(super) struct Rows<'a> {
     pub entries: FxHashMap<u64, Option<Range<usize>>>,
     /// The entry and the row that were found last.
     pub last_entry: Range<usize>,
-    last: (Range<u64>, u32),
+    last: (Range<u64>, usize),
 }
 
 impl<'a> Rows<'a> {
@@ -67,11 +75,10 @@ impl<'a> Rows<'a> {
 
     pub fn search(&mut self, file: &File<'a>, address: u64) -> Found {
         let rows = &self.rows[self.last_entry.clone()];
-        let covered = rows
-            .first()
-            .zip(rows.last())
-            .map(|(first, last)| first.code.start..last.code.end);
-        if !covered.is_some_and(|code| code.contains(&address)) {
+        let covers = |(first, last): (&Row<'_>, &Row<'_>)| {
+            (first.code.start..last.code.end).contains(&address)
+        };
+        if !rows.first().zip(rows.last()).is_some_and(covers) {
             let Some(fde) = file.fde_at(address) else {
                 return Found::Nothing;
             };
@@ -85,7 +92,7 @@ impl<'a> Rows<'a> {
         let Some(row) = rows.get(position) else {
             return Found::Nothing;
         };
-        self.last = (row.code.clone(), (self.last_entry.start + position) as u32);
+        self.last = (row.code.clone(), self.last_entry.start + position);
         Found::Row(self.last.1)
     }
 
@@ -94,13 +101,9 @@ impl<'a> Rows<'a> {
             return known.clone();
         }
         // An entry that starts inside this one takes over from there.
-        let next = file
-            .search_table
-            .partition_point(|entry| entry.0 <= fde.address);
-        let limit = file
-            .search_table
-            .get(next)
-            .map_or(u64::MAX, |entry| entry.0);
+        let table = &file.search_table;
+        let next = table.get(table.partition_point(|entry| entry.0 <= fde.address));
+        let limit = next.map_or(u64::MAX, |entry| entry.0);
         let first = self.rows.len();
         let is_read = file.unwind.describe(fde).is_some_and(|entry| {
             let traits = Traits {
@@ -130,9 +133,13 @@ impl<'a> Rows<'a> {
         rows
     }
 
-    pub fn rules(&self, row: u32) -> (UnwindRule<'a>, &[(u16, UnwindRule<'a>)], Traits) {
-        let row = &self.rows[row as usize];
-        (row.cfa, &self.registers[row.registers.clone()], row.traits)
+    pub fn rules(&self, row: usize) -> Rules<'_, 'a> {
+        let row = &self.rows[row];
+        Rules {
+            cfa: row.cfa,
+            registers: &self.registers[row.registers.clone()],
+            traits: row.traits,
+        }
     }
 
     pub fn describe(&self, found: Found) -> String {
@@ -147,13 +154,10 @@ impl<'a> Rows<'a> {
             UnwindRule::IsOffset(offset) => format!("cfa{offset:+}"),
             other => format!("{other:x?}").to_lowercase(),
         };
-        let (cfa, registers, traits) = self.rules(row);
-        let mut parts = vec![format!("cfa={}", rule(cfa))];
-        parts.extend(
-            registers
-                .iter()
-                .map(|&(register, it)| format!("r{register}={}", rule(it))),
-        );
+        let rules @ Rules { traits, .. } = self.rules(row);
+        let mut parts = vec![format!("cfa={}", rule(rules.cfa))];
+        let saved = |&(register, it)| format!("r{register}={}", rule(it));
+        parts.extend(rules.registers.iter().map(saved));
         parts.push(format!("return=r{}", traits.return_address));
         let letters = LETTERS.iter().zip(traits.letters).filter(|it| it.1);
         parts.extend(letters.map(|(&letter, _)| format!("augmentation={}", char::from(letter))));

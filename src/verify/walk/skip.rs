@@ -1,6 +1,6 @@
 //! Steps over what only lays code out: no-ops, direct jumps, and branches that decide nothing.
 
-use super::{Node, Pending, Walk, is_own_code};
+use super::{Node, Pending, Walk, is_own_code, tables};
 use crate::arch::Relation;
 use crate::arch::equivalence::{Side, Step, Successor};
 use crate::verify::finding::{Code, Pair};
@@ -37,10 +37,7 @@ impl Walk<'_> {
     /// The next instructions to compare; none if this path is done with.
     #[inline]
     pub(super) fn skip(&mut self, pending: Pending) -> Option<(Step, Step)> {
-        let Pair {
-            original,
-            optimised,
-        } = pending.at;
+        let (original, optimised) = (pending.at.original, pending.at.optimised);
         let does_something = |step: &Step| {
             !matches!(
                 step.successor,
@@ -60,19 +57,16 @@ impl Walk<'_> {
     }
 
     fn skip_slowly(&mut self, pending: Pending) -> Option<(Step, Step)> {
-        let a = self.skip_original(pending)?;
-        let b = self.skip_optimised(pending.at.optimised);
+        let a = self.skip_side(Side::Original, pending.at.original, pending.arrival)?;
+        let b = self.skip_side(Side::Optimised, pending.at.optimised, pending.arrival)?;
         let at = Pair::new(a.step.address, b.step.address);
         let from = pending.after.map(|node| self.nodes[node as usize]);
-        let from = from.filter(|from| !self.tables.is_node(from));
+        let from = from.filter(tables::is_instruction);
         let is_inside = self.member_at(at.original).is_some();
-        let function = self.files.program.functions.containing(at.original);
+        let function = self.functions.containing(at.original);
         if a.ran_on
             && function.is_none()
-            && self
-                .files
-                .program
-                .is_padding(at.original, a.step.size.into())
+            && self.program.is_padding(at.original, a.step.size.into())
         {
             // The original stops in the filler, so no compiler meant this path to run.
             return None;
@@ -106,29 +100,20 @@ impl Walk<'_> {
             return None;
         }
         // The PLT is compared as data.
-        let is_stub = self
-            .files
-            .original
-            .image
-            .section_at(at.original)
-            .is_some_and(|it| it.is_plt());
-        let is_same_stub = is_stub
-            && (at.is_same()
-                || self
-                    .same_slot(at)
-                    .is_some_and(|it| it.successor == Successor::Elsewhere));
+        let is_jump = |it: Step| it.successor == Successor::Elsewhere;
+        let is_same_stub = self.is_in_plt(at.original)
+            && (at.is_same() || self.same_slot(at).is_some_and(is_jump));
         // A weak function that is missing has the address zero.
         let is_missing = at.is_same() && !self.files.original.image.is_code(at.original);
         (!is_same_stub && !is_missing).then_some((a.step, b.step))
     }
 
-    /// `None` where the path cannot run: after a last call, and at the label of an impossible case.
-    fn skip_original(&mut self, pending: Pending) -> Option<Run> {
-        let (mut address, mut arrival) = (pending.at.original, pending.arrival);
+    /// `None` where the original cannot run: after a last call, and at the label of an impossible case.
+    fn skip_side(&mut self, side: Side, mut address: u64, mut arrival: Arrival) -> Option<Run> {
         let (mut jumps, mut has_thunk, mut ran_on) = (0, false, false);
-        self.frames.skipped[0].clear();
+        self.frames.skipped[side as usize].clear();
         loop {
-            if self.is_end(address) {
+            if side == Side::Original && self.is_end(address) {
                 match arrival {
                     Arrival::Return => return None,
                     Arrival::Taken if self.is_nowhere(address) => return None,
@@ -136,55 +121,28 @@ impl Walk<'_> {
                     Arrival::Taken | Arrival::Entry => {}
                 }
             }
-            let step = self.step(Side::Original, address);
-            let next = match step.successor {
-                _ if jumps == MAX_JUMPS => None,
-                Successor::Nop if matches!(arrival, Arrival::Return) => Some((step.end(), arrival)),
-                Successor::Nop => Some((step.end(), Arrival::Sequence)),
-                Successor::Jump(to) | Successor::Thunk(to) => Some((to, Arrival::Taken)),
-                _ => None,
-            };
-            let Some(next) = next else {
-                return Some(Run {
-                    step,
-                    spins: self.spins(Side::Original, step),
-                    has_thunk,
-                    ran_on,
-                });
-            };
-            jumps += usize::from(step.successor != Successor::Nop);
-            has_thunk |= matches!(step.successor, Successor::Thunk(_));
-            self.frames.skipped[0].push(address);
-            (address, arrival) = next;
-        }
-    }
-
-    fn skip_optimised(&mut self, mut address: u64) -> Run {
-        let (mut jumps, mut has_thunk) = (0, false);
-        self.frames.skipped[1].clear();
-        loop {
-            let step = self.step(Side::Optimised, address);
-            let next = match step.successor {
-                Successor::Nop => step.end(),
-                Successor::Jump(to) | Successor::Thunk(to) if jumps < MAX_JUMPS => to,
+            let step = self.step(side, address);
+            let skipped = &mut self.frames.skipped[side as usize];
+            (address, arrival) = match step.successor {
+                Successor::Nop if arrival == Arrival::Return => (step.end(), arrival),
+                Successor::Nop => (step.end(), Arrival::Sequence),
+                Successor::Jump(to) | Successor::Thunk(to) if jumps < MAX_JUMPS => {
+                    (to, Arrival::Taken)
+                }
                 _ => {
-                    return Run {
+                    let spins = skipped.contains(&step.address);
+                    return Some(Run {
                         step,
-                        spins: self.spins(Side::Optimised, step),
+                        spins,
                         has_thunk,
-                        ran_on: false,
-                    };
+                        ran_on,
+                    });
                 }
             };
             jumps += usize::from(step.successor != Successor::Nop);
             has_thunk |= matches!(step.successor, Successor::Thunk(_));
-            self.frames.skipped[1].push(address);
-            address = next;
+            skipped.push(step.address);
         }
-    }
-
-    fn spins(&self, side: Side, step: Step) -> bool {
-        self.frames.skipped[side as usize].contains(&step.address)
     }
 
     /// Whether a function of the family ends at `address`.
@@ -199,7 +157,7 @@ impl Walk<'_> {
         if !self.is_end(address) {
             return false;
         }
-        let program = self.files.program;
+        let program = self.program;
         let (functions, bytes) = (&program.functions, program.image.bytes(address, 16));
         match functions.containing(address) {
             // The analysis takes whatever is called for a function.
@@ -214,30 +172,20 @@ impl Walk<'_> {
     /// Only one side has this branch. That is right if it decides nothing.
     pub(super) fn lone_branch(&mut self, a: Step, b: Step, node: Node) -> Option<Pending> {
         let at = Pair::new(a.address, b.address);
-        let next = |original, optimised, arrival| {
-            Some(Pending {
-                at: Pair::new(original, optimised),
-                after: Some(node),
-                arrival,
-            })
-        };
+
         if let Successor::Branch(predicate, target) = a.successor
             && predicate.relation != Relation::Other
             && (self.is_nowhere(target) || self.meet(a, target))
         {
-            return next(a.end(), b.address, Arrival::Sequence);
+            let next = Pair::new(a.end(), b.address);
+            return Some(Pending::after(node, next, Arrival::Sequence));
         }
-        match (a.successor, b.successor) {
-            (Successor::Branch(..), Successor::Branch(..)) => {
-                self.fail(
-                    Code::InstructionDiffers,
-                    at,
-                    "the branches test different things",
-                );
-                None
-            }
-            _ => self.mismatch(at),
-        }
+        let (Successor::Branch(..), Successor::Branch(..)) = (a.successor, b.successor) else {
+            return self.mismatch(at);
+        };
+        let cause = "the branches test different things";
+        self.fail(Code::InstructionDiffers, at, cause);
+        None
     }
 
     /// Whether both ways out of a branch of the original lead straight to one instruction. Back to

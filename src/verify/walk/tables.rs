@@ -35,6 +35,10 @@ pub(super) struct Tables<'a> {
 /// A table is a node too, between its jumps and its targets. No instruction is at this address.
 const TABLE_NODE: u64 = u64::MAX;
 
+pub(super) fn is_instruction(node: &Pair) -> bool {
+    node.original != TABLE_NODE
+}
+
 impl<'a> Tables<'a> {
     pub fn reset(&mut self, list: &'a [JumpTable]) {
         *self = Self {
@@ -58,22 +62,14 @@ impl<'a> Tables<'a> {
         self.read.len()
     }
 
-    pub fn is_node(&self, node: &Pair) -> bool {
-        node.original == TABLE_NODE
-    }
-
     pub fn names(&self, address: u64) -> bool {
         !run_of(&self.anchors, |it| it.0, address).is_empty()
     }
 
     pub fn leads_to(&mut self, address: u64) -> bool {
-        let all = || {
-            self.list
-                .iter()
-                .flat_map(|table| table.targets.iter().copied())
-                .collect()
-        };
-        self.targets.get_or_insert_with(all).contains(&address)
+        let all = self.list.iter().flat_map(|table| &table.targets).copied();
+        let targets = self.targets.get_or_insert_with(|| all.collect());
+        targets.contains(&address)
     }
 
     /// Whether these bytes are part of a table.
@@ -105,11 +101,7 @@ impl Walk<'_> {
                 .iter()
                 .for_each(|&(_, position)| self.read_table(position));
         }
-        self.files
-            .program
-            .functions
-            .starting_at(target.original)
-            .is_none()
+        self.functions.starting_at(target.original).is_none()
     }
 
     fn foreign_table(&mut self, base: Pair) -> bool {
@@ -151,10 +143,8 @@ impl Walk<'_> {
     }
 
     fn table_node(&mut self, position: usize, after: Option<Node>) -> Node {
-        let (key, new) = (
-            Pair::new(TABLE_NODE, position as u64),
-            self.nodes.len() as Node,
-        );
+        let key = Pair::new(TABLE_NODE, position as u64);
+        let new = self.nodes.len() as Node;
         let node = *self.other_nodes.entry(key).or_insert(new);
         self.nodes.extend(Some(key).filter(|_| node == new));
         self.pages.link(after, node);
@@ -170,14 +160,13 @@ impl Walk<'_> {
 
     fn read_table(&mut self, position: usize) {
         let table = &self.tables.list[position];
-        let of = |anchor| {
+        let [bases, origins] = [table.base(), table.origin].map(|it| {
             self.tables
                 .counterparts
-                .get(&anchor)
+                .get(&it)
                 .cloned()
                 .unwrap_or_default()
-        };
-        let (bases, origins) = (of(table.base()), of(table.origin));
+        });
         for base in bases {
             let origins = match table.origin {
                 0 => &[0][..],
@@ -195,10 +184,7 @@ impl Walk<'_> {
     }
 
     fn pair_entries(&mut self, table: &JumpTable, base: u64, origin: u64, node: Option<Node>) {
-        let first = Pair::new(
-            table.address,
-            base.wrapping_add(table.address.wrapping_sub(table.base())),
-        );
+        let first = Pair::new(table.base(), base).plus(table.address.wrapping_sub(table.base()));
         for (index, &target) in table.targets.iter().enumerate() {
             let slot = first.plus(index as u64 * u64::from(table.entry_size));
             // The label of a case that cannot happen may follow the last instruction.
@@ -221,11 +207,5 @@ fn entry(file: &File<'_>, table: &JumpTable, slot: u64, origin: u64) -> Option<u
         8 => file.image.pointer(slot)?.address()?,
         size => file.image.integer(slot, size)?,
     };
-    let spare = 64 - 8 * u32::from(table.entry_size);
-    let value = if table.is_signed {
-        ((value << spare) as i64 >> spare) as u64
-    } else {
-        value
-    };
-    Some(origin.wrapping_add(value.wrapping_mul(table.scale as u64)))
+    Some(origin.wrapping_add(table.distance(value)))
 }

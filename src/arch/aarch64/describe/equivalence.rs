@@ -3,19 +3,17 @@
 
 use rustc_hash::FxHashSet;
 
-use super::exact::predicate;
-use crate::arch::aarch64::word::{Word, words};
+use super::LOW_BITS_FIELD;
+use super::exact::{NOP, PIECE_FIELD, predicate};
+use crate::arch::aarch64::word::{ADD_X16_X17, BR_X16, Word, words};
 use crate::arch::equivalence::{
     Agreement, Comparer, Operand, Side, SlotTransfer, Step, Successor, Text,
 };
 use crate::arch::{InstructionKind, Reg};
 
-const NOP: u32 = 0xd503_201f;
 const BR: u32 = 0xd61f_0000;
 const BLR: u32 = 0xd63f_0000;
-const ADD_X16_X16_X17: u32 = 0x8b11_0210;
-const LOW_BITS_FIELD: u32 = 0x003f_fc00;
-const PIECE_FIELD: u32 = 0x001f_ffe0;
+
 /// The registers that the procedure call standard leaves to linkers.
 const IP0: usize = 16;
 const IP1: usize = 17;
@@ -43,11 +41,14 @@ impl<'a> Comparer<'a> for Words<'a> {
                 None => (4, successor(first)),
             },
         };
-        Step {
-            address,
-            size,
-            successor,
-        }
+        Step::new(address, size, successor)
+    }
+
+    fn copy_size(&mut self, [a, b]: &[Text<'a>; 2], original: u64, optimised: u64) -> Option<u8> {
+        let (x, y) = (word(*a, original, 0)?, word(*b, optimised, 0)?);
+        let is_plain =
+            !(x.is_control_group() | x.is_unallocated() | x.is_pc_relative() | is_move_wide(x));
+        (x.bits == y.bits && is_plain && (original | optimised).is_multiple_of(4)).then_some(4)
     }
 
     fn compare(&mut self, agreement: &mut Agreement) -> bool {
@@ -66,21 +67,15 @@ impl<'a> Comparer<'a> for Words<'a> {
             && let Some((y, other)) = moved_constant(text_b, b)
         {
             agreement.operands.push((Operand::Constant, x, y));
-            self.pieces.extend(
-                (1..4)
-                    .filter(|_| x != y)
-                    .map(|index| [own[index], other[index]]),
-            );
+            if x != y {
+                self.pieces.extend((1..4).map(|it| [own[it], other[it]]));
+            }
             return agree_but_in(PIECE_FIELD);
         }
-        // `movz` or `movk`.
-        if a.bits != b.bits && a.is(0xdf80_0000, 0xd280_0000) {
+        if a.bits != b.bits && is_move_wide(a) {
             if !self.pieces.contains(&[a.address, b.address]) {
-                agreement.operands.push((
-                    Operand::Piece,
-                    a.field(5, 16).into(),
-                    b.field(5, 16).into(),
-                ));
+                let [x, y] = [a, b].map(|it| it.field(5, 16).into());
+                agreement.operands.push((Operand::Piece, x, y));
             }
             return agree_but_in(PIECE_FIELD);
         }
@@ -111,17 +106,18 @@ impl<'a> Comparer<'a> for Words<'a> {
         // A stub also leaves the slot's address in x16, for lazy binding.
         let last = at(2 + u64::from(at(2)?.added_immediate().is_some() && at(2)?.rd() == IP0))?;
         let is_transfer = [BR, BLR].contains(&(last.bits ^ (IP1 as u32) << 5));
-        let step = Step {
-            address: last.address,
-            size: 4,
-            successor: successor(last),
-        };
+        let step = Step::new(last.address, 4, successor(last));
         (is_load && is_transfer).then_some(SlotTransfer { slot, step })
     }
 
     fn thunk_registers(&self) -> &'static [Reg] {
         &[Reg(IP0 as u8), Reg(IP1 as u8)]
     }
+}
+
+/// `movz` or `movk`, of 64 bits.
+fn is_move_wide(word: Word) -> bool {
+    word.is(0xdf80_0000, 0xd280_0000)
 }
 
 #[inline]
@@ -158,50 +154,40 @@ fn built(text: Text<'_>, first: Word) -> Option<Built> {
     const ADR: u32 = 0x1000_0000;
     const LDR_LITERAL: u32 = 0x1800_0000;
     let (register, alone) = (first.rd(), first.bits & !first.relative_field());
-    let built = |operand, value, form, extra| {
-        Some(Built {
-            operand,
-            value,
-            form,
-            extra,
-        })
-    };
-    if let Some(address) = first.adr() {
-        built(Operand::Address, address, alone, 0)
+    let (operand, value, form) = if let Some(address) = first.adr() {
+        (Operand::Address, address, alone)
     } else if let Some(address) = first.literal() {
         let size = match first.field(26, 1) {
             0 => 4 << first.field(30, 1),
             _ => 4 << first.field(30, 2),
         };
-        built(Operand::Access(size), address, alone, 0)
-    } else if let Some(page) = first.page() {
+        (Operand::Access(size), address, alone)
+    } else {
+        let page = first.page()?;
         let second =
             word(text, first.address, 1).filter(|it| (it.rn(), it.rd()) == (register, register))?;
-        if let Some(low_bits) = second.added_immediate() {
-            return built(
-                Operand::Address,
-                page.wrapping_add(low_bits),
-                ADR | register as u32,
-                4,
-            );
-        }
-        // `ldr` of a word or a doubleword.
-        let is_wide = second
-            .is(0xbfc0_0000, 0xb940_0000)
-            .then(|| second.field(30, 1))?;
-        let (address, form) = (
-            page.wrapping_add(second.access_offset()?),
-            LDR_LITERAL | is_wide << 30,
-        );
-        built(
-            Operand::Access(4 << is_wide),
-            address,
-            form | register as u32,
-            4,
-        )
-    } else {
-        None
-    }
+        let (operand, low_bits, form) = match second.added_immediate() {
+            Some(low_bits) => (Operand::Address, low_bits, ADR),
+            // `ldr` of a word or a doubleword.
+            None if second.is(0xbfc0_0000, 0xb940_0000) => {
+                let (is_wide, offset) = (second.field(30, 1), second.access_offset()?);
+                (
+                    Operand::Access(4 << is_wide),
+                    offset,
+                    LDR_LITERAL | is_wide << 30,
+                )
+            }
+            None => return None,
+        };
+        (operand, page.wrapping_add(low_bits), form | register as u32)
+    };
+    let extra = 4 * u8::from(first.page().is_some());
+    Some(Built {
+        operand,
+        value,
+        form,
+        extra,
+    })
 }
 
 /// The constant that `movz` and a `movk` for each other quarter build, and where the four are.
@@ -230,7 +216,7 @@ fn moved_constant(text: Text<'_>, first: Word) -> Option<(u64, [u64; 4])> {
 /// The size and the target of a jump that a linker or BOLT made through x16.
 fn thunk(text: Text<'_>, first: Word) -> Option<(u8, u64)> {
     let at = |index| word(text, first.address, index);
-    let jumps_at = |index| at(index).is_some_and(|it| it.bits == BR | (IP0 as u32) << 5);
+    let jumps_at = |index| at(index).is_some_and(|it| it.bits == BR_X16);
     if let Some((target, [.., last])) = moved_constant(text, first) {
         return (last - first.address == 12 && jumps_at(4)).then_some((20, target));
     }
@@ -248,5 +234,5 @@ fn thunk(text: Text<'_>, first: Word) -> Option<(u8, u64)> {
         return Some((8, literal)).filter(|_| literal != 0);
     }
     let base = at(1).filter(|it| it.rd() == IP1)?.adr()?;
-    (at(2)?.bits == ADD_X16_X16_X17 && jumps_at(3)).then_some((16, base.wrapping_add(literal)))
+    (at(2)?.bits == ADD_X16_X17 && jumps_at(3)).then_some((16, base.wrapping_add(literal)))
 }

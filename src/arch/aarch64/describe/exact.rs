@@ -7,8 +7,9 @@ use crate::arch::instruction::ExactDecoder;
 use crate::arch::public::{Encoding, Field, Instruction, Reference, ReferenceKind};
 use crate::arch::{AddressRanges, Decoded, InstructionKind, Predicate, Relation};
 
-const NOP: u32 = 0xd503_201f;
-const MOVE_WIDE_FIELD: u64 = 0x001f_ffe0;
+pub(super) const NOP: u32 = 0xd503_201f;
+/// The 16 bits that `movz` and `movk` move.
+pub(super) const PIECE_FIELD: u32 = 0x001f_ffe0;
 
 pub(in crate::arch) struct Exact;
 
@@ -42,7 +43,7 @@ impl ExactDecoder for Exact {
                 .fold(0, |a, b| a | b);
             if pieces.len() > 1 && ranges.image.contains(&target) {
                 out.extend(pieces.iter().map(|word| {
-                    let field = Field::piece(MOVE_WIDE_FIELD, 16 * word.field(21, 2) as u8);
+                    let field = Field::piece(PIECE_FIELD.into(), 16 * word.field(21, 2) as u8);
                     let kind = ReferenceKind::Address;
                     Reference::new(word.address, target, kind, Encoding::Absolute, field)
                         .certain_if(pieces.len() == 4)

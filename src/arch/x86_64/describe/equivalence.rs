@@ -15,9 +15,7 @@ use crate::arch::{AddressRanges, InstructionKind};
 
 pub(in crate::arch) struct Instructions<'a> {
     sides: [Cursor<'a>; 2],
-    /// Whether the optimised instruction is the original's bytes, and so was not decoded.
-    is_copy: bool,
-    original_successor: Successor,
+
     /// Where a constant may be an address.
     fixed_image: Range<u64>,
 }
@@ -26,6 +24,25 @@ struct Cursor<'a> {
     text: Text<'a>,
     decoder: Decoder<'a>,
     last: Instruction,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    fn decode(&mut self, text: Text<'a>, address: u64) -> &Instruction {
+        if !std::ptr::eq(self.text.bytes, text.bytes) {
+            self.decoder = iced(text.bytes, 0);
+        } else if (self.last.ip(), self.text.address) == (address, text.address)
+            && !self.last.is_invalid()
+        {
+            return &self.last;
+        }
+        self.text = text;
+        self.decoder.set_ip(address);
+        let position = text.bytes.len() - text.from(address).len();
+        (self.decoder.set_position(position)).expect("the position is within the bytes");
+        self.decoder.decode_out(&mut self.last);
+        &self.last
+    }
 }
 
 impl Instructions<'_> {
@@ -37,8 +54,7 @@ impl Instructions<'_> {
         };
         Self {
             sides: [cursor(), cursor()],
-            is_copy: false,
-            original_successor: Successor::Undecodable,
+
             fixed_image: if ranges.is_absolute {
                 ranges.image.clone()
             } else {
@@ -50,66 +66,33 @@ impl Instructions<'_> {
 
 impl<'a> Comparer<'a> for Instructions<'a> {
     fn step(&mut self, side: Side, text: Text<'a>, address: u64) -> Step {
-        let Cursor {
-            last: original,
-            text: original_text,
-            ..
-        } = &self.sides[0];
-        self.is_copy = side == Side::Optimised
-            && self.original_successor == Successor::Next
-            && !original.is_ip_rel_memory_operand()
-            && is_copy(
-                original_text.from(original.ip()),
-                text.from(address),
-                original.len(),
-            );
-        if self.is_copy {
-            let (size, successor) = (original.len() as u8, Successor::Next);
-            return Step {
-                address,
-                size,
-                successor,
-            };
-        }
-        let cursor = &mut self.sides[side as usize];
-        if !std::ptr::eq(cursor.text.bytes, text.bytes) {
-            cursor.decoder = iced(text.bytes, 0);
-        }
-        cursor.text = text;
-        cursor.decoder.set_ip(address);
-        let position = text.bytes.len() - text.from(address).len();
-        (cursor.decoder.set_position(position)).expect("the position is within the bytes");
-        cursor.decoder.decode_out(&mut cursor.last);
-        let (size, successor) = (cursor.last.len() as u8, successor(&cursor.last));
-        if side == Side::Original {
-            self.original_successor = successor;
-        }
-        Step {
-            address,
-            size,
-            successor,
-        }
+        let it = self.sides[side as usize].decode(text, address);
+        Step::new(address, it.len() as u8, successor(it))
+    }
+
+    fn copy_size(&mut self, [a, b]: &[Text<'a>; 2], original: u64, optimised: u64) -> Option<u8> {
+        let [x, y] = [a.from(original), b.from(optimised)].map(|it| it.first_chunk().copied());
+        let same_bits = (u128::from_le_bytes(x?) ^ u128::from_le_bytes(y?)).trailing_zeros();
+        let it = self.sides[0].decode(*a, original);
+        let may_be_address =
+            |index| number(it, index).is_some_and(|it| self.fixed_image.contains(&it));
+        let is_copy = same_bits as usize >= 8 * it.len()
+            && successor(it) == Successor::Next
+            && !it.is_ip_rel_memory_operand()
+            && it.code() != Code::Mov_r64_imm64
+            && (self.fixed_image.is_empty() || !(0..it.op_count()).any(may_be_address));
+        is_copy.then_some(it.len() as u8)
     }
 
     fn compare(&mut self, agreement: &mut Agreement) -> bool {
-        let a = &self.sides[0].last;
-        let is_wide = a.code() == Code::Mov_r64_imm64;
-        if self.is_copy && self.fixed_image.is_empty() && !is_wide {
-            return true;
-        }
-        let b = if self.is_copy { a } else { &self.sides[1].last };
-        if !self.is_copy && !have_same_form(a, b) {
+        let [a, b] = self.sides.each_ref().map(|side| &side.last);
+        if !have_same_form(a, b) {
             return false;
         }
-        agreement.loses_notrack = !self.is_copy && is_notrack(a) && !is_notrack(b);
+        agreement.loses_notrack = is_notrack(a) && !is_notrack(b);
         for index in 0..a.op_count() {
-            let (x, y) = match a.op_kind(index) {
-                OpKind::Register => continue,
-                OpKind::Memory => (a.memory_displacement64(), b.memory_displacement64()),
-                _ => (
-                    immediate(a, index).unwrap_or(0),
-                    immediate(b, index).unwrap_or(0),
-                ),
+            let (Some(x), Some(y)) = (number(a, index), number(b, index)) else {
+                continue;
             };
             if a.op_kind(index) == OpKind::Memory && a.memory_base() == Register::RIP {
                 let operand = match a.mnemonic() {
@@ -117,7 +100,7 @@ impl<'a> Comparer<'a> for Instructions<'a> {
                     _ => Operand::Access(a.memory_size().size() as u32),
                 };
                 agreement.operands.push((operand, x, y));
-            } else if is_wide {
+            } else if a.code() == Code::Mov_r64_imm64 {
                 agreement.operands.push((Operand::WideConstant, x, y));
             } else if x != y || self.fixed_image.contains(&x) {
                 agreement.operands.push((Operand::Constant, x, y));
@@ -139,22 +122,18 @@ impl<'a> Comparer<'a> for Instructions<'a> {
         let is_slot = it.memory_base() == Register::RIP && segment(&it) == Register::None;
         (is_transfer && is_slot).then(|| SlotTransfer {
             slot: it.memory_displacement64(),
-            step: Step {
-                address: it.ip(),
-                size: it.len() as u8,
-                successor: successor(&it),
-            },
+            step: Step::new(it.ip(), it.len() as u8, successor(&it)),
         })
     }
 }
 
+/// The displacement or the immediate of an operand that is no register.
 #[inline]
-fn is_copy(a: &[u8], b: &[u8], size: usize) -> bool {
-    match (a.first_chunk(), b.first_chunk()) {
-        (Some(&a), Some(&b)) => {
-            (u128::from_le_bytes(a) ^ u128::from_le_bytes(b)).trailing_zeros() as usize >= 8 * size
-        }
-        _ => false,
+fn number(it: &Instruction, index: u32) -> Option<u64> {
+    match it.op_kind(index) {
+        OpKind::Register => None,
+        OpKind::Memory => Some(it.memory_displacement64()),
+        _ => Some(immediate(it, index).unwrap_or(0)),
     }
 }
 
