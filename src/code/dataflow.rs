@@ -165,11 +165,9 @@ impl<V: Copy + Default + Eq> Walk<'_, V> {
             for register in registers_in(self.state.held).filter(|&it| !self.abi.preserves(it)) {
                 self.state.set(register, V::default());
             }
-            self.throws.extend(
-                self.cfg
-                    .pad_of(address)
-                    .map(|pad| (pad, self.state.clone())),
-            );
+            if let Some(pad) = self.cfg.pad_of(address) {
+                self.throws.push((pad, self.state.clone()));
+            }
         }
     }
 }
@@ -183,14 +181,14 @@ pub(crate) fn track<T: Tracker>(
     tracker: &mut T,
 ) -> Option<()> {
     let nodes = cfg.blocks().len() + context.tables_of(cfg.members()[0].id).len();
+    let mut walk = Walk {
+        cfg,
+        abi: context.program().decoder().abi(),
+        state: State::unknown(),
+        throws: Vec::new(),
+    };
     let mut run = Run {
         tracker,
-        walk: Walk {
-            cfg,
-            abi: context.program().decoder().abi(),
-            state: State::unknown(),
-            throws: Vec::new(),
-        },
         entering: vec![None; nodes],
         pending: BinaryHeap::new(),
         is_pending: vec![false; nodes],
@@ -201,12 +199,12 @@ pub(crate) fn track<T: Tracker>(
             run.enter(cfg.block_at(member.address)?.index(), &State::unknown());
         }
     }
-    run.settle()?;
+    run.settle(&mut walk)?;
     // What is left is entered from other functions, or never.
     for id in cfg.block_ids().filter(|&id| cfg[id].exit != Exit::Data) {
         if run.entering[id.index()].is_none() {
             run.enter(id.index(), &State::unknown());
-            run.settle()?;
+            run.settle(&mut walk)?;
         }
     }
     Some(())
@@ -215,7 +213,7 @@ pub(crate) fn track<T: Tracker>(
 /// Nodes are the blocks, then one for each table, so that cost grows with jumps plus entries.
 struct Run<'r, T: Tracker> {
     tracker: &'r mut T,
-    walk: Walk<'r, T::Value>,
+
     /// `None` until a path reaches the node.
     entering: Vec<Option<State<T::Value>>>,
     pending: BinaryHeap<Reverse<usize>>,
@@ -224,34 +222,32 @@ struct Run<'r, T: Tracker> {
 }
 
 impl<T: Tracker> Run<'_, T> {
-    fn settle(&mut self) -> Option<()> {
-        let cfg = self.walk.cfg;
+    fn settle(&mut self, walk: &mut Walk<'_, T::Value>) -> Option<()> {
+        let cfg = walk.cfg;
         while let Some(Reverse(node)) = self.pending.pop() {
             self.is_pending[node] = false;
             self.visits_left = self.visits_left.checked_sub(1)?;
-            let state = self.entering[node].clone()?;
+            walk.state.clone_from(self.entering[node].as_ref()?);
             if let Some(table) = node.checked_sub(cfg.blocks().len()) {
-                (cfg.table_targets(table).iter()).for_each(|to| self.enter(to.index(), &state));
+                (cfg.table_targets(table).iter())
+                    .for_each(|to| self.enter(to.index(), &walk.state));
                 continue;
             }
             let id = BlockId(node as u32);
-            self.walk.state = state;
-            self.tracker.run(id, &mut self.walk)?;
-            let state = std::mem::replace(&mut self.walk.state, State::unknown());
+            self.tracker.run(id, walk)?;
             let may_enter = |to: BlockId| cfg[id].is_reachable || !cfg[to].is_reachable;
-            while let Some((pad, state)) = self.walk.throws.pop() {
+            while let Some((pad, state)) = walk.throws.pop() {
                 if may_enter(pad) {
                     self.enter(pad.index(), &state);
                 }
             }
-            for edge in cfg
-                .own_edges(id)
-                .filter(|it| it.kind != EdgeKind::Pad && may_enter(it.to))
-            {
-                self.enter(edge.to.index(), &state);
+            for edge in cfg.own_edges(id) {
+                if edge.kind != EdgeKind::Pad && may_enter(edge.to) {
+                    self.enter(edge.to.index(), &walk.state);
+                }
             }
             for table in cfg.tables_of(id).filter(|_| cfg[id].is_reachable) {
-                self.enter(cfg.blocks().len() + table, &state);
+                self.enter(cfg.blocks().len() + table, &walk.state);
             }
         }
         Some(())
@@ -260,7 +256,10 @@ impl<T: Tracker> Run<'_, T> {
     fn enter(&mut self, node: usize, state: &State<T::Value>) {
         let has_changed = match &mut self.entering[node] {
             Some(known) => known.join(state, |a, b| self.tracker.join(a, b)),
-            unseen => unseen.replace(state.clone()).is_none(),
+            unseen => {
+                *unseen = Some(state.clone());
+                true
+            }
         };
         if has_changed && !std::mem::replace(&mut self.is_pending[node], true) {
             self.pending.push(Reverse(node));

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::reads::inline_reads;
-use super::{Instruction, Reference, ReferenceKind, Via, pages};
+use super::{Encoding, Instruction, Reference, ReferenceKind, Via, pages};
 use crate::analysis::cfg::{Block, BlockId, Cfg, Exit, JumpTable};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{Decoded, InstructionKind, Record, Stub, exact_decoder, relaxed_pair};
+use crate::arch::{Decoded, InstructionKind, Stub, exact_decoder, relaxed_pair};
 use crate::support::sorted::{first_overlap, run_within};
 use crate::symbols::names::FunctionKind;
 
@@ -20,8 +20,8 @@ pub struct FamilyCode<'c> {
     tables: &'c [JumpTable],
     /// By block, and one more: the position of its first instruction.
     starts: Vec<u32>,
-    /// Each jump to an erratum veneer, with the address and bytes of the instruction that it stands for.
-    veneers: Vec<(u64, (u64, &'c [u8]))>,
+    /// The address of each jump to an erratum veneer, with the instruction that it stands for.
+    veneers: Vec<(u64, Instruction<'c>)>,
     loose_pages: Vec<u64>,
 }
 
@@ -92,10 +92,10 @@ impl<'c> FamilyCode<'c> {
         self.loose_pages.binary_search(&address).is_ok()
     }
 
-    /// For a jump to an erratum veneer: the address and bytes of the instruction that it stands for.
-    pub(crate) fn displaced(&self, jump: &Instruction<'_>) -> Option<(u64, &'c [u8])> {
+    /// For a jump to an erratum veneer, the instruction that it stands for.
+    pub(super) fn displaced(&self, jump: &Instruction<'_>) -> Option<&Instruction<'c>> {
         let found = self.veneers.binary_search_by_key(&jump.address, |it| it.0);
-        Some(self.veneers[found.ok()?].1)
+        Some(&self.veneers[found.ok()?].1)
     }
 
     /// As [`BinaryContext::code`], but reusing the buffers of an earlier family.
@@ -110,18 +110,13 @@ impl<'c> FamilyCode<'c> {
 
     fn decode(&mut self, context: &'c BinaryContext<'c>) {
         let (program, blocks) = (context.program(), self.cfg.blocks());
-        let (decoder, ranges) = (
-            exact_decoder(context.architecture()),
-            &program.scanner.ranges,
-        );
         self.decoded.instructions.clear();
         self.decoded.references.clear();
         let is_code = |block: &Block| !matches!(block.exit, Exit::Data | Exit::Undecodable);
         let runs =
             blocks.chunk_by(|a, b| a.function == b.function && is_code(a) && b.exit != Exit::Data);
         for run in runs.filter(|run| run[0].exit != Exit::Data).map(span) {
-            let code = program.image.bytes(run.start, run.end - run.start);
-            decoder.decode(code, run.start, ranges, &mut self.decoded);
+            program.decode(run, &mut self.decoded);
         }
         self.starts.clear();
         let mut next = 0;
@@ -137,18 +132,11 @@ impl<'c> FamilyCode<'c> {
 
     /// Adds the references that take several instructions.
     fn add_steps(&mut self, context: &'c BinaryContext<'c>) {
-        let program = context.program();
-        let (decoder, ranges) = (
-            exact_decoder(context.architecture()),
-            &program.scanner.ranges,
-        );
+        let (program, decoder) = (context.program(), exact_decoder(context.architecture()));
         let mut added = Vec::new();
-        let got = || {
-            [".got.plt", ".got"]
-                .iter()
-                .find_map(|name| Some(program.image.section(name)?.address))
-        };
-        decoder.wide_references(&self.decoded, ranges, &got, &mut added);
+        let section = |name| program.image.section(name);
+        let got = || Some(section(".got.plt").or(section(".got"))?.address);
+        decoder.wide_references(&self.decoded, &program.scanner.ranges, &got, &mut added);
         self.veneers.clear();
         self.loose_pages.clear();
         if decoder.has_pages() {
@@ -156,19 +144,8 @@ impl<'c> FamilyCode<'c> {
             let pairing = pages::pair(context, self);
             added.extend(pairing.references);
             self.loose_pages = pairing.loose;
-            let is_foreign = |it: &&Reference| {
-                it.kind == ReferenceKind::Address && self.cfg.member_containing(it.target).is_none()
-            };
-            let pairs = self
-                .references()
-                .iter()
-                .filter(is_foreign)
-                .filter_map(|it| {
-                    let nop = self.instruction_at(it.from.checked_sub(4)?)?;
-                    relaxed_pair(nop, self.instruction_at(it.from)?)
-                        .filter(|_| self.cfg.block_at(it.from).is_none())
-                });
-            added.extend(pairs.flatten());
+            let relaxed = self.references().iter().filter_map(|it| self.unrelax(it));
+            added.extend(relaxed.flatten());
         }
         if !added.is_empty() {
             // Of two for one field, the added one knows more.
@@ -178,6 +155,19 @@ impl<'c> FamilyCode<'c> {
             self.decoded.references = added;
             self.index();
         }
+    }
+
+    /// The references of `adrp; add`, if a linker made `nop; adr` of them and `it` is the `adr`'s.
+    fn unrelax(&self, it: &Reference) -> Option<[Reference; 2]> {
+        if it.kind != ReferenceKind::Address
+            || it.encoding == Encoding::Page
+            || self.cfg.member_containing(it.target).is_some()
+        {
+            return None;
+        }
+        let nop = self.instruction_at(it.from.checked_sub(4)?)?;
+        relaxed_pair(nop, self.instruction_at(it.from)?)
+            .filter(|_| self.cfg.block_at(it.from).is_none())
     }
 
     fn find_veneers(&mut self, context: &'c BinaryContext<'c>, added: &mut Vec<Reference>) {
@@ -190,15 +180,10 @@ impl<'c> FamilyCode<'c> {
                 == Some(Stub::Displaces(jump.from + 4))
                 && self.recorded_target(jump.from).is_none()
             {
-                let (code, mut veneer) = (program.image.bytes(jump.target, 8), Decoded::default());
-                exact_decoder(context.architecture()).decode(
-                    code,
-                    jump.target,
-                    &program.scanner.ranges,
-                    &mut veneer,
-                );
+                let mut veneer = Decoded::default();
+                program.decode(jump.target..jump.target + 8, &mut veneer);
                 added.extend(veneer.references);
-                self.veneers.push((jump.from, (jump.target, &code[..4])));
+                self.veneers.push((jump.from, veneer.instructions[0]));
             }
         }
     }
@@ -240,14 +225,15 @@ impl<'c> FamilyCode<'c> {
 
     fn resolve(&mut self, context: &BinaryContext<'_>) {
         let mut references = std::mem::take(&mut self.decoded.references);
+        let has_thunks = context.program().decoder().has_short_branches();
         for it in references
             .iter_mut()
             .filter(|it| self.cfg.member_containing(it.target).is_none())
         {
-            if matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump)
-                && let Some(target) = self
-                    .recorded_target(it.from)
-                    .filter(|&target| target != it.target)
+            if has_thunks
+                && matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump)
+                && let Some(target) = self.recorded_target(it.from)
+                && target != it.target
             {
                 (it.destination, it.via) = (target, Via::Thunk);
             }
@@ -260,15 +246,16 @@ impl<'c> FamilyCode<'c> {
     fn index(&mut self) {
         let (references, mut next) = (&self.decoded.references, 0);
         for it in &mut self.decoded.instructions {
-            let before = |next: usize, end| {
-                references[next..]
-                    .iter()
-                    .take_while(|it| it.from < end)
-                    .count()
-            };
-            next += before(next, it.address);
-            (it.first_reference, it.references) = (next as u32, before(next, it.end()) as u8);
-            next += usize::from(it.references);
+            let lies_before =
+                |next: usize, end| references.get(next).is_some_and(|it| it.from < end);
+            while lies_before(next, it.address) {
+                next += 1;
+            }
+            let first = next;
+            while lies_before(next, it.end()) {
+                next += 1;
+            }
+            (it.first_reference, it.references) = (first as u32, (next - first) as u8);
         }
     }
 }
@@ -293,19 +280,6 @@ pub(super) fn is_beyond_chance(program: &Program<'_>, it: &Reference) -> bool {
         && program.functions.starting_at(it.target).is_some()
 }
 
-/// Whether a function may be of the large code model. Far cheaper to tell than to decode it.
-pub(crate) fn may_be_wide(program: &Program<'_>, id: FunctionId) -> bool {
-    let (extent, decoder) = (
-        &program.functions[id],
-        exact_decoder(program.image.architecture),
-    );
-    let names_own_label =
-        |it: &Record| it.kind == InstructionKind::Address && extent.contains(it.target);
-    let code = program.image.bytes(extent.address, extent.size.into());
-    program.scan_of(id).records.iter().any(names_own_label)
-        || decoder.may_be_wide(code, &program.scanner.ranges)
-}
-
 /// Moves the destination on through a PLT stub or a GOT slot.
 pub(super) fn follow_linkage(context: &BinaryContext<'_>, reference: &mut Reference) {
     let (program, next) = (context.program(), reference.destination);
@@ -316,11 +290,7 @@ pub(super) fn follow_linkage(context: &BinaryContext<'_>, reference: &mut Refere
         && program.functions[stub].declared_kind == FunctionKind::Plt
     {
         reference.via = Via::Plt;
-        let records = program.scan_of(stub).records;
-        records
-            .iter()
-            .find(|it| it.kind == InstructionKind::JumpSlot)
-            .map(|it| it.target)
+        program.stub_slot(stub)
     } else {
         None
     };

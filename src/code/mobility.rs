@@ -1,12 +1,14 @@
 //! Whether code can move: it can if every address that depends on its place is in a known field.
 
+use std::ops::Range;
+
 use super::family::is_named;
 use super::reads::inline_reads;
 use super::run_on::Ends;
-use super::{Encoding, FamilyCode, Reference, ReferenceKind, outside};
+use super::{Encoding, FamilyCode, Reference, ReferenceKind};
 use crate::analysis::cfg::Exit;
 use crate::analysis::context::BinaryContext;
-use crate::analysis::functions::FunctionId;
+use crate::analysis::functions::{Extent, FunctionId};
 use crate::analysis::scan::Program;
 use crate::analysis::unknowns::UnknownKind;
 use crate::support::sorted::{distinct, first_overlap, run_of, run_within};
@@ -102,38 +104,27 @@ pub(super) fn survey(
     let leader = cfg.members()[0].id;
     obstacles.reads.extend(inline_reads(context, code));
     let mut add = |kind, address: Option<u64>| {
-        obstacles
-            .found
-            .extend(address.map(|address| (leader, Obstacle { kind, address })))
+        let found = address.map(|address| (leader, Obstacle { kind, address }));
+        obstacles.found.extend(found);
     };
-    let calls = code
-        .references()
-        .iter()
-        .filter(|it| it.kind == ReferenceKind::Call && cfg.member_containing(it.target).is_some());
+    let is_own = |it: &&Reference| cfg.member_containing(it.target).is_some();
+    let mut own = code.references().iter().filter(is_own);
     let calls_next = |it: &&Reference| {
-        code.instruction_at(it.from)
-            .is_some_and(|call| call.end() == it.target)
+        it.kind == ReferenceKind::Call
+            && (code.instruction_at(it.from)).is_some_and(|call| call.end() == it.target)
             && program.functions.starting_at(it.target).is_none()
     };
-    add(
-        ObstacleKind::ReadsOwnAddress,
-        calls.clone().find(calls_next).map(|it| it.from),
-    );
-    let data = cfg.blocks().iter().find(|block| block.exit == Exit::Data);
+    let call = own.clone().find(calls_next);
+    add(ObstacleKind::ReadsOwnAddress, call.map(|it| it.from));
     let retpoline = cfg
         .members()
         .iter()
         .find(|it| program.holds_retpoline(it.id));
     add(ObstacleKind::LabelAddress, retpoline.map(|it| it.address));
-    let overlap = code.references().iter().find(|it| {
-        it.kind.is_transfer()
-            && cfg.member_containing(it.target).is_some()
-            && cfg.block_at(it.target).is_none()
-    });
-    add(
-        ObstacleKind::InlineData,
-        data.map(|it| it.address).or(overlap.map(|it| it.from)),
-    );
+    let data = cfg.blocks().iter().find(|block| block.exit == Exit::Data);
+    let overlap = own.find(|it| it.kind.is_transfer() && cfg.block_at(it.target).is_none());
+    let inline = data.map(|it| it.address).or(overlap.map(|it| it.from));
+    add(ObstacleKind::InlineData, inline);
     let mut ends = Ends::new(context.facts());
     for member in cfg.members() {
         let last = cfg.block_containing(member.end() - 1);
@@ -145,20 +136,15 @@ pub(super) fn survey(
         }
         let pads = program.call_sites(member.id).filter_map(|site| site.pad);
         let homes = distinct(pads.map(|pad| program.functions.containing(pad)));
+        let pad_base = || context.exception_table(member.id)?.pad_base;
         let is_whole = match homes[..] {
             [] => true,
-            [Some(home)] => {
-                home == member.id
-                    || context
-                        .exception_table(member.id)
-                        .is_some_and(|it| it.pad_base.is_some())
-            }
+            [Some(home)] => home == member.id || pad_base().is_some(),
             _ => false,
         };
-        add(
-            ObstacleKind::ForeignPad,
-            (!is_whole).then_some(member.address),
-        );
+        if !is_whole {
+            add(ObstacleKind::ForeignPad, Some(member.address));
+        }
     }
 }
 
@@ -169,70 +155,59 @@ impl Obstacles {
         self.fall_throughs.extend(other.fall_throughs);
     }
 
-    /// Adds what the references of the whole file show.
-    pub fn complete(&mut self, context: &BinaryContext<'_>, references: &[Reference]) {
+    /// Adds what the references of the whole file show, and the `gaps` between its functions.
+    pub fn complete(
+        &mut self,
+        context: &BinaryContext<'_>,
+        references: &[Reference],
+        gaps: Vec<Range<u64>>,
+    ) {
+        use ReferenceKind::{Branch, Jump, TableEntry, Unwind};
         let (program, functions) = (context.program(), &context.program().functions);
         let mut add = |id: Option<FunctionId>, kind, address| {
+            let leader = id.map(|id| context.relations().leader(id));
             self.found
-                .extend(id.map(|id| (context.relations().leader(id), Obstacle { kind, address })));
+                .extend(leader.map(|id| (id, Obstacle { kind, address })));
         };
-        let anchors = context
-            .family_results()
-            .tables()
-            .flat_map(|table| [table.origin, table.base()]);
-        let anchors = distinct(anchors);
+        let tables = context.family_results().tables();
+        let anchors = distinct(tables.flat_map(|table| [table.origin, table.base()]));
         self.reads.sort_unstable();
-        let (data, gaps): (Vec<_>, Vec<_>) = outside::gaps(program)
-            .partition(|gap| !run_within(&self.reads, |&it| it, gap).is_empty());
-        for it in references
-            .iter()
-            .filter(|it| !it.is_certain || program.scanner.ranges.code.contains(&it.target))
-        {
+        let is_read = |gap: &Range<u64>| !run_within(&self.reads, |&it| it, gap).is_empty();
+        let (data, gaps): (Vec<_>, Vec<_>) = gaps.into_iter().partition(is_read);
+        for it in references {
             let (holder, named) = (
-                functions.containing(it.from),
+                || functions.containing(it.from),
                 functions.containing(it.target),
             );
             if it.is_certain {
-                let is_label = named.is_some_and(|id| functions[id].address != it.target)
-                    && !matches!(
-                        it.kind,
-                        ReferenceKind::Jump
-                            | ReferenceKind::Branch
-                            | ReferenceKind::TableEntry
-                            | ReferenceKind::Unwind
-                    )
-                    && anchors.binary_search(&it.target).is_err();
-                add(
-                    named.filter(|_| is_label),
-                    ObstacleKind::LabelAddress,
-                    it.from,
-                );
+                if named.is_some_and(|id| functions[id].address != it.target)
+                    && !matches!(it.kind, Jump | Branch | TableEntry | Unwind)
+                    && anchors.binary_search(&it.target).is_err()
+                {
+                    add(named, ObstacleKind::LabelAddress, it.from);
+                }
             } else if first_overlap(&data, it.from..it.from + 1).is_some() {
                 continue;
             } else if it.encoding == Encoding::Absolute {
                 add(named, ObstacleKind::UncertainReference, it.from);
-            } else if holder != named || it.encoding == Encoding::Page {
+            } else if holder() != named || it.encoding == Encoding::Page {
                 let page = it.target & !0xfff..it.target | 0xfff;
                 let mates = run_within(functions.extents(), |it| it.address, &page).iter();
                 let mates = mates
                     .take_while(|_| it.encoding == Encoding::Page)
                     .map(|it| functions.starting_at(it.address));
-                for id in [holder, named].into_iter().chain(mates) {
+                for id in [holder(), named].into_iter().chain(mates) {
                     add(id, ObstacleKind::UncertainReference, it.from);
                 }
             }
         }
         for gap in gaps {
+            let held = run_within(references, |it| it.from, &gap);
             let is_explained = is_named(program, &gap)
-                || run_within(references, |it| it.from, &gap)
-                    .iter()
-                    .any(|it| it.is_certain)
+                || held.iter().any(|it| it.is_certain)
                 || program.is_padding(gap.end - 1, 1);
-            add(
-                functions.starting_at(gap.end).filter(|_| !is_explained),
-                ObstacleKind::PrefixData,
-                gap.start,
-            );
+            let next = functions.starting_at(gap.end).filter(|_| !is_explained);
+            add(next, ObstacleKind::PrefixData, gap.start);
         }
         for id in opaque_functions(program) {
             add(Some(id), ObstacleKind::Opaque, functions[id].address);
@@ -245,21 +220,12 @@ impl Obstacles {
         let function = context.function(id);
         let stub = (function.kind() == FunctionKind::Plt)
             .then_some((ObstacleKind::Stub, function.address()));
-        let unknowns = context
-            .unknowns(id)
-            .into_iter()
-            .map(|it| (ObstacleKind::Unknown(it.kind), it.address));
-        let own = stub
-            .into_iter()
-            .chain(unknowns)
-            .map(|(kind, address)| Obstacle { kind, address });
-        let all: Vec<_> = own
-            .chain(
-                run_of(&self.found, |it| it.0, function.leader().id())
-                    .iter()
-                    .map(|it| it.1),
-            )
-            .collect();
+        let unknowns = context.unknowns(id).into_iter();
+        let unknowns = unknowns.map(|it| (ObstacleKind::Unknown(it.kind), it.address));
+        let own =
+            (stub.into_iter().chain(unknowns)).map(|(kind, address)| Obstacle { kind, address });
+        let found = run_of(&self.found, |it| it.0, function.leader().id());
+        let all = Vec::from_iter(own.chain(found.iter().map(|it| it.1)));
         let family = all.iter().copied().find(|it| !it.kind.holds_only_blocks());
         Mobility {
             family,
@@ -272,39 +238,28 @@ impl Obstacles {
 pub(crate) fn opaque_functions(program: &Program<'_>) -> Vec<FunctionId> {
     let (functions, mut found) = (&program.functions, Vec::new());
     for fde in &program.unwind.fdes {
-        let end = fde.address.saturating_add(fde.size.into());
-        let is_own = functions
-            .starting_at(fde.address)
-            .is_some_and(|id| end <= functions[id].end());
-        if is_own {
+        let inside = fde.address.saturating_add(1)..fde.address.saturating_add(fde.size.into());
+        let own = functions.starting_at(fde.address);
+        if own.is_some_and(|id| inside.end <= functions[id].end()) {
             continue;
         }
-        let covered = run_within(
-            functions.extents(),
-            |it| it.address,
-            &(fde.address.saturating_add(1)..end),
-        );
-        if !covered.is_empty() || functions.starting_at(fde.address).is_none() {
+        let covered = run_within(functions.extents(), |it| it.address, &inside);
+        if !covered.is_empty() || own.is_none() {
             // Only the first of a run, so that overlapping entries cost no more than disjoint ones.
-            let fresh = covered
-                .partition_point(|it| functions.starting_at(it.address) <= found.last().copied());
+            let (last, id_of) = (found.last().copied(), |it: &Extent| {
+                functions.starting_at(it.address)
+            });
+            let fresh = &covered[covered.partition_point(|it| id_of(it) <= last)..];
             found.extend(
                 functions
                     .containing(fde.address)
-                    .filter(|&id| Some(id) > found.last().copied()),
+                    .filter(|&id| Some(id) > last),
             );
-            found.extend(
-                covered[fresh..]
-                    .iter()
-                    .filter_map(|it| functions.starting_at(it.address)),
-            );
+            found.extend(fresh.iter().filter_map(id_of));
         }
     }
     let slots = program.image.relocated_pointers().map(|(slot, _)| slot);
     let patched = slots.filter(|slot| program.scanner.ranges.code.contains(slot));
-    distinct(
-        patched
-            .filter_map(|slot| functions.containing(slot))
-            .chain(found),
-    )
+    found.extend(patched.filter_map(|slot| functions.containing(slot)));
+    distinct(found)
 }

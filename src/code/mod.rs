@@ -21,16 +21,19 @@ mod lowered;
 mod mobility;
 pub(crate) mod outside;
 mod pages;
+mod program;
 mod reads;
 mod references;
 pub(crate) mod run_on;
 pub(crate) mod stored;
+mod virtual_tables;
 
 pub use crate::arch::InstructionKind;
 pub use crate::arch::public::*;
 pub use family::FamilyCode;
-pub(crate) use family::may_be_wide;
+
 pub(crate) use lowered::LoweredBlocks;
 pub(crate) use mobility::opaque_functions;
 pub use mobility::{Mobility, Obstacle, ObstacleKind};
 pub use references::References;
+pub(crate) use virtual_tables::VirtualTables;

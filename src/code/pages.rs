@@ -3,18 +3,17 @@
 //! Pairing by position, as the scan does, is a guess, and a wrong guess would hide a constant.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::dataflow::{Tracker, Walk, track};
-use super::{Encoding, FamilyCode, Reference, ReferenceKind};
+use super::{Encoding, FamilyCode, Instruction, Reference, ReferenceKind};
 use crate::analysis::cfg::BlockId;
 use crate::analysis::context::BinaryContext;
 use crate::arch::public::Field;
 use crate::arch::{
-    InstructionKind, Lowered, Op, PageOffset, PageRole, Source, may_touch, page_role,
+    InstructionKind, Lowered, Op, PAGE_BYTES, PageOffset, PageRole, Source, may_touch, page_role,
 };
 use crate::support::sorted::distinct;
-
-const PAGE_SIZE: u64 = 1 << 12;
 
 /// The number is the position of an `adrp` among the family's.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -34,7 +33,7 @@ struct Setter {
     page: u64,
     field: Field,
     /// The addresses that are completed from its page.
-    targets: Vec<u64>,
+    targets: SmallVec<[u64; 2]>,
     /// Whether the page goes where its uses cannot be followed.
     escapes: bool,
     /// Whether it goes through the stack, or may be in a register that is used.
@@ -69,27 +68,22 @@ pub(super) struct Pairing {
 }
 
 pub(super) fn pair<'c>(context: &'c BinaryContext<'c>, code: &FamilyCode<'c>) -> Pairing {
-    let candidates = code
-        .references()
-        .iter()
-        .filter(|it| it.kind == ReferenceKind::Address);
-    let setters = candidates.filter_map(|it| {
-        match page_role(code.instruction_at(it.from)?.bytes, it.from)? {
-            PageRole::Sets { page, field, .. } => Some(Setter {
-                address: it.from,
-                page,
-                field,
-                targets: Vec::new(),
-                escapes: false,
-                is_doubted: false,
-            }),
-            PageRole::Offsets(_) => None,
-        }
-    });
+    let setter = |it: &Instruction<'_>| match page_role(it.bytes, it.address)? {
+        PageRole::Sets { page, field, .. } => Some(Setter {
+            address: it.address,
+            page,
+            field,
+            targets: SmallVec::new(),
+            escapes: false,
+            is_doubted: false,
+        }),
+        PageRole::Offsets(_) => None,
+    };
+    let referring = code.instructions().iter().filter(|it| it.references > 0);
     let mut pages = Pages {
         context,
         code,
-        setters: setters.collect(),
+        setters: referring.filter_map(setter).collect(),
         merges: Vec::new(),
         uses: FxHashMap::default(),
         operations: Vec::new(),
@@ -130,7 +124,7 @@ impl Tracker for Pages<'_, '_> {
     fn run(&mut self, block: BlockId, walk: &mut Walk<'_, Held>) -> Option<()> {
         let code = self.code;
         for it in code.block(block) {
-            let (address, bytes) = code.displaced(it).unwrap_or((it.address, it.bytes));
+            let Instruction { address, bytes, .. } = *code.displaced(it).unwrap_or(it);
             let role = page_role(bytes, address);
             let relevant = walk.relevant_registers();
             if let Some(PageRole::Sets { to, .. }) = role {
@@ -175,28 +169,19 @@ impl Pages<'_, '_> {
             let is_copy = matches!(op, Op::Move { .. }) && offset.is_none();
             for (position, register) in op.operands().into_iter().enumerate() {
                 let is_base = position == 0 && register == offset.map(|it| it.base);
-                match register
-                    .filter(|_| !is_base && !is_copy)
-                    .map(|it| walk.get(it))
-                {
+                let read = register.filter(|_| !is_base && !is_copy);
+                let place = (address, 1 + 3 * step + position);
+                match read.map(|it| walk.get(it)) {
                     None | Some(Held::Other) => {}
                     Some(Held::Page(setter) | Held::Doubtful(setter))
                         if is_spill && position == 2 =>
                     {
                         self.setters[setter as usize].is_doubted = true;
                     }
-                    Some(held) => {
-                        _ = self
-                            .uses
-                            .insert((address, 1 + 3 * step + position), Use::Other(held))
-                    }
+                    Some(held) => _ = self.uses.insert(place, Use::Other(held)),
                 }
             }
-            let value = if offset.is_none() {
-                walk.copied(op)
-            } else {
-                Held::Other
-            };
+            let value = offset.map_or(walk.copied(op), |_| Held::Other);
             let is_direct_call = matches!(op, Op::Call(Source::Const(_)));
             let kept: Vec<_> = walk.volatile().take_while(|_| is_direct_call).collect();
             walk.apply(lowered, value);
@@ -249,27 +234,27 @@ impl Pages<'_, '_> {
         references.extend(self.setters.iter().filter_map(|it| self.reference_of(it)));
         let is_loose =
             |it: &&Setter| has_conflict || it.escapes || it.is_doubted || it.targets.is_empty();
-        Pairing {
-            references,
-            loose: self
-                .setters
-                .iter()
-                .filter(is_loose)
-                .map(|it| it.address)
-                .collect(),
-        }
+        let loose = self
+            .setters
+            .iter()
+            .filter(is_loose)
+            .map(|it| it.address)
+            .collect();
+        Pairing { references, loose }
     }
 
     /// `None` for an `adr` that only happens to name the start of a page.
     fn reference_of(&self, setter: &Setter) -> Option<Reference> {
         let program = self.context.program();
-        let own = self
-            .code
-            .references_of(self.code.instruction_at(setter.address)?);
-        if setter.targets.is_empty() && own.first()?.encoding != Encoding::Page {
+        let own = || {
+            self.code
+                .references_of(self.code.instruction_at(setter.address)?)
+                .first()
+        };
+        if setter.targets.is_empty() && own()?.encoding != Encoding::Page {
             return None;
         }
-        let page = setter.page..setter.page.saturating_add(PAGE_SIZE);
+        let page = setter.page..setter.page.saturating_add(PAGE_BYTES);
         let code = &program.scanner.ranges.code;
         // Data never moves, but two places in one page of code may part.
         let is_data = |&it: &u64| program.functions.containing(it).is_none();
@@ -279,16 +264,14 @@ impl Pages<'_, '_> {
             page.end <= code.start || code.end <= page.start || is_clear && !setter.escapes;
         let target = setter.targets.iter().copied().find(|it| page.contains(it));
         let (target, kind) = (target.unwrap_or(setter.page), ReferenceKind::Address);
-        Some(
-            Reference::new(setter.address, target, kind, Encoding::Page, setter.field)
-                .certain_if(is_certain),
-        )
+        let reference = Reference::new(setter.address, target, kind, Encoding::Page, setter.field);
+        Some(reference.certain_if(is_certain))
     }
 }
 
 fn partner(setter: &Setter, from: u64, offset: PageOffset) -> Reference {
     let encoding = match offset.low_bits {
-        ..PAGE_SIZE => Encoding::PageOffset {
+        ..PAGE_BYTES => Encoding::PageOffset {
             page: setter.address,
         },
         // `-fpic` reaches the whole GOT from its first page.
@@ -297,11 +280,6 @@ fn partner(setter: &Setter, from: u64, offset: PageOffset) -> Reference {
             scale: 1,
         },
     };
-    Reference::new(
-        from,
-        setter.page + offset.low_bits,
-        offset.kind,
-        encoding,
-        offset.field,
-    )
+    let target = setter.page + offset.low_bits;
+    Reference::new(from, target, offset.kind, encoding, offset.field)
 }

@@ -5,14 +5,13 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::family::{follow_linkage, may_be_wide};
+use super::family::follow_linkage;
 use super::mobility::{self, Mobility, Obstacles};
 use super::{FamilyCode, Reference, ReferenceKind, outside};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
-use crate::arch::{InstructionKind, exact_decoder};
+use crate::arch::exact_decoder;
 use crate::support::sorted::{distinct, first_overlap, merged, run_within};
-use crate::symbols::names::FunctionKind;
 
 /// Every reference in code and data, but for the branches that stay within one function or
 /// fragment, which [`FamilyCode`] has. [`BinaryContext::references`] makes it.
@@ -27,8 +26,14 @@ pub struct References<'c> {
 impl BinaryContext<'_> {
     /// Decodes every family and searches the data, on the current rayon thread pool.
     pub fn references(&self) -> References<'_> {
-        let (all, mut obstacles) = gather(self, |_| true, |_| true, mobility::survey);
-        obstacles.complete(self, &all);
+        let gaps = outside::gaps(self.program());
+        let (all, mut obstacles) = gather(
+            self,
+            &Selection::new(self, &[EVERYTHING]),
+            &gaps,
+            mobility::survey,
+        );
+        obstacles.complete(self, &all, gaps);
         References {
             context: self,
             all,
@@ -40,117 +45,148 @@ impl BinaryContext<'_> {
     /// Those of [`references`](Self::references) that lie in one of the `ranges` or name an address
     /// there, in address order. It decodes only the families that may hold one.
     pub fn references_touching(&self, ranges: &[Range<u64>]) -> Vec<Reference> {
-        let program = self.program();
-        let ranges = merged(ranges.to_vec());
-        let is_wanted =
-            |address: u64| first_overlap(&ranges, address..address.saturating_add(1)).is_some();
-        let slots = program
-            .image
-            .got_slots()
-            .filter(|(_, held)| held.address().is_some_and(is_wanted));
-        let slots = distinct(slots.map(|(slot, _)| slot));
-        let is_stub = |&id: &FunctionId| {
-            program.functions[id].declared_kind == FunctionKind::Plt
-                && (program.scan_of(id).records.iter()).any(|it| {
-                    it.kind == InstructionKind::JumpSlot && slots.binary_search(&it.target).is_ok()
-                })
-        };
-        let stubs = program
-            .functions
-            .ids()
-            .take_while(|_| !slots.is_empty())
-            .filter(is_stub);
-        let links = stubs
-            .map(|id| program.functions[id].address)
-            .chain(slots.iter().copied());
-        let sought = merged(
-            links
-                .map(|it| it..it + 1)
-                .chain(ranges.iter().cloned())
-                .collect(),
-        );
-        let (decoder, limits) = (exact_decoder(self.architecture()), &program.scanner.ranges);
-        let may_touch = |id: FunctionId| {
-            /// Past this many ranges, decoding is the cheaper way to tell.
-            const MAX_SOUGHT: usize = 8;
-            let extent = &program.functions[id];
-            let code = self.bytes(extent.address, extent.size.into());
-            let personality = || {
-                self.unwind_entry(id)?
-                    .personality
-                    .filter(|it| !it.is_indirect())
-            };
-            sought.len() > MAX_SOUGHT
-                || program.fde(id).is_some_and(|it| it.lsda != 0)
-                    && personality().is_some_and(|it| is_wanted(it.target))
-                || first_overlap(&ranges, extent.address..extent.end()).is_some()
-                || may_be_wide(program, id)
-                || sought
-                    .iter()
-                    .any(|range| decoder.may_name(code, extent.address, limits, range))
-                || decoder.has_pages()
-                    && program
-                        .scan_of(id)
-                        .records
-                        .iter()
-                        .any(|it| is_wanted(it.target))
-        };
-        let touches = |it: &Reference| {
-            [it.from, it.target, it.destination]
-                .into_iter()
-                .any(is_wanted)
-        };
-        gather(self, may_touch, touches, |_, _, _| {}).0
+        let (selection, gaps) = (Selection::new(self, ranges), outside::gaps(self.program()));
+        gather(self, &selection, &gaps, |_, _, _| {}).0
     }
 }
 
-/// The references that `keep` accepts, of data and of the families with a member that is `wanted`.
+const EVERYTHING: Range<u64> = 0..u64::MAX;
+
+/// Past this many ranges, decoding is the cheaper way to tell whether code names one.
+const MAX_SOUGHT: usize = 8;
+
+/// The references that lie in some ranges, or lead there.
+struct Selection<'c> {
+    context: &'c BinaryContext<'c>,
+    /// Sorted and disjoint.
+    ranges: Vec<Range<u64>>,
+    /// The same, with the slots of the GOT and the stubs of the PLT that lead there.
+    sought: Vec<Range<u64>>,
+}
+
+fn holds(ranges: &[Range<u64>], address: u64) -> bool {
+    match ranges {
+        [only] => only.contains(&address),
+        _ => first_overlap(ranges, address..address.saturating_add(1)).is_some(),
+    }
+}
+
+impl<'c> Selection<'c> {
+    fn new(context: &'c BinaryContext<'c>, ranges: &[Range<u64>]) -> Self {
+        let (program, ranges) = (context.program(), merged(ranges.to_vec()));
+        let slots = program.image.got_slots();
+        let slots = slots.filter(|(_, held)| held.address().is_some_and(|it| holds(&ranges, it)));
+        let slots = distinct(slots.map(|(slot, _)| slot));
+        let is_stub = |&id: &FunctionId| {
+            program
+                .stub_slot(id)
+                .is_some_and(|it| slots.binary_search(&it).is_ok())
+        };
+        let stubs = program.functions.ids().filter(is_stub);
+        let links = stubs
+            .map(|id| program.functions[id].address)
+            .chain(slots.iter().copied());
+        let sought = merged(links.map(|it| it..it + 1).chain(ranges.clone()).collect());
+        Self {
+            context,
+            ranges,
+            sought,
+        }
+    }
+
+    fn contains(&self, it: &Reference) -> bool {
+        let places = [it.from, it.target, it.destination];
+        places.into_iter().any(|it| holds(&self.ranges, it))
+    }
+
+    /// False if neither the function's code nor its unwind entry holds one.
+    fn may_be_in(&self, id: FunctionId) -> bool {
+        let (program, extent) = (
+            self.context.program(),
+            &self.context.program().functions[id],
+        );
+        let (decoder, code) = (
+            exact_decoder(program.image.architecture),
+            program.code_of(id),
+        );
+        let may_name =
+            |range| decoder.may_name(code, extent.address, &program.scanner.ranges, range);
+        let personality = || self.context.unwind_entry(id)?.personality;
+        self.sought.len() > MAX_SOUGHT
+            || first_overlap(&self.ranges, extent.address..extent.end()).is_some()
+            || program.fde(id).is_some_and(|it| it.lsda != 0)
+                && personality().is_some_and(|it| !it.is_indirect() && holds(&self.ranges, it.target))
+            || program.may_be_wide(id)
+            || self.sought.iter().any(may_name)
+            // A call through a thunk.
+            || decoder.has_pages() && program.sites(id).any(|(_, it)| holds(&self.ranges, it.target))
+    }
+}
+
+/// What one thread has found in its families.
+#[derive(Default)]
+struct Part {
+    in_code: Vec<Reference>,
+    in_unwind_data: Vec<Reference>,
+    obstacles: Obstacles,
+}
+
+/// The selected references, and what `survey` notes of each family that was decoded for them.
 fn gather<'c>(
     context: &'c BinaryContext<'c>,
-    wanted: impl Fn(FunctionId) -> bool + Sync,
-    keep: impl Fn(&Reference) -> bool + Sync,
+    selection: &Selection<'_>,
+    gaps: &[Range<u64>],
     survey: impl Fn(&BinaryContext<'_>, &FamilyCode<'_>, &mut Obstacles) + Sync,
 ) -> (Vec<Reference>, Obstacles) {
     let (program, relations) = (context.program(), context.relations());
     let leaders = program.functions.par_ids().with_min_len(64).filter(|&id| {
-        relations.leader(id) == id && relations.family(id).iter().any(|&member| wanted(member))
-    });
-    type Part<'c> = (FamilyCode<'c>, Vec<Reference>, Obstacles);
-    let parts = leaders.fold(
-        Part::default,
-        |(mut code, mut found, mut obstacles), leader| {
-            code.load(context, leader);
-            let held = code
-                .references()
+        relations.leader(id) == id
+            && relations
+                .family(id)
                 .iter()
-                .copied()
-                .filter(|it| !is_local_branch(&code, it));
-            let members = code.cfg().members().iter();
-            let unwind = members.flat_map(|member| outside::of_unwind_data(context, member.id));
-            found.extend(held.chain(unwind).filter(&keep));
-            survey(context, &code, &mut obstacles);
-            (code, found, obstacles)
+                .any(|&it| selection.may_be_in(it))
+    });
+    let parts = leaders.fold(
+        <(FamilyCode<'c>, Part)>::default,
+        |(mut code, mut part), leader| {
+            code.load(context, leader);
+            let held = code.references().iter();
+            part.in_code
+                .extend(held.filter(|it| !is_local_branch(&code, it) && selection.contains(it)));
+            for member in code.cfg().members() {
+                let held = outside::of_unwind_data(context, member.id)
+                    .into_iter()
+                    .flatten();
+                part.in_unwind_data
+                    .extend(held.filter(|it| selection.contains(it)));
+            }
+            survey(context, &code, &mut part.obstacles);
+            (code, part)
         },
     );
-    let (parts, mut rest): (Vec<_>, _) = rayon::join(
-        || parts.map(|part| (part.1, part.2)).collect(),
-        || [outside::of_data(context, true), outside::of_gaps(program)].concat(),
-    );
-    for it in rest
-        .iter_mut()
-        .filter(|it| program.scanner.ranges.code.contains(&it.target))
-    {
-        follow_linkage(context, it);
-    }
-    rest.retain(keep);
-    let mut all =
-        Vec::with_capacity(rest.len() + parts.iter().map(|part| part.0.len()).sum::<usize>());
+    let of_data = || {
+        let is_wanted =
+            |slot, target| holds(&selection.ranges, slot) || holds(&selection.sought, target);
+        let mut found = outside::of_data(context, is_wanted);
+        found.extend(outside::of_gaps(program, gaps));
+        found.retain_mut(|it| {
+            if program.scanner.ranges.code.contains(&it.target) {
+                follow_linkage(context, it);
+            }
+            selection.contains(it)
+        });
+        found
+    };
+    let (parts, in_data): (Vec<Part>, _) = rayon::join(|| parts.map(|it| it.1).collect(), of_data);
+    // Each list is nearly in order, which makes the sort cheap.
+    let in_code = parts.iter().map(|it| &it.in_code[..]);
+    let in_unwind_data = parts.iter().map(|it| &it.in_unwind_data[..]);
+    let mut all = Vec::from_iter(in_code.chain(in_unwind_data).chain([&in_data[..]])).concat();
+    drop(in_data);
     let mut obstacles = Obstacles::default();
-    for (found, more) in parts {
-        all.extend(found);
-        obstacles.append(more);
-    }
-    all.extend(rest);
+    parts
+        .into_iter()
+        .for_each(|it| obstacles.append(it.obstacles));
     all.par_sort_by_key(|it| (it.from, !it.is_certain));
     // Doubtful readings of one field may differ, and each counts.
     all.dedup_by(|next, kept| {

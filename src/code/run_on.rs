@@ -58,7 +58,7 @@ impl<'c> Ends<'c> {
     /// For a transfer from `site`, which is in the member `from`, to the `end` of a member.
     pub fn beyond(&mut self, from: FunctionId, site: u64, end: u64) -> Option<u64> {
         let program = self.facts.program;
-        let (image, decoder) = (&program.image, program.decoder());
+
         let starting_at = |address| program.functions.starting_at(address);
         self.scratch.clear();
         program.describe(end, MAX_PADDING, &mut self.scratch);
@@ -70,7 +70,7 @@ impl<'c> Ends<'c> {
                     && self.frames.is_in_frame(program, from, site)
             }
             // Filler that traps.
-            None => !next.is_nop && decoder.padding(image.bytes(next.address, 4)) > 0,
+            None => !next.is_nop && program.padding_at(next.address, 4) > 0,
         };
         (!is_dead_end).then_some(next.address)
     }

@@ -32,7 +32,7 @@ pub(crate) fn is_program_data(section: &Section<'_>) -> bool {
 
 /// Whether a section is one of the program's own making, as tables of fix-ups and probes are.
 fn is_side_table(section: &Section<'_>) -> bool {
-    let usual = [
+    const USUAL: [&str; 8] = [
         ".rodata",
         ".data",
         ".lrodata",
@@ -42,10 +42,8 @@ fn is_side_table(section: &Section<'_>) -> bool {
         ".interp",
         ".bolt.org",
     ];
-    section.kind == sh::SHT_PROGBITS
-        && !usual
-            .iter()
-            .any(|it| section.name.starts_with(it.as_bytes()))
+    let is_usual = |name: &&str| section.name.starts_with(name.as_bytes());
+    section.kind == sh::SHT_PROGBITS && !USUAL.iter().any(is_usual)
 }
 
 /// How well an address fits the code.
@@ -56,6 +54,13 @@ enum Fit {
     Entry,
 }
 
+/// A number of data that reaches the code.
+struct Hit {
+    slot: u64,
+    target: u64,
+    fit: Fit,
+}
+
 fn fit(program: &Program<'_>, address: u64) -> Fit {
     match program.functions.containing(address) {
         Some(id) if program.functions[id].address == address => Fit::Entry,
@@ -64,32 +69,35 @@ fn fit(program: &Program<'_>, address: u64) -> Fit {
     }
 }
 
-/// The words of data that name code, or may, outside the jump tables. In an image of fixed
-/// address, `with_data` adds those that may name data.
-pub(crate) fn pointers(context: &BinaryContext<'_>, with_data: bool) -> Vec<Reference> {
+/// Appends the words of data that name code, or may, outside the jump tables. In an image of fixed
+/// address, those that may name anything follow, if `is_wanted` accepts their slot and target.
+pub(crate) fn add_pointers(
+    context: &BinaryContext<'_>,
+    is_wanted: impl Fn(u64, u64) -> bool,
+    found: &mut Vec<Reference>,
+) {
     let program = context.program();
     let tables = context.family_results().tables();
     let tables = distinct(tables.map(|table| (table.address, table.end())));
     let mut search = Search {
         program,
         tables,
-        found: Vec::new(),
+        found,
     };
     let sections = program.image.loaded_sections().iter();
     for section in sections.filter(|it| is_program_data(it) && !it.is_code()) {
         search.distances(section);
         if !program.image.is_position_independent {
-            search.addresses(section, with_data);
+            search.addresses(section, &is_wanted);
         }
     }
-    search.found
 }
 
 struct Search<'p> {
     program: &'p Program<'p>,
     /// The start and end of each jump table, in order.
     tables: Vec<(u64, u64)>,
-    found: Vec<Reference>,
+    found: &'p mut Vec<Reference>,
 }
 
 /// The aligned words of `N` bytes in `range` of a section, with their addresses.
@@ -107,31 +115,28 @@ fn words<'s, const N: usize>(
 }
 
 impl Search<'_> {
-    fn addresses(&mut self, section: &Section<'_>, with_data: bool) {
-        let (program, range) = (
-            self.program,
-            section.address..section.address + section.bytes.len() as u64,
-        );
-        let ranges = &program.scanner.ranges;
-        let wanted = if with_data {
-            &ranges.image
-        } else {
-            &ranges.code
-        };
-        let long =
-            words(section, range.clone()).map(|(slot, word)| (slot, u64::from_le_bytes(word), 8));
-        let short = words(section, range).take_while(|_| is_side_table(section));
-        let short = short.map(|(slot, word)| (slot, u32::from_le_bytes(word).into(), 4));
-        for (slot, target, size) in long.chain(short).filter(|it| wanted.contains(&it.1)) {
-            let is_plausible = match program.image.section_at(target) {
-                Some(section) if section.is_code() => fit(program, target) != Fit::None,
-                other => other.is_some() && with_data,
-            };
-            if is_plausible && !is_in_span(&self.tables, slot) {
+    fn addresses(&mut self, section: &Section<'_>, is_wanted: impl Fn(u64, u64) -> bool) {
+        let program = self.program;
+        let whole = section.address..section.address + section.bytes.len() as u64;
+        let mut consider = |slot, target, size| {
+            let is_plausible =
+                |it: &Section<'_>| !it.is_code() || fit(program, target) != Fit::None;
+            if program.scanner.ranges.image.contains(&target)
+                && is_wanted(slot, target)
+                && program.image.section_at(target).is_some_and(is_plausible)
+                && !is_in_span(&self.tables, slot)
+            {
                 let (kind, field) = (ReferenceKind::Pointer, Field::integer(size, false));
-                self.found.push(
-                    Reference::new(slot, target, kind, Encoding::Absolute, field).certain_if(false),
-                );
+                let reference = Reference::new(slot, target, kind, Encoding::Absolute, field);
+                self.found.push(reference.certain_if(false));
+            }
+        };
+        for (slot, word) in words(section, whole.clone()) {
+            consider(slot, u64::from_le_bytes(word), 8);
+        }
+        if is_side_table(section) {
+            for (slot, word) in words(section, whole) {
+                consider(slot, u32::from_le_bytes(word).into(), 4);
             }
         }
     }
@@ -140,6 +145,7 @@ impl Search<'_> {
         let (program, end) = (self.program, section.address + section.bytes.len() as u64);
         let code = &program.scanner.ranges.code;
         let (mut start, mut near) = (section.address, Vec::new());
+        let is_side_table = is_side_table(section);
         // Code may name one entry of a table, which then seems to start another object.
         let mut running_base = None;
         while start < end {
@@ -148,16 +154,16 @@ impl Search<'_> {
             let reach = first_base.unwrap_or(start)..object.end;
             let values = words(section, object.clone())
                 .map(|(slot, word)| (slot, i64::from(i32::from_le_bytes(word))));
-            let (least, most) = (
-                code.start.wrapping_sub(reach.end) as i64,
-                code.end.wrapping_sub(reach.start) as i64,
-            );
+            let least = code.start.wrapping_sub(reach.end) as i64;
+            let most = code.end.wrapping_sub(reach.start) as i64;
             near.clear();
+            // One comparison, as the sign of a number in data cannot be predicted.
+            let is_near =
+                |value: i64| (value.wrapping_sub(least) as u64) < most.wrapping_sub(least) as u64;
             near.extend(values.filter(|&(slot, value)| {
-                (least..most).contains(&value) && value != 0 && !is_in_span(&self.tables, slot)
+                is_near(value) && value != 0 && !is_in_span(&self.tables, slot)
             }));
             if !near.is_empty() {
-                let is_side_table = is_side_table(section);
                 self.judge(&near, None, is_side_table);
                 for base in first_base.into_iter().chain([start]) {
                     if self.judge(&near, Some(base), is_side_table) == Some(object.end) {
@@ -182,25 +188,28 @@ impl Search<'_> {
             .iter()
             .map(|&(slot, value)| (slot, base.unwrap_or(slot).wrapping_add_signed(value)));
         let targets = targets.filter(|(_, target)| code.contains(target));
-        let hits: Vec<_> = targets
-            .map(|(slot, target)| (slot, target, fit(self.program, target)))
-            .collect();
-        let is_varied = |run: &[(u64, u64, Fit)]| run.iter().any(|hit| hit.1 != run[0].1);
+        let hit = |(slot, target)| Hit {
+            slot,
+            target,
+            fit: fit(self.program, target),
+        };
+        let hits: Vec<_> = targets.map(hit).collect();
+        let is_varied = |run: &[Hit]| run.iter().any(|hit| hit.target != run[0].target);
         // A vector of one constant reaches a row of places too.
         let is_repeated = words.windows(2).all(|it| it[1] == (it[0].0 + 4, it[0].1));
         let is_dense = hits
             .windows(2)
-            .all(|it| it[1].0 - it[0].0 <= MAX_RECORD_BYTES);
+            .all(|it| it[1].slot - it[0].slot <= MAX_RECORD_BYTES);
         let are_all_code = is_dense
             && !is_repeated
             && is_varied(&hits)
-            && hits.iter().all(|hit| hit.2 != Fit::None);
+            && hits.iter().all(|hit| hit.fit != Fit::None);
         let least = if are_all_code || is_side_table && base.is_none() {
             Fit::Instruction
         } else {
             Fit::Entry
         };
-        let fitting = hits.iter().filter(|hit| hit.2 >= least).count();
+        let fitting = hits.iter().filter(|hit| hit.fit >= least).count();
         if fitting * MAX_MISSES_PER_HIT < hits.len() && !is_side_table {
             return None;
         }
@@ -208,18 +217,19 @@ impl Search<'_> {
             Encoding::Distance { base, scale: 1 }
         });
         for run in hits
-            .chunk_by(|a, b| a.0 + 4 == b.0 && a.2 == b.2)
-            .filter(|run| run[0].2 >= least)
+            .chunk_by(|a, b| a.slot + 4 == b.slot && a.fit == b.fit)
+            .filter(|run| run[0].fit >= least)
         {
-            let is_certain = run[0].2 == Fit::Entry && is_varied(run) && are_all_code;
-            self.found.extend(run.iter().map(|&(slot, target, _)| {
-                let field = Field::integer(4, true);
-                Reference::new(slot, target, ReferenceKind::Pointer, encoding, field)
-                    .certain_if(is_certain)
-            }));
+            let is_certain = run[0].fit == Fit::Entry && is_varied(run) && are_all_code;
+            self.found
+                .extend(run.iter().map(|&Hit { slot, target, .. }| {
+                    let field = Field::integer(4, true);
+                    Reference::new(slot, target, ReferenceKind::Pointer, encoding, field)
+                        .certain_if(is_certain)
+                }));
         }
         hits.iter()
-            .rfind(|hit| hit.2 == Fit::Entry)
-            .map(|hit| hit.0 + 4)
+            .rfind(|hit| hit.fit == Fit::Entry)
+            .map(|hit| hit.slot + 4)
     }
 }

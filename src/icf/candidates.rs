@@ -9,13 +9,13 @@ use super::shape::Shape;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::unknowns::UnknownKind;
-use crate::arch::InstructionKind;
+
 use crate::code::{Reference, ReferenceKind, opaque_functions};
 use crate::support::sorted::distinct;
 
 pub(super) struct Candidates {
-    /// With the main function of each family, in a fixed order.
-    pub shapes: Vec<(FunctionId, Shape)>,
+    /// In a fixed order.
+    pub shapes: Vec<Shape>,
     pub not_understood: u64,
 }
 
@@ -41,14 +41,14 @@ impl Candidates {
                 && has_clear_flow(context, leader)
         };
         let shape = |writer: &mut Writer<'_>, &leader: &FunctionId| {
-            let main = positions.locate(leader).0;
             let shape = is_clear(leader).then(|| writer.shape(leader)).flatten();
             if shape.is_none() {
-                log::debug!("not compared: {}", context.function(main).display_name());
+                let main = context.function(positions.locate(leader).0);
+                log::debug!("not compared: {}", main.display_name());
             }
-            Some((main, shape?))
+            shape
         };
-        let shapes: Vec<(FunctionId, Shape)> = (leaders.par_iter().with_min_len(16))
+        let shapes: Vec<Shape> = (leaders.par_iter().with_min_len(16))
             .map_init(|| Writer::new(context, &positions), shape)
             .flatten_iter()
             .collect();
@@ -69,10 +69,7 @@ fn outline(context: &BinaryContext<'_>, leader: FunctionId, scratch: &mut Vec<u8
         scratch.extend(program.functions[id].size.to_le_bytes());
         scratch.extend(scan.boundaries.iter().flat_map(|word| word.to_le_bytes()));
         for record in scan.records.iter() {
-            if !matches!(
-                record.kind,
-                InstructionKind::Address | InstructionKind::Constant
-            ) {
+            if record.kind.is_call() || record.kind.ends_block() {
                 scratch.extend([record.offset as u8, record.kind as u8]);
             }
         }
@@ -99,29 +96,21 @@ fn marked_inside(context: &BinaryContext<'_>, pointers: &[Reference]) -> Vec<Fun
     let (image, functions) = (&context.program().image, &context.program().functions);
     let is_entry = |it: &&Reference| it.kind == ReferenceKind::TableEntry;
     let entries = distinct(pointers.iter().filter(is_entry).map(|it| it.from));
-    let named = pointers
-        .iter()
-        .filter(|it| entries.binary_search(&it.from).is_err());
-    let named = named
-        .map(|it| it.target)
-        .filter(|&it| functions.starting_at(it).is_none());
+    let is_inside = |it: &&Reference| {
+        functions.starting_at(it.target).is_none() && entries.binary_search(&it.from).is_err()
+    };
+    let named = pointers.iter().filter(is_inside).map(|it| it.target);
     // A note's fields are aligned to four bytes, and the first is the probe's address.
-    let notes = image
-        .section(".note.stapsdt")
-        .map_or(&[][..], |it| it.bytes);
-    let probes = notes
-        .windows(16)
-        .step_by(4)
-        .filter_map(|it| it.strip_prefix(b"stapsdt\0")?.try_into().ok());
+    let notes = image.section(".note.stapsdt").into_iter();
+    let fields = notes.flat_map(|it| it.bytes.windows(16).step_by(4));
+    let probes = fields.filter_map(|it| it.strip_prefix(b"stapsdt\0")?.try_into().ok());
     let owner = |address: u64| {
         let next = || {
             functions
                 .next_start(address)
-                .filter(|next| next - address <= MAX_PREFIX)
+                .filter(|it| it - address <= MAX_PREFIX)
         };
-        functions
-            .containing(address)
-            .or_else(|| functions.starting_at(next()?))
+        (functions.containing(address)).or_else(|| functions.starting_at(next()?))
     };
     let owners = named
         .chain(probes.map(u64::from_le_bytes))

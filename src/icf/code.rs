@@ -53,7 +53,7 @@ impl<'c> Writer<'c> {
         family.inline_data(&members)?;
         let sites = family.anchor_sites;
         (sites.is_empty() || anchors::only_serve_jumps(context, self.code.cfg(), &sites))
-            .then(|| self.draft.finish())
+            .then(|| self.draft.finish(members[0]))
     }
 }
 
@@ -71,13 +71,10 @@ struct Family<'w, 'c> {
 impl<'c> Family<'_, 'c> {
     fn member(&mut self, id: FunctionId) -> Option<()> {
         let (context, cfg) = (self.places.context, self.places.cfg);
-        self.draft
-            .number(context.relations().kind(id).is_fragment());
-        self.draft.number(context.program().functions[id].size);
-        let section = context
-            .program()
-            .image
-            .section_at(context.function(id).address())?;
+        let function = context.function(id);
+        self.draft.number(function.kind().is_fragment());
+        self.draft.number(function.size());
+        let section = context.program().image.section_at(function.address())?;
         // A program may unmap, protect or measure a section of its own.
         self.draft.number(section.address);
         let mut last = None;

@@ -8,12 +8,13 @@ use rustc_hash::FxHashMap;
 use super::refine::Partition;
 use super::shape::Shape;
 use super::{Twin, TwinGroup, node, settle};
+use crate::analysis::cfg::JumpTable;
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
 use crate::support::sorted::distinct;
 
 /// The part of the savings that each tool would collect.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Collectors {
     /// `ld.lld --icf`, given function sections. It folds nothing with a jump table in data or an exception table.
@@ -25,7 +26,7 @@ pub struct Collectors {
 }
 
 /// Functions, and their bytes of code, that folding removes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Savings {
     /// If addresses may merge.
@@ -48,58 +49,36 @@ impl Savings {
 }
 
 impl Collectors {
-    pub(super) fn of(
-        context: &BinaryContext<'_>,
-        groups: &[TwinGroup],
-        shapes: &[(FunctionId, Shape)],
-    ) -> Self {
-        let shapes: FxHashMap<_, _> = shapes.iter().map(|it| (it.0, it)).collect();
+    pub(super) fn of(context: &BinaryContext<'_>, groups: &[TwinGroup], shapes: &[Shape]) -> Self {
+        let shapes: FxHashMap<_, _> = shapes.iter().map(|it| (it.main, it)).collect();
         let classes = |folds: &dyn Fn(Function<'_>) -> bool| {
             let members = |group: &TwinGroup| -> Vec<_> {
                 let functions = group.members.iter().map(|twin| twin.function);
-                functions
-                    .filter(|&id| folds(context.function(id)))
-                    .map(|id| shapes[&id])
-                    .collect()
+                let folded = functions.filter(|&id| folds(context.function(id)));
+                folded.map(|id| shapes[&id]).collect()
             };
-            let classes: Vec<_> = groups
-                .iter()
-                .map(members)
-                .filter(|class| class.len() > 1)
-                .collect();
-            settle(context, classes.iter().map(Vec::as_slice).collect())
+            let classes = Vec::from_iter(groups.iter().map(members));
+            settle(context, classes.iter().map(Vec::as_slice))
         };
         let program = context.program();
         let has_lsda = |it: Function<'_>| program.fde(it.id()).is_some_and(|fde| fde.lsda != 0);
         // Entries that count from a label are plain numbers to a linker.
-        let has_relocated_table =
-            |id| (context.tables_of(id).iter()).any(|it| !program.image.is_code(it.origin));
-        let lld = classes(&|it| !it.family().any(has_lsda) && !has_relocated_table(it.id()));
+        let is_from_label = |table: &JumpTable| program.image.is_code(table.origin);
+        let tables = |it: Function<'_>| context.tables_of(it.id()).iter();
+        let lld = classes(&|it| !it.family().any(has_lsda) && tables(it).all(is_from_label));
         let recursive = mutually_recursive(groups, &shapes);
-        let is_simple = |id| {
-            context
-                .tables_of(id)
-                .iter()
-                .all(|it| !program.image.is_code(it.origin))
-        };
         let bolt = classes(&|it| {
             it.family().count() == 1
-                && is_simple(it.id())
+                && !tables(it).any(is_from_label)
                 && recursive.binary_search(&it.id()).is_err()
         });
         let mut collectors = Self::default();
-        for group in groups {
-            let both = folds(&group.members, &[&lld, &bolt]);
-            collectors
-                .lld
-                .add(folds(&group.members, &[&lld]), group.size);
-            collectors
-                .bolt
-                .add(folds(&group.members, &[&bolt]), group.size);
-            collectors.neither.add(
-                [group.folds() - both[0], group.safe_folds() - both[1]],
-                group.size,
-            );
+        for group @ TwinGroup { members, size } in groups {
+            let [all, safe] = folds(members, &[&lld, &bolt]);
+            let left = [group.folds() - all, group.safe_folds() - safe];
+            collectors.lld.add(folds(members, &[&lld]), *size);
+            collectors.bolt.add(folds(members, &[&bolt]), *size);
+            collectors.neither.add(left, *size);
         }
         collectors
     }
@@ -118,33 +97,24 @@ fn folds(members: &[Twin], tools: &[&Partition]) -> [u64; 2] {
         }
     }
     // Of the members that share a survivor and a class, one must stay.
-    let safe = members.iter().enumerate().map(|(at, twin)| {
-        (
-            twin.folds_safely_into.unwrap_or(twin.function),
-            joined.find(at),
-        )
-    });
+    let survivors = members
+        .iter()
+        .map(|it| it.folds_safely_into.unwrap_or(it.function));
+    let safe = survivors.zip(joined.into_labeling());
     [count, (members.len() - distinct(safe).len()) as u64]
 }
 
 /// The twins that call themselves through other twins, in order.
 fn mutually_recursive(
     groups: &[TwinGroup],
-    shapes: &FxHashMap<FunctionId, &(FunctionId, Shape)>,
+    shapes: &FxHashMap<FunctionId, &Shape>,
 ) -> Vec<FunctionId> {
-    let twins = distinct(
-        groups
-            .iter()
-            .flat_map(|group| &group.members)
-            .map(|twin| twin.function),
-    );
+    let members = groups.iter().flat_map(|group| &group.members);
+    let twins = distinct(members.map(|twin| twin.function));
     let position = |id: &FunctionId| Some(twins.binary_search(id).ok()? as u32);
     let calls = (0..).zip(&twins).flat_map(|(from, id)| {
-        shapes[id]
-            .1
-            .links
-            .iter()
-            .filter_map(move |link| Some((from, position(&link.0)?)))
+        let links = shapes[id].links.iter();
+        links.filter_map(move |link| Some((from, position(&link.0)?)))
     });
     let cycles = kosaraju_scc(&DiGraph::<(), ()>::from_edges(calls))
         .into_iter()

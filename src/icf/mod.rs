@@ -116,19 +116,24 @@ impl Folding {
     /// # Ok::<(), boltlite::LoadError>(())
     /// ```
     pub fn find(context: &BinaryContext<'_>) -> Self {
-        let pointers = outside::of_data(context, false);
+        let code = &context.program().scanner.ranges.code;
+        let pointers = outside::of_data(context, |_, target| code.contains(&target));
         let Candidates {
             shapes,
             not_understood,
         } = Candidates::of(context, &pointers);
         let (merged, strict) = classify(context, &shapes);
-        let mut grouped: Vec<(u32, FunctionId)> = (shapes.iter())
-            .filter(|(main, _)| !merged.is_alone(node(*main)))
-            .map(|&(main, _)| (merged.class_of(node(main)), main))
-            .collect();
+        let twins = shapes
+            .iter()
+            .map(|it| it.main)
+            .filter(|&main| !merged.is_alone(node(main)));
+        let mut grouped = Vec::from_iter(
+            twins
+                .clone()
+                .map(|main| (merged.class_of(node(main)), main)),
+        );
         grouped.par_sort_unstable();
-        let exposure =
-            taken::Exposure::of(context, &pointers, grouped.iter().map(|&(_, main)| main));
+        let exposure = taken::Exposure::of(context, &pointers, twins);
         let mut groups: Vec<TwinGroup> = grouped
             .chunk_by(|a, b| a.0 == b.0)
             .map(|class| {
@@ -157,36 +162,30 @@ fn node(id: FunctionId) -> u32 {
 }
 
 /// The classes of functions if addresses may merge, and if they may not.
-fn classify(context: &BinaryContext<'_>, shapes: &[(FunctionId, Shape)]) -> (Partition, Partition) {
-    let mut sorted: Vec<&(FunctionId, Shape)> = shapes.iter().collect();
-    sorted.par_sort_by(|a, b| a.1.compare(&b.1));
-    let merged = settle(
-        context,
-        sorted.chunk_by(|a, b| a.1.compare(&b.1).is_eq()).collect(),
-    );
+fn classify(context: &BinaryContext<'_>, shapes: &[Shape]) -> (Partition, Partition) {
+    let mut sorted: Vec<&Shape> = shapes.iter().collect();
+    sorted.par_sort_by(|a, b| a.compare(b));
+    let merged = settle(context, sorted.chunk_by(|a, b| a.compare(b).is_eq()));
 
-    let class = |main| merged.class_of(node(main));
-    let by_identity = |a: &&(FunctionId, Shape), b: &&(FunctionId, Shape)| {
-        (class(a.0).cmp(&class(b.0))).then_with(|| addresses(&a.1).cmp(addresses(&b.1)))
+    let class = |shape: &Shape| merged.class_of(node(shape.main));
+    let by_identity = |a: &&Shape, b: &&Shape| {
+        (class(a).cmp(&class(b))).then_with(|| addresses(a).cmp(addresses(b)))
     };
     sorted.par_sort_by(by_identity);
-    let strict = settle(
-        context,
-        sorted.chunk_by(|a, b| by_identity(a, b).is_eq()).collect(),
-    );
+    let strict = settle(context, sorted.chunk_by(|a, b| by_identity(a, b).is_eq()));
     (merged, strict)
 }
 
 /// Splits classes of equal shapes until the members of each name the same classes.
-fn settle(context: &BinaryContext<'_>, classes: Vec<&[&(FunctionId, Shape)]>) -> Partition {
-    let nodes = (classes.iter()).map(|class| class.iter().map(|(main, _)| node(*main)));
-    let mut partition = Partition::new(context.program().functions.len(), nodes);
-    let twins = classes.iter().filter(|class| class.len() > 1).copied();
-    partition.refine(
-        twins
-            .flatten()
-            .map(|(main, shape)| (node(*main), shape.links.iter().map(|link| node(link.0)))),
-    );
+fn settle<'s>(
+    context: &BinaryContext<'_>,
+    classes: impl Iterator<Item = &'s [&'s Shape]>,
+) -> Partition {
+    let classes = Vec::from_iter(classes.filter(|class| class.len() > 1));
+    let nodes = (classes.iter()).map(|class| class.iter().map(|shape| node(shape.main)));
+    let mut partition = Partition::new(context.functions().len(), nodes);
+    let twins = classes.iter().copied().flatten();
+    partition.refine(twins.map(|it| (node(it.main), it.links.iter().map(|link| node(link.0)))));
     partition
 }
 

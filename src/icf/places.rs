@@ -101,19 +101,14 @@ impl<'p, 'c> Places<'p, 'c> {
     /// Where a table entry or a landing pad leads. One next door is no tail call.
     pub fn label(&self, address: u64) -> Referent {
         let program = self.context.program();
-        let is_stray_code = || {
-            let code = program.image.bytes(address, 16);
-            program.functions.starting_at(address).is_none()
-                && !code.is_empty()
-                && program.decoder().padding(code) == 0
-        };
-        (self.own(address))
-            .or_else(|| self.end_of_member(address).filter(|_| !is_stray_code()))
-            .or_else(|| {
-                self.is_empty_fragment(address)
-                    .then_some(Referent::EmptyFragment)
-            })
-            .unwrap_or_else(|| self.destination(address))
+        let has_no_stray_code =
+            |_: &_| program.functions.starting_at(address).is_some() || program.is_filler(address);
+        match (self.own(address)).or_else(|| self.end_of_member(address).filter(has_no_stray_code))
+        {
+            Some(own) => own,
+            None if self.is_empty_fragment(address) => Referent::EmptyFragment,
+            None => self.destination(address),
+        }
     }
 
     /// An address that is computed as a value.
@@ -186,17 +181,7 @@ fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
     let next_entry = image
         .integer(table.end(), table.entry_size)
         .filter(|&it| it != 0);
-    let next_target = next_entry.map(|entry| {
-        let spare = if table.is_signed {
-            64 - 8 * table.entry_size
-        } else {
-            0
-        };
-        let entry = (entry << spare) as i64 >> spare;
-        table
-            .origin
-            .wrapping_add_signed(entry.wrapping_mul(table.scale))
-    });
+    let next_target = next_entry.map(|it| table.origin.wrapping_add(table.distance(it)));
     let may_go_on = table.bound == TableBound::Guessed
         && room > size
         && next_target.is_some_and(|target| program.functions.containing(target).is_some());

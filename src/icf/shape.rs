@@ -41,6 +41,8 @@ pub(super) enum Referent {
 
 #[derive(Debug, Clone)]
 pub(super) struct Shape {
+    /// The main function of the family.
+    pub main: FunctionId,
     hash: u64,
     /// Code, tables and unwind data. Every part has a tag or a length, so equal bytes mean equal parts.
     bytes: Box<[u8]>,
@@ -110,8 +112,9 @@ impl Draft {
         }
     }
 
-    pub fn finish(&self) -> Shape {
+    pub fn finish(&self, main: FunctionId) -> Shape {
         Shape {
+            main,
             hash: xxh3_64(&self.bytes),
             bytes: self.bytes.as_slice().into(),
             links: self.links.as_slice().into(),
@@ -156,7 +159,7 @@ mod tests {
             draft.bytes(bytes);
             draft.referent(*referent);
         }
-        let mut shape = draft.finish();
+        let mut shape = draft.finish(FunctionId::new(0));
         shape.hash &= hash_mask;
         shape
     }

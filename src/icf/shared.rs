@@ -5,7 +5,7 @@ use crate::support::sorted::distinct;
 
 /// Functions that have several names. A binary does not say whether the linker folded them, the
 /// compiler merged them or the source declared an alias, so all three count.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct SharedCode {
     /// The names beyond the first of each function.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::json::{self, Hex, Name, SCHEMA, Streamed};
 use super::text::{self, BOLD, DIM, bytes, counted, number};
 use crate::analysis::context::BinaryContext;
-use crate::icf::{Collectors, Folding, Savings, Twin, TwinGroup};
+use crate::icf::{Collectors, Folding, SharedCode, Twin, TwinGroup};
 
 const MAX_MEMBERS_SHOWN: usize = 8;
 
@@ -33,16 +33,14 @@ pub(crate) fn write_text(
         format!("{functions}, {} ({share:.1}% of the code)", bytes(saved))
     };
     let mut row = |label: &str, value: String| writeln!(out, "  {label:<24}{value}");
-    let safe_bytes = folding.total(TwinGroup::safe_saved_bytes);
-    row(
-        "safe to fold",
-        saving(folding.total(TwinGroup::safe_folds), safe_bytes),
-    )?;
-    let all_bytes = folding.total(TwinGroup::saved_bytes);
-    row(
-        "if addresses may merge",
-        saving(folding.total(TwinGroup::folds), all_bytes),
-    )?;
+    let total = |figure: fn(&TwinGroup) -> u64| folding.total(figure);
+    let safe = saving(
+        total(TwinGroup::safe_folds),
+        total(TwinGroup::safe_saved_bytes),
+    );
+    row("safe to fold", safe)?;
+    let all = saving(total(TwinGroup::folds), total(TwinGroup::saved_bytes));
+    row("if addresses may merge", all)?;
     let shared = folding.already_shared;
     let already = match shared.bytes {
         0 if context.program().image.symbols.is_empty() => "unknown without symbols".to_owned(),
@@ -109,12 +107,8 @@ fn write_group(
     )?;
     for twin in group.members.iter().take(MAX_MEMBERS_SHOWN) {
         let function = context.function(twin.function);
-        write!(
-            out,
-            "  {:#x}  {}",
-            function.address(),
-            function.display_name()
-        )?;
+        let (address, name) = (function.address(), function.display_name());
+        write!(out, "  {address:#x}  {name}")?;
         match (twin.exported, twin.address_taken) {
             (true, _) => writeln!(out, "  {DIM}[exported]{DIM:#}")?,
             (_, true) => writeln!(out, "  {DIM}[address taken]{DIM:#}")?,
@@ -138,42 +132,10 @@ struct Document<G> {
     safe_saved_bytes: u64,
     folds: u64,
     safe_folds: u64,
-    already_folded: Shared,
+    already_folded: SharedCode,
     not_understood: u64,
-    collected_by: CollectedBy,
+    collected_by: Collectors,
     groups: G,
-}
-
-#[derive(Serialize)]
-struct CollectedBy {
-    lld: Collected,
-    bolt: Collected,
-    neither: Collected,
-}
-
-#[derive(Serialize)]
-struct Collected {
-    folds: u64,
-    saved_bytes: u64,
-    safe_folds: u64,
-    safe_saved_bytes: u64,
-}
-
-impl From<Savings> for Collected {
-    fn from(it: Savings) -> Self {
-        Self {
-            folds: it.folds,
-            saved_bytes: it.saved_bytes,
-            safe_folds: it.safe_folds,
-            safe_saved_bytes: it.safe_saved_bytes,
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct Shared {
-    functions: u64,
-    bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -224,16 +186,9 @@ pub(crate) fn write_json(
         safe_saved_bytes: folding.total(TwinGroup::safe_saved_bytes),
         folds: folding.total(TwinGroup::folds),
         safe_folds: folding.total(TwinGroup::safe_folds),
-        already_folded: Shared {
-            functions: folding.already_shared.functions,
-            bytes: folding.already_shared.bytes,
-        },
+        already_folded: folding.already_shared,
         not_understood: folding.not_understood,
-        collected_by: CollectedBy {
-            lld: folding.collectors.lld.into(),
-            bolt: folding.collectors.bolt.into(),
-            neither: folding.collectors.neither.into(),
-        },
+        collected_by: folding.collectors,
         groups: Streamed(groups),
     };
     json::write_line(out, &document)

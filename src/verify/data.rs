@@ -41,7 +41,9 @@ impl Roots<'_> {
     /// One that was not updated leads to the old copy of its function, if that is still there.
     fn compare_pointers(&mut self) -> Vec<Range<u64>> {
         let both @ [original, _] = self.files.both();
-        let mut pointers = stored::pointers(self.files.context, false);
+        let mut pointers = Vec::new();
+        let is_code = |_, target| original.image.is_code(target);
+        stored::add_pointers(self.files.context, is_code, &mut pointers);
         pointers.retain(|it| original.relocations_at(it.from).is_empty());
         pointers.sort_by_key(|it| (it.from, !it.is_certain));
         let mut changed: Vec<Range<u64>> = Vec::new();

@@ -3,7 +3,6 @@
 //! They go on leading to the old bytes, which it keeps, so on their own they only cost speed.
 
 use std::cell::LazyCell;
-use std::ops::Range;
 
 use goblin::elf::reloc as r;
 use goblin::elf::sym::STT_FUNC;
@@ -11,7 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Bolt, own_symbols, static_relocations, tables};
 use crate::analysis::functions::FunctionId;
-use crate::binary::elf::{Architecture, Image, RelocationKind, SymbolKind};
+use crate::binary::elf::{Architecture, Image, RelocationKind, Symbol, SymbolKind};
+use crate::code::VirtualTables;
 
 const R_X86_64_GOTOFF64: u32 = 25;
 const R_X86_64_PLTOFF64: u32 = 31;
@@ -97,7 +97,7 @@ fn distances(bolt: &Bolt<'_>) -> Vec<StaleReference> {
             .map(|&target| (kept == 0).then_some(target));
         entries.extend(sites.zip(targets).skip(kept));
     }
-    let virtual_tables = LazyCell::new(|| VirtualTables::of(image));
+    let virtual_tables = LazyCell::new(|| virtual_tables(image));
     let is_function = |&address: &u64| functions.starting_at(address).is_some();
     let mut found = Vec::new();
     for it in relocations.iter().filter(|it| it.is_to_code) {
@@ -134,7 +134,7 @@ pub(crate) struct ComparableSlots<'i>(&'i Image<'i>, VirtualTables);
 
 impl<'i> ComparableSlots<'i> {
     pub fn of(image: &'i Image<'i>) -> Self {
-        Self(image, VirtualTables::of(image))
+        Self(image, virtual_tables(image))
     }
 
     pub fn contains(&self, slot: u64) -> bool {
@@ -143,28 +143,13 @@ impl<'i> ComparableSlots<'i> {
     }
 }
 
-/// The extents of C++'s virtual tables, in address order.
-struct VirtualTables(Vec<Range<u64>>);
-
-impl VirtualTables {
-    fn of(image: &Image<'_>) -> Self {
-        let is_table = |name: &[u8]| name.starts_with(b"_ZTV") || name.starts_with(b"_ZTCN");
-        let objects = own_symbols(image)
-            .iter()
-            .filter(|it| it.kind == SymbolKind::Object);
-        let tables = objects.filter(|it| is_table(it.name));
-        let mut extents =
-            Vec::from_iter(tables.map(|it| it.address..it.address.saturating_add(it.size)));
-        extents.sort_by_key(|it| it.start);
-        Self(extents)
-    }
-
-    fn contains(&self, address: u64) -> bool {
-        let after = self.0.partition_point(|it| it.start <= address);
-        self.0[..after]
-            .last()
-            .is_some_and(|it| it.contains(&address))
-    }
+/// llvm-bolt knows a construction table only if its class is in a namespace.
+fn virtual_tables(image: &Image<'_>) -> VirtualTables {
+    let is_known = |it: &&Symbol<'_>| {
+        it.kind == SymbolKind::Object
+            && (it.name.starts_with(b"_ZTV") || it.name.starts_with(b"_ZTCN"))
+    };
+    VirtualTables::among(own_symbols(image).iter().filter(is_known))
 }
 
 impl StaleReference {

@@ -2,7 +2,6 @@
 
 mod entries;
 mod unaligned;
-mod virtual_tables;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -12,11 +11,10 @@ use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::{InstructionKind, PageRole, exact_decoder, page_role};
-use crate::code::{Reference, ReferenceKind, may_be_wide};
+use crate::code::{Reference, ReferenceKind, VirtualTables};
 use crate::support::bits;
 use crate::support::sorted::{distinct, run_of};
 use entries::Entries;
-use virtual_tables::VirtualTables;
 
 /// The addresses of entries.
 pub(super) struct Exposure {
@@ -38,19 +36,14 @@ impl Exposure {
         let mut taken = exported.clone();
         if !wanted.sorted.is_empty() {
             taken.extend(image.start_points());
-            let vtables = VirtualTables::of(image);
+            let vtables = VirtualTables::among(image.symbols.iter().chain(&image.exports));
             taken.extend(operands_and_pointers(program, pointers, &vtables, &wanted));
             let leaders = context.family_leaders().into_par_iter();
             let built = (leaders.with_min_len(256))
                 .flat_map_iter(|id| built_in_steps(context, id, &wanted, &taken));
             taken.extend(built.collect::<Vec<u64>>());
             if !image.is_position_independent {
-                taken.extend(
-                    unaligned::pointers(program, &wanted)
-                        .into_iter()
-                        .filter(|it| !vtables.contains(it.0))
-                        .map(|it| it.1),
-                );
+                taken.extend(unaligned::pointers(program, &wanted, &vtables));
             }
         }
         Self { taken, exported }
@@ -80,38 +73,28 @@ fn operands_and_pointers(
     vtables: &VirtualTables,
     wanted: &Entries,
 ) -> Vec<u64> {
-    let ids = (0..program.functions.len())
-        .into_par_iter()
-        .with_min_len(256);
     let (mut found, mut called_slots) = (Vec::new(), FxHashSet::default());
-    let parts = ids.fold(<(Vec<u64>, FxHashSet<u64>)>::default, |mut part, index| {
-        for record in program.scan_of(FunctionId::new(index)).records.iter() {
-            match record.kind {
-                InstructionKind::Address | InstructionKind::Constant => part.0.push(record.target),
-                InstructionKind::CallSlot | InstructionKind::JumpSlot => {
-                    _ = part.1.insert(record.target)
-                }
-                _ => {}
+    for (_, record) in program.functions.ids().flat_map(|id| program.sites(id)) {
+        match record.kind {
+            InstructionKind::Address | InstructionKind::Constant => found.push(record.target),
+            InstructionKind::CallSlot | InstructionKind::JumpSlot => {
+                _ = called_slots.insert(record.target)
             }
+            _ => {}
         }
-        part
-    });
-    for (operands, slots) in parts.collect::<Vec<_>>() {
-        found.extend(operands);
-        called_slots.extend(slots);
     }
     // Rust calls through the GOT. A slot that no other operand names shows its address to nobody.
     let is_only_called = |slot: u64| {
         called_slots.contains(&slot) && program.marks.room_after(slot.wrapping_sub(1), 2) == 2
     };
     // An entry of a jump table leads next door if its case cannot happen.
-    let held = pointers
-        .iter()
-        .filter(|it| it.kind == ReferenceKind::Pointer && wanted.contains(it.target));
-    found.extend(
-        held.filter(|it| !is_only_called(it.from) && !vtables.contains(it.from))
-            .map(|it| it.target),
-    );
+    let is_held = |it: &&Reference| {
+        it.kind == ReferenceKind::Pointer
+            && wanted.contains(it.target)
+            && !is_only_called(it.from)
+            && !vtables.contains(it.from)
+    };
+    found.extend(pointers.iter().filter(is_held).map(|it| it.target));
     found
 }
 
@@ -122,15 +105,12 @@ fn built_in_steps(
     wanted: &Entries,
     known: &FxHashSet<u64>,
 ) -> Vec<u64> {
-    let decoder = exact_decoder(context.architecture());
+    let has_pages = exact_decoder(context.architecture()).has_pages();
     let (mut pages, mut offsets, mut is_wide) = (Vec::new(), [0; 64], false);
     for member in context.function(leader).family() {
         let code = context.bytes(member.address(), member.size());
-        is_wide |= may_be_wide(context.program(), member.id());
-        for at in (0..code.len())
-            .step_by(4)
-            .take_while(|_| decoder.has_pages())
-        {
+        is_wide |= context.program().may_be_wide(member.id());
+        for at in (0..code.len()).step_by(4).take_while(|_| has_pages) {
             match page_role(&code[at..], member.address() + at as u64) {
                 Some(PageRole::Sets { page, .. }) => pages.push(page),
                 Some(PageRole::Offsets(it)) => bits::set(&mut offsets, it.low_bits as usize % 4096),
@@ -139,27 +119,18 @@ fn built_in_steps(
         }
     }
     let suspects = |page| {
-        let entries = run_of(&wanted.sorted, |entry| entry & !0xfff, page)
-            .iter()
-            .copied();
+        let entries = run_of(&wanted.sorted, |entry| entry & !0xfff, page).iter();
         entries
-            .filter(|entry| bits::get(&offsets, (entry & 0xfff) as usize) && !known.contains(entry))
+            .copied()
+            .filter(|it| bits::get(&offsets, (it & 0xfff) as usize) && !known.contains(it))
     };
-    if !is_wide
-        && distinct(pages)
-            .into_iter()
-            .flat_map(suspects)
-            .next()
-            .is_none()
-    {
+    let has_suspect = |page| suspects(page).next().is_some();
+    if !is_wide && !distinct(pages).into_iter().any(has_suspect) {
         return Vec::new();
     }
     let (code, mut found) = (context.code(leader), Vec::new());
-    for it in code
-        .references()
-        .iter()
-        .filter(|it| it.kind == ReferenceKind::Address)
-    {
+    let references = code.references().iter();
+    for it in references.filter(|it| it.kind == ReferenceKind::Address) {
         found.extend(wanted.contains(it.target).then_some(it.target));
         if code.is_loose_page(it.from) {
             found.extend(suspects(it.target & !0xfff));

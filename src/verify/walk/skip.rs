@@ -154,19 +154,17 @@ impl Walk<'_> {
     /// Whether `address` is where compilers aim the cases that cannot happen, and lld a last call
     /// to a missing weak function: just past a function, in filler.
     pub(super) fn is_nowhere(&mut self, address: u64) -> bool {
-        if !self.is_end(address) {
-            return false;
-        }
-        let program = self.program;
-        let (functions, bytes) = (&program.functions, program.image.bytes(address, 16));
-        match functions.containing(address) {
-            // The analysis takes whatever is called for a function.
-            Some(id) => {
-                !functions.is_declared_at(address)
-                    && program.is_padding(address, functions[id].end() - address)
+        self.is_end(address)
+            && match self.functions.containing(address) {
+                // The analysis takes whatever is called for a function.
+                Some(id) => {
+                    !self.functions.is_declared_at(address)
+                        && self
+                            .program
+                            .is_padding(address, self.functions[id].end() - address)
+                }
+                None => self.program.is_filler(address),
             }
-            None => bytes.is_empty() || program.decoder().padding(bytes) > 0,
-        }
     }
 
     /// Only one side has this branch. That is right if it decides nothing.
