@@ -1,12 +1,16 @@
 //! Words for an address of data: its symbol, the import in its GOT slot, or the string there.
 
+use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::ffi::CStr;
+use std::rc::Rc;
 
 use goblin::elf::section_header::{SHF_EXECINSTR, SHF_WRITE};
+use rustc_hash::FxHashMap;
 
 use super::text::{abridged, with_offset};
-use crate::analysis::context::BinaryContext;
+use crate::analysis::context::{BinaryContext, Function};
+use crate::analysis::functions::FunctionId;
 use crate::binary::elf::{Image, Pointer, Symbol};
 use crate::symbols::names;
 
@@ -20,48 +24,90 @@ pub(crate) struct DataNames<'c> {
     context: &'c BinaryContext<'c>,
     image: &'c Image<'c>,
     /// One for each address, in order.
-    objects: Vec<&'c Symbol<'c>>,
+    objects: Vec<Object<'c>>,
+    /// Names are kept, since each is demangled for many lines.
+    functions: RefCell<FxHashMap<FunctionId, Rc<str>>>,
+}
+
+struct Object<'c> {
+    address: u64,
+    symbol: &'c Symbol<'c>,
+    name: OnceCell<Rc<str>>,
+}
+
+impl Object<'_> {
+    fn name(&self) -> Rc<str> {
+        let demangled = || abridged(&names::demangle(self.symbol.name)).into();
+        self.name.get_or_init(demangled).clone()
+    }
 }
 
 impl<'c> DataNames<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let is_named = |it: &&Symbol<'_>| !it.name.is_empty() && !it.name.starts_with(b".L");
-        let mut objects: Vec<_> = context.objects().filter(is_named).collect();
-        objects.sort_by_key(|it| (it.address, Reverse(it.size), it.is_local));
+        let object = |symbol: &'c Symbol<'c>| Object {
+            address: symbol.address,
+            symbol,
+            name: OnceCell::new(),
+        };
+        let mut objects: Vec<_> = context.objects().filter(is_named).map(object).collect();
+        objects.sort_by_key(|it| (it.address, Reverse(it.symbol.size), it.symbol.is_local));
         objects.dedup_by_key(|it| it.address);
         Self {
             context,
             image: &context.program().image,
             objects,
+            functions: RefCell::default(),
         }
     }
 
     /// `table+0x8`, `free@got`, `"a string"` or `greeting "hello"`. Safe to print.
     pub fn name(&self, address: u64) -> Option<String> {
+        let (name, offset) = self.place(address)?;
+        Some(with_offset(name.to_string(), offset))
+    }
+
+    /// The same, with the offset apart.
+    pub fn place(&self, address: u64) -> Option<(Rc<str>, u64)> {
         let slot = self.image.got_slot(address);
-        if let Some(held) = slot.and_then(|pointer| self.pointee(pointer)) {
-            return Some(format!("{held}@got"));
+        let words = if let Some(held) = slot.and_then(|pointer| self.pointee(pointer)) {
+            held + "@got"
+        } else if let Some(object) = self.object(address) {
+            // Within an object, letters are more likely to be the entries of a table.
+            let offset = address - object.address;
+            match (offset == 0).then(|| self.string(address)).flatten() {
+                Some((string, size)) if object.symbol.size.abs_diff(size) <= 1 => {
+                    format!("{} {string}", object.name())
+                }
+                _ => return Some((object.name(), offset)),
+            }
+        } else if let Some((string, _)) = self.string(address) {
+            string
+        } else {
+            ["a pointer to ", &self.held_at(address)?].concat()
+        };
+        Some((words.into(), 0))
+    }
+
+    /// Its name, cut to the width of a remark.
+    pub fn function(&self, function: Function<'_>) -> Rc<str> {
+        let mut known = self.functions.borrow_mut();
+        let name = known.entry(function.id());
+        name.or_insert_with(|| abridged(&function.display_name()).into())
+            .clone()
+    }
+
+    /// What the word at `address` points to, unless it is a number.
+    fn held_at(&self, address: u64) -> Option<String> {
+        let section = self.image.section_at(address)?;
+        // The loader relocates only what is writable.
+        if section.has(SHF_EXECINSTR)
+            || self.image.is_position_independent && !section.has(SHF_WRITE)
+        {
+            return None;
         }
-        let object = self.object(address);
-        // Within an object, letters are more likely to be the entries of a table.
-        let string = self.string(address).filter(|(_, end)| {
-            object.is_none_or(|it| it.address == address && it.size.abs_diff(end - address) <= 1)
-        });
-        let parts = self
-            .symbol(address)
-            .into_iter()
-            .chain(string.map(|it| it.0));
-        let name = parts.reduce(|symbol, string| format!("{symbol} {string}"));
-        name.or_else(|| {
-            let image = self.image;
-            let (pointer, section) = (image.pointer(address)?, image.section_at(address)?);
-            let string = || Some(self.string(pointer.address()?)?.0);
-            let held = self.pointee(pointer).or_else(string);
-            // The loader relocates only what is writable.
-            let is_number = section.has(SHF_EXECINSTR)
-                || image.is_position_independent && !section.has(SHF_WRITE);
-            Some(format!("a pointer to {}", held.filter(|_| !is_number)?))
-        })
+        let pointer = self.image.pointer(address)?;
+        (self.pointee(pointer)).or_else(|| Some(self.string(pointer.address()?)?.0))
     }
 
     /// Whether an object or a string starts at `address`.
@@ -78,15 +124,12 @@ impl<'c> DataNames<'c> {
         let image = self.image;
         let symbol = match pointer {
             Pointer::Symbol { name, .. } => Some(name),
-            _ => self.object(pointer.address()?).map(|it| it.name),
+            _ => self.object(pointer.address()?).map(|it| it.symbol.name),
         };
         let mangled = symbol.and_then(|it| it.strip_prefix(b"_ZTI")).or_else(|| {
-            let name = image
-                .pointer(pointer.address()?.checked_add(8)?)?
-                .address()?;
-            let name = CStr::from_bytes_until_nul(image.bytes(name, MAX_READ))
-                .ok()?
-                .to_bytes();
+            let field = pointer.address()?.checked_add(8)?;
+            let text = image.bytes(image.pointer(field)?.address()?, MAX_READ);
+            let name = CStr::from_bytes_until_nul(text).ok()?.to_bytes();
             // GCC marks a type that is local to its file.
             Some(name.strip_prefix(b"*").unwrap_or(name))
         })?;
@@ -100,8 +143,11 @@ impl<'c> DataNames<'c> {
             Pointer::Symbol { name, .. } => Some(abridged(&names::demangle(name))),
             Pointer::Address(to) | Pointer::Resolved(to) => {
                 match self.context.function_containing(to) {
+                    Some(it) if it.address() == to => Some(self.function(it).to_string()),
                     Some(_) => Some(abridged(&self.context.describe_address(to))),
-                    None => self.symbol(to),
+                    None => self
+                        .object(to)
+                        .map(|it| with_offset(it.name().to_string(), to - it.address)),
                 }
             }
             _ => None,
@@ -109,19 +155,13 @@ impl<'c> DataNames<'c> {
     }
 
     /// The object that holds `address`. One of no size holds only its own address.
-    fn object(&self, address: u64) -> Option<&'c Symbol<'c>> {
+    fn object(&self, address: u64) -> Option<&Object<'c>> {
         let after = self.objects.partition_point(|it| it.address <= address);
-        let before = self.objects[..after].last().copied();
-        before.filter(|it| address - it.address < it.size.max(1))
+        let before = self.objects[..after].last();
+        before.filter(|it| address - it.address < it.symbol.size.max(1))
     }
 
-    fn symbol(&self, address: u64) -> Option<String> {
-        let object = self.object(address)?;
-        let name = abridged(&names::demangle(object.name));
-        Some(with_offset(name, address - object.address))
-    }
-
-    /// The text at `address` in quotes, and where it ends.
+    /// The text at `address` in quotes, and its size.
     fn string(&self, address: u64) -> Option<(String, u64)> {
         let image = self.image;
         let section = image.section_at(address)?;
@@ -129,7 +169,8 @@ impl<'c> DataNames<'c> {
             return None;
         }
         let bytes = image.bytes(address, MAX_READ);
-        let valid = bytes.utf8_chunks().next()?.valid();
+        let line = &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())];
+        let valid = line.utf8_chunks().next()?.valid();
         let is_binary = |c: char| c.is_control() && !"\n\r\t\x1b".contains(c);
         let text = valid.split(is_binary).next()?;
         let is_terminated = bytes.get(text.len()) == Some(&0);
@@ -139,9 +180,13 @@ impl<'c> DataNames<'c> {
             true => !text.is_empty() && !is_number,
             false => text.len() >= MIN_UNTERMINATED,
         };
-        let shown: String = text.chars().take(MAX_QUOTED).collect();
-        let is_whole = is_terminated && shown.len() == text.len();
-        let quoted = format!("{shown:?}{}", if is_whole { "" } else { "…" });
-        is_text.then(|| (quoted, address + text.len() as u64))
+        is_text.then(|| {
+            let shown: String = text.chars().take(MAX_QUOTED).collect();
+            let is_whole = is_terminated && shown.len() == text.len();
+            (
+                format!("{shown:?}{}", if is_whole { "" } else { "…" }),
+                text.len() as u64,
+            )
+        })
     }
 }

@@ -2,15 +2,16 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::data_names::DataNames;
-use super::json::{self, Hex, SCHEMA, Streamed};
-use super::text::{BOLD, DIM, abridged, counted, with_offset};
+use super::hex;
+use super::json::SCHEMA;
+use super::text::{BOLD, DIM, counted, with_offset};
 use crate::analysis::context::{BinaryContext, Function};
-use crate::analysis::functions::FunctionId;
+
 use crate::code::{Encoding, Reference, Via};
 use crate::symbols::names::printable;
 
@@ -45,10 +46,7 @@ impl<'c> Listing<'c> {
 
     pub fn references(&self) -> Vec<Reference> {
         let everything = 0..u64::MAX;
-        let ranges = self
-            .subjects
-            .as_ref()
-            .map_or(vec![everything], |it| it.concat());
+        let ranges = (self.subjects.as_ref()).map_or(vec![everything], |it| it.concat());
         let mut found = self.context.references_touching(&ranges);
         // In an image of fixed address nothing tells an address from a number, so all are listed.
         found.retain(|it| {
@@ -64,32 +62,39 @@ impl<'c> Listing<'c> {
             && self.context.function_containing(it.from).is_none()
     }
 
+    /// Written without serde, which takes as long as finding them. No value needs an escape.
     pub fn write_json(&self, out: &mut impl Write, references: &[Reference]) -> io::Result<()> {
-        let entry = |it: &Reference| Entry {
-            from: Hex(it.from),
-            to: Hex(it.target),
-            kind: it.kind.as_str(),
-            encoding: it.encoding.as_str(),
-            via: via(it),
-            destination: (it.destination != it.target).then_some(Hex(it.destination)),
-            doubtful: !it.is_certain,
-        };
-        let references = Streamed(|| references.iter().map(entry));
-        json::write_line(
-            out,
-            &Document {
-                schema: SCHEMA,
-                references,
-            },
-        )
+        write!(out, r#"{{"schema":{SCHEMA},"references":["#)?;
+        let mut line = Line::default();
+        for (position, it) in references.iter().enumerate() {
+            line.text(if position == 0 { "" } else { "," });
+            line.text(r#"{"from":""#).hex(it.from, 0);
+            line.text(r#"","to":""#).hex(it.target, 0);
+            line.text(r#"","kind":""#).text(it.kind.as_str());
+            line.text(r#"","encoding":""#).text(it.encoding.as_str());
+            if let Some(via) = via(it) {
+                line.text(r#"","via":""#).text(via);
+            }
+            if it.destination != it.target {
+                line.text(r#"","destination":""#).hex(it.destination, 0);
+            }
+            line.text(if it.is_certain {
+                r#""}"#
+            } else {
+                r#"","doubtful":true}"#
+            });
+            line.write(out)?;
+        }
+        writeln!(out, "]}}")
     }
 
     pub fn write_text(&self, out: &mut impl Write, references: &[Reference]) -> io::Result<()> {
         let mut namer = Namer {
             context: self.context,
             data: DataNames::new(self.context),
-            functions: FxHashMap::default(),
             targets: FxHashMap::default(),
+            line: Line::default(),
+            doubtful: format!("  {DIM}[doubtful]{DIM:#}"),
         };
         let Some(subjects) = &self.subjects else {
             return references.iter().try_for_each(|it| namer.write(out, it));
@@ -101,17 +106,12 @@ impl<'c> Listing<'c> {
             let inward: Vec<_> = references.iter().filter(is_inward).collect();
             let outward: Vec<_> = references.iter().filter(|it| is_own(it.from)).collect();
             let (gap, start) = (if position == 0 { "" } else { "\n" }, spans[0].start);
-            writeln!(
-                out,
-                "{gap}{BOLD}{}{BOLD:#} at {start:#x}",
-                namer.place(start)
-            )?;
+            let (name, offset) = namer.place(start);
+            let name = with_offset(name.to_string(), offset);
+            writeln!(out, "{gap}{BOLD}{name}{BOLD:#} at {start:#x}")?;
             for (list, side) in [(inward, "to"), (outward, "from")] {
-                writeln!(
-                    out,
-                    "\n{BOLD}{} {side} it{BOLD:#}",
-                    counted(list.len() as u64, "reference")
-                )?;
+                let count = counted(list.len() as u64, "reference");
+                writeln!(out, "\n{BOLD}{count} {side} it{BOLD:#}")?;
                 list.into_iter().try_for_each(|it| namer.write(out, it))?;
             }
         }
@@ -128,73 +128,87 @@ fn via(reference: &Reference) -> Option<&'static str> {
     }
 }
 
-/// Remembers names, since each is demangled for many lines.
+/// A line in the making. A file has millions, and `write!` would take most of their time.
+#[derive(Default)]
+struct Line(Vec<u8>);
+
+impl Line {
+    #[inline]
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.0.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    fn spaces(&mut self, count: usize) -> &mut Self {
+        self.0.resize(self.0.len() + count, b' ');
+        self
+    }
+
+    /// As `{value:#width$x}`.
+    #[inline]
+    fn hex(&mut self, value: u64, width: usize) -> &mut Self {
+        let digits = &hex::digits(value)[hex::leading_zeros(value)..];
+        self.spaces(width.saturating_sub(2 + digits.len()))
+            .text("0x");
+        self.0.extend_from_slice(digits);
+        self
+    }
+
+    fn place(&mut self, (name, offset): &(Rc<str>, u64)) -> &mut Self {
+        match offset {
+            0 => self.text(name),
+            _ => self.text(name).text("+").hex(*offset, 0),
+        }
+    }
+
+    fn write(&mut self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(&self.0)?;
+        self.0.clear();
+        Ok(())
+    }
+}
+
 struct Namer<'c> {
     context: &'c BinaryContext<'c>,
     data: DataNames<'c>,
-    functions: FxHashMap<FunctionId, String>,
-    targets: FxHashMap<u64, String>,
+    /// The places that were named before.
+    targets: FxHashMap<u64, (Rc<str>, u64)>,
+    line: Line,
+    doubtful: String,
 }
 
 impl Namer<'_> {
     fn write(&mut self, out: &mut impl Write, it: &Reference) -> io::Result<()> {
-        let source = self.place(it.from);
-        let to = if it.via == Via::Thunk {
-            it.destination
-        } else {
-            it.target
+        const KIND_WIDTH: usize = "table-entry".len();
+        let to = match it.via {
+            Via::Thunk => it.destination,
+            _ => it.target,
         };
-        if !self.targets.contains_key(&to) {
-            let name = self.place(to);
-            self.targets.insert(to, name);
-        }
-        let (from, kind, target) = (it.from, it.kind.as_str(), &self.targets[&to]);
-        write!(
-            out,
-            "{from:#10x}  {kind:<11}  {to:#10x}  {source} -> {target}"
-        )?;
-        match it.is_certain {
-            true => writeln!(out),
-            false => writeln!(out, "  {DIM}[doubtful]{DIM:#}"),
-        }
+        let target = match self.targets.get(&to) {
+            Some(known) => known.clone(),
+            None => {
+                let target = self.place(to);
+                self.targets.entry(to).or_insert(target).clone()
+            }
+        };
+        let (source, kind) = (self.place(it.from), it.kind.as_str());
+        let line = self.line.hex(it.from, 10).text("  ").text(kind);
+        line.spaces(KIND_WIDTH + 2 - kind.len()).hex(to, 10);
+        line.text("  ").place(&source).text(" -> ").place(&target);
+        line.text(if it.is_certain { "" } else { &self.doubtful });
+        line.text("\n").write(out)
     }
 
-    /// The function, object or section that holds `address`, with the offset.
-    fn place(&mut self, address: u64) -> String {
-        let (name, start) = if let Some(function) = self.context.function_containing(address) {
-            let name = self.functions.entry(function.id());
-            (
-                name.or_insert_with(|| abridged(&function.display_name()))
-                    .clone(),
-                function.address(),
-            )
-        } else if let Some(name) = self.data.name(address) {
-            return name;
-        } else if let Some(section) = self.context.program().image.section_at(address) {
-            (printable(section.name).into_owned(), section.address)
-        } else {
-            return "?".to_owned();
-        };
-        with_offset(name, address - start)
+    /// The function, object or section that holds `address`, and the offset in it.
+    fn place(&self, address: u64) -> (Rc<str>, u64) {
+        if let Some(function) = self.context.function_containing(address) {
+            return (self.data.function(function), address - function.address());
+        }
+        self.data.place(address).unwrap_or_else(|| {
+            match self.context.program().image.section_at(address) {
+                Some(section) => (printable(section.name).into(), address - section.address),
+                None => ("?".into(), 0),
+            }
+        })
     }
-}
-
-#[derive(Serialize)]
-struct Document<R> {
-    schema: u32,
-    references: R,
-}
-
-#[derive(Serialize)]
-struct Entry {
-    from: Hex,
-    to: Hex,
-    kind: &'static str,
-    encoding: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    via: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    destination: Option<Hex>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    doubtful: bool,
 }
