@@ -116,17 +116,15 @@ impl Problem {
         }
     }
 
-    pub(super) fn with_text(self, detail: String) -> Self {
+    pub(super) fn with_text(self, detail: impl Into<String>) -> Self {
+        let detail = detail.into();
         self.with_detail(move |_| detail.clone())
     }
 }
 
 impl fmt::Debug for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_tuple("Problem")
-            .field(&self.rule.code)
-            .field(&self.function))
-        .finish()
+        write!(f, "Problem({:?}, {:?})", self.rule.code, self.function)
     }
 }
 
@@ -144,13 +142,17 @@ impl Rule {
         }
     }
 
+    /// A problem that only another input file gets past.
+    pub(super) fn of_build(&'static self, detail: impl Into<String>) -> Problem {
+        self.of_file(Remedy::Rebuild).with_text(detail)
+    }
+
     /// A problem that goes away without this option.
     pub(super) fn of_option(&'static self, name: &'static str) -> Problem {
+        let problem = self.of_file(Remedy::Options);
         Problem {
             dropped_option: Some(name),
-            ..self
-                .of_file(Remedy::Options)
-                .with_text(format!("`--{name}`"))
+            ..problem.with_text(format!("`--{name}`"))
         }
     }
 
@@ -164,6 +166,26 @@ impl Rule {
             function: Some(function),
             ..self.of_file(Remedy::Skip).with_detail(detail)
         }
+    }
+
+    /// The same, where the detail is the place of the instruction at `site`, after some `words`.
+    pub(super) fn of_site(
+        &'static self,
+        function: FunctionId,
+        words: &'static str,
+        site: u64,
+    ) -> Problem {
+        self.of_function(function, move |it| {
+            format!("{words} `{}`", it.describe_address(site))
+        })
+    }
+
+    /// The same, where it is the address of one of the function's tables.
+    pub(super) fn of_table(&'static self, function: FunctionId, table: u64) -> Problem {
+        self.of_function(function, move |context| {
+            let name = context.function(function).display_name();
+            format!("the table at {table:#x} of `{name}`")
+        })
     }
 
     /// The same, where the function's name says all.

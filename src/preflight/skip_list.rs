@@ -33,7 +33,7 @@ pub(super) fn functions(bolt: &Bolt<'_>, problems: &[Problem]) -> Vec<FunctionId
 fn must_stay_near(bolt: &Bolt<'_>, id: FunctionId) -> impl Iterator<Item = FunctionId> {
     (bolt.near_references(id))
         .filter(|&(site, _)| bolt.has_relocations && !bolt.is_nop(site.wrapping_sub(4)))
-        .filter_map(|(_, target)| bolt.program.functions.containing(target))
+        .filter_map(|(_, target)| bolt.functions.containing(target))
 }
 
 /// llvm-bolt reads each line as a POSIX extended regex for a whole name.
@@ -47,18 +47,12 @@ pub(super) fn lines(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<String> {
         let Some(symbol) = bolt.symbol(id) else {
             return skip_pattern(&names.by_address(id));
         };
+        let renamed = edits.renames.get(symbol.name);
         if edits.localised.contains(symbol.name) {
-            let name = edits
-                .renames
-                .get(symbol.name)
-                .map_or(symbol.name, Vec::as_slice);
-            return skip_pattern(name) + "/[0-9]+";
+            return skip_pattern(renamed.map_or(symbol.name, Vec::as_slice)) + "/[0-9]+";
         }
         let name = names.of_symbol(symbol);
-        match (
-            edits.renames.get(symbol.name),
-            name.strip_prefix(symbol.name),
-        ) {
+        match (renamed, name.strip_prefix(symbol.name)) {
             (Some(new), Some(number)) => skip_pattern(&[new, number].concat()),
             _ => skip_pattern(&name),
         }

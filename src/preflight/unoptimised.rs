@@ -86,7 +86,6 @@ static OLD_COPY: Rule = Rule {
 };
 
 pub(super) fn tally(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<Unoptimised> {
-    let functions = &bolt.program.functions;
     let crossing: FxHashSet<u64> = (bolt.tables.iter().filter(|table| table.is_split))
         .flat_map(|table| &table.owners)
         .map(|&id| bolt.family_of(id))
@@ -94,11 +93,8 @@ pub(super) fn tally(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<Unoptimised>
     let stale: FxHashSet<FunctionId> = (bolt.stale.iter())
         .filter_map(|it| it.moved_function(bolt))
         .collect();
-    let is_listed = |id| {
-        [skipped, &bolt.excluded]
-            .iter()
-            .any(|it| it.binary_search(&id).is_ok())
-    };
+    let is_listed =
+        |id| skipped.binary_search(&id).is_ok() || bolt.excluded.binary_search(&id).is_ok();
     let reason = |id| match bolt.architecture() {
         _ if !bolt.knows(id) => None,
         _ if is_listed(id) => Some(&SKIPPED),
@@ -115,14 +111,12 @@ pub(super) fn tally(bolt: &Bolt<'_>, skipped: &[FunctionId]) -> Vec<Unoptimised>
     };
     let found = bolt.find_in_functions(|id| Some((reason(id)?.code, id)));
     let tallies = ALL.iter().map(|&rule| {
-        let members = Vec::from_iter(found.iter().filter(|it| it.0 == rule.code).map(|it| it.1));
+        let functions = Vec::from_iter(found.iter().filter(|it| it.0 == rule.code).map(|it| it.1));
+        let sizes = functions.iter().map(|&id| bolt.context.function(id).size());
         Unoptimised {
             rule,
-            bytes: members
-                .iter()
-                .map(|&id| u64::from(functions[id].size))
-                .sum(),
-            functions: members,
+            bytes: sizes.sum(),
+            functions,
         }
     });
     // The lack of relocations rules out function reordering even where it pins nothing.

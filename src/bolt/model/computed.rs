@@ -1,16 +1,15 @@
 //! Jumps and calls to an address in code plus an offset. llvm-bolt updates only the address.
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::BTreeMap;
 
-use crate::analysis::cfg::{BlockId, Cfg};
+use crate::analysis::cfg::BlockId;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
-use crate::arch::{InstructionKind, Lowered, Op, Source};
+use crate::arch::{InstructionKind, Op, PAGE_BYTES, Source};
+use crate::code::LoweredBlocks;
 use crate::code::dataflow::{Tracker, Walk, track};
 use crate::support::sorted::distinct;
-
-const PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ComputedJump {
@@ -33,10 +32,13 @@ enum Value {
     },
 }
 
+fn sum(base: u64, is_signed: bool) -> Value {
+    Value::Sum { base, is_signed }
+}
+
 struct Sums<'s> {
     program: &'s Program<'s>,
-    cfg: &'s Cfg<'s>,
-    operations: Vec<Lowered>,
+    body: &'s LoweredBlocks,
     /// The register of each indirect jump and call, by its site.
     targets: BTreeMap<u64, Value>,
 }
@@ -48,42 +50,39 @@ pub(crate) fn computed_jumps(context: &BinaryContext<'_>, leader: FunctionId) ->
     if !may_have_any(context, leader, &dispatches) {
         return Vec::new();
     }
-    let sums = indirect_targets(context, leader).filter_map(|(site, value)| match value {
+    let mut targets = indirect_targets(context, leader);
+    targets.retain(|site, _| dispatches.binary_search(site).is_err());
+    let jump = |(site, value)| match value {
         Value::Sum { base, is_signed } => Some(ComputedJump {
             site,
             base,
             is_signed,
         }),
         _ => None,
-    });
-    sums.filter(|it| dispatches.binary_search(&it.site).is_err())
-        .collect()
+    };
+    targets.into_iter().filter_map(jump).collect()
 }
 
 /// The addresses that the family calls or jumps to through a register that holds a constant.
 pub(crate) fn constant_callees(context: &BinaryContext<'_>, id: FunctionId) -> Vec<u64> {
-    distinct(
-        indirect_targets(context, id).filter_map(|(_, value)| match value {
-            Value::Code(address) => Some(address),
-            _ => None,
-        }),
-    )
+    let targets = indirect_targets(context, id).into_values();
+    distinct(targets.filter_map(|value| match value {
+        Value::Code(address) => Some(address),
+        _ => None,
+    }))
 }
 
-fn indirect_targets(
-    context: &BinaryContext<'_>,
-    id: FunctionId,
-) -> btree_map::IntoIter<u64, Value> {
-    let cfg = context.cfg(id);
+fn indirect_targets(context: &BinaryContext<'_>, id: FunctionId) -> BTreeMap<u64, Value> {
+    let (program, cfg) = (context.program(), context.cfg(id));
+    let body = LoweredBlocks::with_dead_code(program, &cfg);
     let mut sums = Sums {
-        program: context.program(),
-        cfg: &cfg,
-        operations: Vec::new(),
+        program,
+        body: &body,
         targets: BTreeMap::new(),
     };
     // If the flow gives up, what it has seen so far is still the best that is known.
     track(context, &cfg, &mut sums);
-    sums.targets.into_iter()
+    sums.targets
 }
 
 /// Whether the family takes a label's address and has an indirect jump or call, or takes a
@@ -94,21 +93,17 @@ fn may_have_any(context: &BinaryContext<'_>, leader: FunctionId, dispatches: &[u
     let has_unresolved = details.is_some_and(|it| !it.unresolved.is_empty());
     let (mut is_indirect, mut has_base) = (false, false);
     for &id in family.iter() {
-        for record in program.scan_of(id).records.iter() {
+        for (site, record) in program.sites(id) {
             match record.kind {
                 InstructionKind::JumpIndirect | InstructionKind::CallIndirect => {
-                    let site = program.functions[id].address + u64::from(record.offset);
                     is_indirect |= dispatches.binary_search(&site).is_err();
                 }
                 InstructionKind::Address | InstructionKind::Constant => {
-                    has_base |= program
-                        .functions
-                        .containing(record.target)
-                        .is_some_and(|owner| {
-                            let is_label = program.functions[owner].address != record.target;
-                            let is_certain = record.kind == InstructionKind::Address || owner == id;
-                            has_unresolved || is_label && is_certain
-                        });
+                    if let Some(owner) = program.functions.containing(record.target) {
+                        let is_label = program.functions[owner].address != record.target;
+                        let is_certain = record.kind == InstructionKind::Address || owner == id;
+                        has_base |= has_unresolved || is_label && is_certain;
+                    }
                 }
                 _ => {}
             }
@@ -127,7 +122,7 @@ impl Sums<'_> {
 
     fn add(&self, a: Value, b: Value) -> Value {
         use Value::{Code, Loaded, Number, Other, Sum};
-        let sum = |base, is_signed| Sum { base, is_signed };
+
         match (a, b) {
             (it, Number(0)) | (Number(0), it) => it,
             (Code(a), Number(b) | Code(b)) | (Number(b), Code(a)) => {
@@ -159,13 +154,7 @@ impl Tracker for Sums<'_> {
     }
 
     fn run(&mut self, block: BlockId, walk: &mut Walk<'_, Value>) -> Option<()> {
-        let (program, block) = (self.program, &self.cfg[block]);
-        let mut operations = std::mem::take(&mut self.operations);
-        operations.clear();
-        let code = program.image.bytes(block.address, block.size.into());
-        program
-            .decoder()
-            .lower(code, block.address, &mut operations);
+        let operations = self.body.operations(block);
         for instruction in operations.chunk_by(|a, b| a.address == b.address) {
             // What goes into arithmetic that is not modelled.
             let mut used = Value::Other;
@@ -178,14 +167,8 @@ impl Tracker for Sums<'_> {
                     Op::Move { from, .. } => of(from),
                     Op::Add { left, right, .. } => self.add(of(left), of(right)),
                     Op::Subtract { left, right, .. } => match (of(left), of(right)) {
-                        (Value::Code(base) | Value::Sum { base, .. }, right)
-                            if !matches!(right, Value::Code(_)) =>
-                        {
-                            Value::Sum {
-                                base,
-                                is_signed: true,
-                            }
-                        }
+                        (_, Value::Code(_)) => Value::Other,
+                        (Value::Code(base) | Value::Sum { base, .. }, _) => sum(base, true),
                         _ => Value::Other,
                     },
                     Op::AddressOf { memory, .. } => {
@@ -198,11 +181,12 @@ impl Tracker for Sums<'_> {
                             self.add(a, b)
                         })
                     }
-                    Op::Extend { from, .. } | Op::ShiftLeft { from, .. } => match lowered.op {
-                        Op::Extend { bits: 32, .. } => walk.get(from),
-                        _ if walk.get(from) == Value::Loaded => Value::Loaded,
-                        _ => Value::Other,
-                    },
+                    Op::Extend { from, bits: 32, .. } => walk.get(from),
+                    Op::Extend { from, .. } | Op::ShiftLeft { from, .. }
+                        if walk.get(from) == Value::Loaded =>
+                    {
+                        Value::Loaded
+                    }
                     Op::Select {
                         then, otherwise, ..
                     } => {
@@ -228,7 +212,7 @@ impl Tracker for Sums<'_> {
                 walk.apply(lowered, value);
             }
         }
-        self.operations = operations;
+
         Some(())
     }
 }

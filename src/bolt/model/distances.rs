@@ -18,7 +18,7 @@ impl Bolt<'_> {
     pub fn keeps_distance(&self, id: FunctionId, span: Range<u64>) -> bool {
         if !self.emits(id) {
             return true;
-        } else if self.is_simple(id) || span.end > self.program.functions[id].end() {
+        } else if self.is_simple(id) || span.end > self.functions[id].end() {
             return false;
         } else if self.architecture() == Architecture::AArch64 {
             return !self.program.scanner.has_data(span.start..span.end + 1);
@@ -28,14 +28,12 @@ impl Bolt<'_> {
         let is_dropped = |it: &Instruction| it.is_nop && !keeps_nops;
         let changes_size = |it: &Instruction| match (it.kind, it.reference) {
             (Some(InstructionKind::Branch | InstructionKind::Jump), Some(target)) => {
-                let fits_a_byte = self.program.functions[id].contains(target)
+                let fits_a_byte = self.functions[id].contains(target)
                     && is_near(&listing, it, target, is_dropped);
                 fits_a_byte != (it.size == SHORT_BRANCH_BYTES)
             }
             _ if it.is_nop => is_dropped(it),
-            _ => {
-                (self.program.decoder()).has_shorter_form(self.program.image.bytes(it.address, 16))
-            }
+            _ => (self.program.decoder()).has_shorter_form(self.image.bytes(it.address, 16)),
         };
         !listing.within(span).iter().any(changes_size)
     }

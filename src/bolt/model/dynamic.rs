@@ -38,7 +38,7 @@ impl<'c> DynamicTables<'c> {
         let mut read = image.dynamic_relocations();
         read.retain(|it| it.kind != RelocationKind::None);
         let unread = read.extract_if(.., is_unread).collect();
-        read.sort_by_key(|it| it.slot);
+        read.sort_by_cached_key(|it| it.slot);
         let in_plt = read.iter().filter(|it| it.table.tag == Some(DT_JMPREL));
         Self {
             plt_types: in_plt.map(|it| it.r_type).collect(),

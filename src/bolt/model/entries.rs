@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Bolt;
-use crate::analysis::functions::FunctionId;
+
 use crate::analysis::scan::Program;
 use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::{Architecture, RelocationKind, Symbol};
@@ -16,42 +16,37 @@ pub(super) fn secondary_entries(program: &Program<'_>) -> Vec<u64> {
         let id = functions.containing(target)?;
         (functions[id].address != target && !program.scanner.is_data(target)).then_some(target)
     };
-    let sources = functions.par_ids();
-    let found = sources.fold(Vec::new, |mut found, source| {
-        let may_enter = |record: &&Record| match record.kind {
+    let by_code = functions.par_ids().flat_map_iter(|source| {
+        let may_enter = move |(site, it): &(u64, Record)| match it.kind {
             InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
-                !functions[source].contains(record.target)
+                !it.is_plain_call && !functions[source].contains(it.target)
             }
-            _ => is_seen_address(program, source, record),
+            _ => is_seen_address(program, *site, it),
         };
-        let records = program.scan_of(source).records;
-        found.extend(
-            records
-                .iter()
-                .filter(may_enter)
-                .filter_map(|it| entered(it.target)),
-        );
-        found
+        program
+            .sites(source)
+            .filter(may_enter)
+            .filter_map(|(_, it)| entered(it.target))
     });
     let by_symbol = functions.labels.iter().filter_map(|it| entered(it.address));
-    distinct(by_symbol.chain(found.flatten_iter().collect::<Vec<_>>()))
+    distinct(by_symbol.chain(by_code.collect::<Vec<_>>()))
 }
 
 /// Whether the record is of an address that one instruction holds, unlike `adrp` and `add`.
-pub(crate) fn is_seen_address(program: &Program<'_>, id: FunctionId, record: &Record) -> bool {
-    let site = program.functions[id].address + u64::from(record.offset);
+pub(crate) fn is_seen_address(program: &Program<'_>, site: u64, record: &Record) -> bool {
+    let near = || {
+        program
+            .decoder()
+            .near_references(program.image.bytes(site, 4), site)
+    };
     record.kind == InstructionKind::Address
-        && (program.image.architecture == Architecture::X86_64
-            || !program
-                .decoder()
-                .near_references(program.image.bytes(site, 4), site)
-                .is_empty())
+        && (program.image.architecture == Architecture::X86_64 || !near().is_empty())
 }
 
 impl Bolt<'_> {
     /// It reads the loader's relocations before it has sized any function by an FDE or a neighbour.
     pub(super) fn add_relocated_entries(&mut self) {
-        let functions = &self.program.functions;
+        let functions = self.functions;
         let is_seen = |&target: &u64| {
             functions.containing(target).is_some_and(|id| {
                 let extent = &functions[id];
@@ -59,10 +54,18 @@ impl Bolt<'_> {
                 extent.address != target && self.symbol(id).is_some_and(is_sized)
             })
         };
-        let explicit = self.dynamic.explicit();
+        if !self.image.relocated_addresses().any(|it| is_seen(&it)) {
+            return;
+        }
+        let explicit = self.dynamic().explicit();
         let relative = explicit.filter(|it| it.kind == RelocationKind::Relative);
         let targets = relative.map(|it| it.addend).filter(is_seen);
         self.secondary_entries = distinct(targets.chain(self.secondary_entries.iter().copied()));
+    }
+
+    /// Whether one of them is in an AArch64 function's own data.
+    pub fn has_entry_in_data(&self) -> bool {
+        (self.secondary_entries.iter()).any(|&it| self.program.scanner.is_data(it))
     }
 
     pub fn is_secondary_entry(&self, address: u64) -> bool {

@@ -69,7 +69,7 @@ impl Bolt<'_> {
     }
 
     fn is_own_pad(&self, id: FunctionId, pad: u64) -> bool {
-        let extent = &self.program.functions[id];
+        let extent = &self.functions[id];
         (extent.address..=extent.end()).contains(&pad)
     }
 }

@@ -123,10 +123,8 @@ fn starts_function(program: &Program<'_>, naming: &Naming<'_>, symbol: &Symbol<'
 }
 
 fn look_up<'c>(program: &'c Program<'c>, naming: &Naming<'_>) -> Vec<Fragment<'c>> {
-    let (symbols, fragments) = (
-        own_symbols(&program.image),
-        fragment_symbols(program, naming),
-    );
+    let symbols = own_symbols(&program.image);
+    let fragments = fragment_symbols(program, naming);
     if fragments.is_empty() {
         return Vec::new();
     }
@@ -153,12 +151,10 @@ fn look_up<'c>(program: &'c Program<'c>, naming: &Naming<'_>) -> Vec<Fragment<'c
         } else {
             last_file.map(|at| at as u32)
         };
-        let parent = by_name[parent_name].pick(symbol, file).and_then(|parent| {
-            let is_function = starts_function(program, naming, parent);
-            is_function
-                .then_some(parent.address)
-                .ok_or(Failure::NoParent)
-        });
+        let parent = match by_name[parent_name].pick(symbol, file) {
+            Ok(parent) if !starts_function(program, naming, parent) => Err(Failure::NoParent),
+            picked => picked.map(|parent| parent.address),
+        };
         Fragment {
             symbol,
             parent_name,

@@ -6,7 +6,7 @@ use crate::analysis::cfg::JumpTable;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::scan::Program;
 use crate::arch::{Class, Instruction, InstructionKind};
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, run_within};
 
 /// llvm-bolt looks back until a register of the sequence is overwritten. This stands in for that.
 const MAX_SEQUENCE: usize = 64;
@@ -22,6 +22,13 @@ pub(crate) struct Listing {
 #[derive(Clone, Copy)]
 pub(crate) struct Block<'l>(pub &'l [Instruction]);
 
+pub(super) fn is_indirect_jump(kind: InstructionKind) -> bool {
+    matches!(
+        kind,
+        InstructionKind::JumpIndirect | InstructionKind::JumpSlot
+    )
+}
+
 impl Listing {
     pub fn of(program: &Program<'_>, id: FunctionId) -> Self {
         let extent = &program.functions[id];
@@ -31,12 +38,7 @@ impl Listing {
     /// Only the code that leads up to each indirect jump, which is far cheaper.
     pub fn before_indirect_jumps(program: &Program<'_>, id: FunctionId) -> Self {
         let (start, records) = (program.functions[id].address, program.scan_of(id).records);
-        let jumps = (records.iter()).filter(|it| {
-            matches!(
-                it.kind,
-                InstructionKind::JumpIndirect | InstructionKind::JumpSlot
-            )
-        });
+        let jumps = records.iter().filter(|it| is_indirect_jump(it.kind));
         let mut covered = start;
         let spans = jumps.filter_map(|jump| {
             let end = start + u64::from(jump.end());
@@ -68,8 +70,7 @@ impl Listing {
 
     /// The instructions that start in `span`.
     pub fn within(&self, span: Range<u64>) -> &[Instruction] {
-        let position = |address| (self.instructions).partition_point(|it| it.address < address);
-        &self.instructions[position(span.start.min(span.end))..position(span.end)]
+        run_within(&self.instructions, |it| it.address, &span)
     }
 
     /// All up to the instruction at `address`, as if that were one block.
@@ -110,9 +111,7 @@ impl<'l> Block<'l> {
     pub fn dispatches(self, table: &JumpTable) -> bool {
         let nearest = || self.0.iter().rev().take(MAX_SEQUENCE);
         // A jump to a retpoline is a plain tail call to llvm-bolt.
-        nearest()
-            .next()
-            .is_some_and(|last| last.kind != Some(InstructionKind::Jump))
+        (self.0.last()).is_some_and(|last| last.kind != Some(InstructionKind::Jump))
             && nearest().any(|it| it.reference == Some(table.address))
             && (table.entry_size == 8 || nearest().any(|it| it.class == Class::SignExtendingMove))
     }

@@ -16,7 +16,7 @@ mod static_relocations;
 mod tables;
 mod unwind;
 
-pub(crate) use computed::{computed_jumps, constant_callees};
+pub(crate) use computed::{ComputedJump, computed_jumps, constant_callees};
 pub(crate) use dynamic::is_static;
 pub(crate) use edits::SymbolEdits;
 pub(crate) use entries::is_seen_address;
@@ -36,12 +36,12 @@ use rayon::prelude::*;
 
 use crate::analysis::cfg::JumpTable;
 use crate::analysis::context::BinaryContext;
-use crate::analysis::functions::FunctionId;
+use crate::analysis::functions::{FunctionId, Functions};
 use crate::analysis::scan::Program;
-use crate::arch::{PageRole, page_role};
+use crate::arch::{PAGE_BYTES, PageRole, page_role};
 use crate::binary::elf::{Architecture, Image, Symbol};
 use crate::bolt::naming::Naming;
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, run_within};
 use crate::symbols::names::FunctionKind;
 use dynamic::DynamicTables;
 use families::Families;
@@ -49,11 +49,13 @@ use families::Families;
 pub(crate) struct Bolt<'c> {
     pub context: &'c BinaryContext<'c>,
     pub program: &'c Program<'c>,
+    pub image: &'c Image<'c>,
+    pub functions: &'c Functions<'c>,
     pub options: &'c BoltOptions,
     /// With relocations, functions move and their old bytes stay. Without, they are overwritten.
     pub has_relocations: bool,
     pub families: Families<'c>,
-    pub dynamic: DynamicTables<'c>,
+
     /// Every jump through a table, in address order.
     pub dispatches: Vec<(u64, &'c JumpTable)>,
     /// The x86-64 tables that are not plainly one function's own, in address order.
@@ -70,6 +72,7 @@ pub(crate) struct Bolt<'c> {
     split_table_owners: Vec<FunctionId>,
     /// The places past a function's start that llvm-bolt keeps as entries, in address order.
     secondary_entries: Vec<u64>,
+    dynamic: OnceLock<DynamicTables<'c>>,
     exception_tables: OnceLock<Vec<(FunctionId, Reading)>>,
     /// These two are by function id, and worked out on demand.
     has_cfg: Vec<OnceLock<bool>>,
@@ -90,24 +93,19 @@ impl<'c> Bolt<'c> {
         let program = context.program();
         let has_relocations = program.image.section(".rela.text").is_some()
             && options.setting("relocs") != Some(false);
-        let mut dispatches: Vec<_> = context
-            .family_results()
-            .tables()
-            .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
-            .collect();
+        let tables = context.family_results().tables();
+        let mut dispatches =
+            Vec::from_iter(tables.flat_map(|it| it.jumps.iter().map(move |&jump| (jump, it))));
         dispatches.sort_by_key(|dispatch| dispatch.0);
         let naming = Naming::of(program);
-        let (families, dynamic) = rayon::join(
-            || Families::find(program, &naming),
-            || DynamicTables::of(&program.image),
-        );
         let mut bolt = Self {
             context,
             program,
+            image: &program.image,
+            functions: &program.functions,
             options,
             has_relocations,
-            families,
-            dynamic,
+            families: Families::find(program, &naming),
             dispatches,
             tables: Vec::new(),
             unwind_faults: unwind::faults(program),
@@ -117,6 +115,7 @@ impl<'c> Bolt<'c> {
             naming,
             split_table_owners: Vec::new(),
             secondary_entries: entries::secondary_entries(program),
+            dynamic: OnceLock::new(),
             exception_tables: OnceLock::new(),
             has_cfg: vec![OnceLock::new(); program.functions.len()],
             is_simple: vec![OnceLock::new(); program.functions.len()],
@@ -130,9 +129,19 @@ impl<'c> Bolt<'c> {
         bolt
     }
 
+    /// Read on demand: they are large, and matter little where no function moves.
+    pub fn dynamic(&self) -> &DynamicTables<'c> {
+        self.dynamic.get_or_init(|| DynamicTables::of(self.image))
+    }
+
+    /// The leader of the family that `id` is really in.
+    pub fn leader(&self, id: FunctionId) -> FunctionId {
+        self.context.relations().leader(id)
+    }
+
     /// The function that holds `address`. To llvm-bolt, one without a size reaches to the next.
     pub fn function_containing(&self, address: u64) -> Option<FunctionId> {
-        let (image, functions) = (&self.program.image, &self.program.functions);
+        let (image, functions) = (self.image, self.functions);
         let section = image.section_at(address).filter(|it| it.is_code())?;
         let mut id = functions.last_before(address + 1)?;
         while !self.knows(id) && section.contains(functions[id].address) {
@@ -145,7 +154,7 @@ impl<'c> Bolt<'c> {
     }
 
     pub fn architecture(&self) -> Architecture {
-        self.program.image.architecture
+        self.image.architecture
     }
 
     /// The functions that `test` finds something in, with what it finds, in address order.
@@ -153,12 +162,12 @@ impl<'c> Bolt<'c> {
         &self,
         test: impl Fn(FunctionId) -> Option<T> + Sync + Send,
     ) -> Vec<T> {
-        self.program.functions.par_ids().filter_map(test).collect()
+        self.functions.par_ids().filter_map(test).collect()
     }
 
     /// Whether a symbol or an FDE declares the function; llvm-bolt looks no further.
     pub fn knows(&self, id: FunctionId) -> bool {
-        let extent = &self.program.functions[id];
+        let extent = &self.functions[id];
         extent.declared_kind != FunctionKind::Plt
             && (self.program.fde(id).is_some_and(|it| it.is_loaded()) || self.symbol(id).is_some())
     }
@@ -167,39 +176,35 @@ impl<'c> Bolt<'c> {
     pub fn symbol(&self, id: FunctionId) -> Option<&'c Symbol<'c>> {
         self.naming
             .symbol(id)
-            .filter(|_| self.program.image.has_own_symbols)
+            .filter(|_| self.image.has_own_symbols)
     }
 
     /// An address that stands for the functions which llvm-bolt relates to this one.
     pub fn family_of(&self, id: FunctionId) -> u64 {
-        self.families.leader(self.program.functions[id].address)
+        self.families.leader(self.functions[id].address)
     }
 
     pub fn dispatches_in(&self, id: FunctionId) -> &[(u64, &'c JumpTable)] {
-        let extent = &self.program.functions[id];
-        let position = |address| self.dispatches.partition_point(|it| it.0 < address);
-        &self.dispatches[position(extent.address)..position(extent.end())]
+        let extent = &self.functions[id];
+        run_within(&self.dispatches, |it| it.0, &(extent.address..extent.end()))
     }
 
     pub fn has_table_jump(&self, id: FunctionId) -> bool {
         !self.dispatches_in(id).is_empty()
     }
 
-    /// How many entries of a table of offsets llvm-bolt takes for its own, and so updates.
-    pub fn claimed_entries(&self, table: &JumpTable) -> usize {
-        tables::claimed_entries(self, table)
-    }
-
     /// The function's `adr`s and literal loads that lead out of it, each with its target.
     pub fn near_references(&self, id: FunctionId) -> impl Iterator<Item = (u64, u64)> {
-        let (program, extent) = (self.program, &self.program.functions[id]);
-        let code = program.image.bytes(extent.address, extent.size.into());
+        let (program, extent) = (self.program, &self.functions[id]);
+
         let is_data = |address: u64| program.scanner.is_data(address);
-        let references = program.decoder().near_references(code, extent.address);
+        let references = program
+            .decoder()
+            .near_references(program.code_of(id), extent.address);
         references.into_iter().filter(move |&(site, target)| {
             let is_table_base = target == extent.end() && self.has_table_jump(id);
             // An `adr` of a page is a linker's fix for an erratum, and becomes `adrp` again in place.
-            let is_page = target % 4096 == 0;
+            let is_page = target % PAGE_BYTES == 0;
             !(extent.contains(target)
                 || is_table_base
                 || is_page
@@ -210,15 +215,12 @@ impl<'c> Bolt<'c> {
 
     /// Whether the AArch64 instruction at `address` is a `nop`.
     pub fn is_nop(&self, address: u64) -> bool {
-        self.program
-            .decoder()
-            .padding(self.program.image.bytes(address, 4))
-            > 0
+        self.program.padding_at(address, 4) > 0
     }
 
     /// Whether the AArch64 instruction at `address` is `adrp`, or a linker's stand-in for one.
     pub fn sets_page(&self, address: u64) -> bool {
-        let role = page_role(self.program.image.bytes(address, 4), address);
+        let role = page_role(self.image.bytes(address, 4), address);
         matches!(role, Some(PageRole::Sets { .. }))
     }
 

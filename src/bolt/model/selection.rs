@@ -28,10 +28,7 @@ impl Bolt<'_> {
             return Vec::new();
         }
         let names = BoltNames::new(self.context);
-        let is_fragment = |id| {
-            self.families
-                .is_fragment(self.program.functions[id].address)
-        };
+        let is_fragment = |id| self.families.is_fragment(self.functions[id].address);
         let families = distinct(self.find_in_functions(|id| {
             let spellings = match self.symbol(id) {
                 Some(_) => names.spellings(id).collect(),

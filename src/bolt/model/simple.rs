@@ -1,6 +1,7 @@
 //! How far llvm-bolt gets with a function: whether it builds a graph, trusts it, and writes it anew.
 
-use super::{Bolt, Listing, UnwindFault, is_seen_address, listing, tables};
+use super::listing::{Block, is_indirect_jump};
+use super::{Bolt, Listing, UnwindFault, is_seen_address, tables};
 use crate::analysis::cfg::JumpTable;
 use crate::analysis::functions::FunctionId;
 use crate::arch::{InstructionKind, Record};
@@ -10,11 +11,11 @@ use crate::support::sorted::run_of;
 impl Bolt<'_> {
     /// Whether only relocations would let llvm-bolt rewrite the function.
     pub fn is_pinned(&self, id: FunctionId) -> bool {
-        self.families.is_member(self.program.functions[id].address) || self.is_multi_entry(id)
+        self.families.is_member(self.functions[id].address) || self.is_multi_entry(id)
     }
 
     pub fn is_multi_entry(&self, id: FunctionId) -> bool {
-        let extent = &self.program.functions[id];
+        let extent = &self.functions[id];
         let next = (self.secondary_entries).partition_point(|&it| it < extent.address);
         (self.secondary_entries.get(next)).is_some_and(|&it| extent.contains(it))
     }
@@ -22,43 +23,30 @@ impl Bolt<'_> {
     /// Whether llvm-bolt builds the function's graph.
     pub fn has_cfg(&self, id: FunctionId) -> bool {
         *self.has_cfg[id.index()].get_or_init(|| {
-            let faults = run_of(
-                &self.unwind_faults,
-                |it| it.0,
-                self.program.functions[id].address,
-            );
+            let faults = run_of(&self.unwind_faults, |it| it.0, self.functions[id].address);
             let lacks_rules = faults.iter().any(|it| it.1 == UnwindFault::Unsupported);
             self.knows(id)
                 && self.excluded.binary_search(&id).is_err()
                 && !self.is_static_init(id)
                 && (self.has_relocations || !self.is_pinned(id) && !lacks_rules)
-                && (self.processes_all() || self.unsupported_instruction(id).is_none())
+                && (self.processes_all() || !self.has_unsupported_instruction(id))
         })
     }
 
     /// llvm-bolt leaves a static program's global `_init` alone, since data may end where it starts.
     fn is_static_init(&self, id: FunctionId) -> bool {
         let is_init = |it: &Symbol<'_>| !it.is_local && it.name == b"_init";
-        self.is_static && self.program.functions.symbols(id).iter().any(is_init)
+        self.is_static && self.functions.symbols(id).iter().any(is_init)
     }
 
-    /// The first instruction that makes llvm-bolt leave the function alone: one that does not
-    /// decode, or an x86-64 branch that has no opposite.
-    fn unsupported_instruction(&self, id: FunctionId) -> Option<u64> {
-        let (program, start) = (self.program, self.program.functions[id].address);
-        let (code, decoder) = (program.image.bytes_from(start), program.decoder());
-        let site = |record: &Record| start + u64::from(record.offset);
-        let is_unsupported = |record: &&Record| match record.kind {
+    /// One that does not decode, or an x86-64 branch that has no opposite.
+    fn has_unsupported_instruction(&self, id: FunctionId) -> bool {
+        let (code, decoder) = (self.program.code_of(id), self.program.decoder());
+        self.program.sites(id).any(|(_, it)| match it.kind {
             InstructionKind::Undecodable => true,
-            InstructionKind::Branch => decoder.counts_in_register(&code[record.offset as usize..]),
+            InstructionKind::Branch => decoder.counts_in_register(&code[it.offset as usize..]),
             _ => false,
-        };
-        program
-            .scan_of(id)
-            .records
-            .iter()
-            .find(is_unsupported)
-            .map(site)
+        })
     }
 
     /// Whether llvm-bolt takes itself to know all paths through the function, and so reorders
@@ -89,40 +77,32 @@ impl Bolt<'_> {
 
     /// Whether each indirect jump passes for a table's or a tail call, and no label escapes.
     pub fn follows_indirect_jumps(&self, id: FunctionId) -> bool {
-        let (extent, records) = (
-            &self.program.functions[id],
-            self.program.scan_of(id).records,
-        );
-        let is_label = |target: u64| {
-            extent.contains(target)
-                && target != extent.address
-                && !self.program.scanner.is_data(target)
+        let (program, extent) = (self.program, &self.functions[id]);
+        let takes_label = |(site, it): (u64, Record)| {
+            (it.kind == InstructionKind::Call || is_seen_address(program, site, &it))
+                && extent.contains(it.target)
+                && it.target != extent.address
+                && !program.scanner.is_data(it.target)
         };
-        let is_indirect = |flow| {
-            matches!(
-                flow,
-                InstructionKind::JumpIndirect | InstructionKind::JumpSlot
-            )
-        };
-        if records.iter().any(|it| {
-            is_label(it.target)
-                && (it.kind == InstructionKind::Call || is_seen_address(self.program, id, it))
-        }) {
+        let records = program.scan_of(id).records;
+        if program.sites(id).any(takes_label) {
             return false;
-        } else if !records.iter().any(|it| is_indirect(it.kind)) {
+        } else if !records.iter().any(|it| is_indirect_jump(it.kind)) {
             return true;
         }
         let listing = Listing::before_indirect_jumps(self.program, id);
         let is_one_block = records.iter().filter(|it| it.kind.ends_block()).count() == 1;
-        let is_followed = |block: listing::Block<'_>| {
+        let is_followed = |block: Block<'_>| {
             let last = block.last();
             let mut tables = run_of(&self.dispatches, |it| it.0, last.address).iter();
-            match tables.find(|(_, table)| self.matches(&listing, last.address, table)) {
+            match tables
+                .clone()
+                .find(|(_, table)| self.matches(&listing, last.address, table))
+            {
                 // It matches again within the block, and gives up on the function if that fails.
                 Some((_, table)) => block.dispatches(table),
                 None => {
-                    let mut tables = run_of(&self.dispatches, |it| it.0, last.address).iter();
-                    !last.kind.is_some_and(is_indirect)
+                    !last.kind.is_some_and(is_indirect_jump)
                         || block.is_epilogue()
                         || tables.any(|(_, table)| self.passes_for_pointers(block, table))
                 }
@@ -133,11 +113,9 @@ impl Bolt<'_> {
 
     /// Whether a table whose index does not start at 0 passes for an array of function pointers.
     /// Relocations would show that its entries are labels.
-    fn passes_for_pointers(&self, block: listing::Block<'_>, table: &JumpTable) -> bool {
-        let (image, functions) = (&self.program.image, &self.program.functions);
-        let first = image
-            .integer(table.base(), 8)
-            .and_then(|it| functions.containing(it));
+    fn passes_for_pointers(&self, block: Block<'_>, table: &JumpTable) -> bool {
+        let (image, functions) = (self.image, self.functions);
+        let first = (image.integer(table.base(), 8)).and_then(|it| functions.containing(it));
         !self.has_relocations
             && first != functions.containing(block.last().address)
             && (table.entry_size, table.origin) == (8, 0)

@@ -53,18 +53,17 @@ pub(super) fn references(bolt: &Bolt<'_>) -> Vec<StaleReference> {
 }
 
 fn slots(bolt: &Bolt<'_>) -> Vec<StaleReference> {
-    let image = &bolt.program.image;
+    let image = bolt.image;
     let values = LazyCell::new(|| ComparableSlots::of(image));
     // It takes a packed slot's address for its offset in the file. Other passes mend `.got`, and
     // every slot on AArch64.
-    let misplaced = bolt.dynamic.packed().filter(|it| {
+    let got = image.section(".got");
+    let misplaced = bolt.dynamic().packed().filter(|it| {
         bolt.architecture() == Architecture::X86_64
             && image.file_offset(it.slot) != Some(it.slot)
-            && image
-                .section(".got")
-                .is_none_or(|got| !got.contains(it.slot))
+            && got.is_none_or(|got| !got.contains(it.slot))
     });
-    let unread = (bolt.dynamic.unread.iter()).filter(|it| it.kind == RelocationKind::Relative);
+    let unread = (bolt.dynamic().unread.iter()).filter(|it| it.kind == RelocationKind::Relative);
     let to_code = misplaced
         .chain(unread)
         .filter(|it| image.is_code(it.addend));
@@ -79,7 +78,7 @@ fn slots(bolt: &Bolt<'_>) -> Vec<StaleReference> {
 }
 
 fn distances(bolt: &Bolt<'_>) -> Vec<StaleReference> {
-    let (image, functions) = (&bolt.program.image, &bolt.program.functions);
+    let (image, functions) = (bolt.image, bolt.functions);
     let relocations = static_relocations(image, |section, r_type| match r_type {
         r::R_X86_64_PC32 | r::R_X86_64_PLT32 | r::R_X86_64_PC64 => !section.is_code(),
         _ => matches!(r_type, R_X86_64_GOTOFF64 | R_X86_64_PLTOFF64),
@@ -88,13 +87,10 @@ fn distances(bolt: &Bolt<'_>) -> Vec<StaleReference> {
     let mut entries = FxHashMap::default();
     for table in bolt.context.family_results().tables() {
         let sites = (table.address..table.end()).step_by(table.entry_size.into());
-        let kept = tables::claimed_entries(bolt, table);
+        let kept = bolt.claimed_entries(table);
         claimed.extend(sites.clone().take(kept));
         // The rest of a table that was cut short is the concern of `Table::lost`.
-        let targets = table
-            .targets
-            .iter()
-            .map(|&target| (kept == 0).then_some(target));
+        let targets = table.targets.iter().map(|&it| (kept == 0).then_some(it));
         entries.extend(sites.zip(targets).skip(kept));
     }
     let virtual_tables = LazyCell::new(|| virtual_tables(image));
@@ -155,7 +151,7 @@ fn virtual_tables(image: &Image<'_>) -> VirtualTables {
 impl StaleReference {
     /// The function that it leads to, if that is known and moves.
     pub fn moved_function(&self, bolt: &Bolt<'_>) -> Option<FunctionId> {
-        let id = bolt.program.functions.containing(self.target?)?;
+        let id = bolt.functions.containing(self.target?)?;
         bolt.moves(id).then_some(id)
     }
 }

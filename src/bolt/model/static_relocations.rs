@@ -38,17 +38,13 @@ pub(crate) fn static_relocations(
     let mut found = Vec::new();
     for section in (image.sections.iter()).filter(|it| it.kind == SHT_RELA && !it.is_loaded()) {
         let table = RelocSection::parse(section.bytes, 0, section.bytes.len(), true, ELF64);
-        let symbols = image
-            .sections
-            .get(section.link as usize)
-            .map_or(&[][..], |it| it.bytes);
+        let linked = image.sections.get(section.link as usize);
+        let symbols = linked.map_or(&[][..], |it| it.bytes);
         let symbols = Symtab::parse(symbols, 0, symbols.len() / SIZEOF_SYM, ELF64);
         let (Ok(table), Ok(symbols)) = (table, symbols) else {
             continue;
         };
-        let relocated = table
-            .get(0)
-            .and_then(|first| image.section_at(first.r_offset));
+        let relocated = table.get(0).and_then(|it| image.section_at(it.r_offset));
         let Some(relocated) = relocated.filter(|it| {
             section.name.strip_prefix(b".rela") == Some(it.name) && !PASSED_OVER.contains(&it.name)
         }) else {
@@ -61,10 +57,7 @@ pub(crate) fn static_relocations(
                 site: entry.r_offset,
                 r_type: entry.r_type,
                 symbol,
-                is_to_code: image
-                    .sections
-                    .get(symbol.st_shndx)
-                    .is_some_and(Section::is_code),
+                is_to_code: (image.sections.get(symbol.st_shndx)).is_some_and(Section::is_code),
                 addend: entry.r_addend.unwrap_or(0),
             })
         }));

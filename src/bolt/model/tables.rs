@@ -26,13 +26,13 @@ pub(crate) struct Table<'c> {
 impl Table<'_> {
     /// The entries that llvm-bolt misses though they can be taken: index, target and its function.
     pub fn lost(&self, bolt: &Bolt<'_>) -> impl Iterator<Item = (usize, u64, FunctionId)> {
-        let (functions, relations) = (&bolt.program.functions, bolt.context.relations());
+        let (functions, relations) = (bolt.functions, bolt.context.relations());
         let is_unreachable_case = move |target: u64| {
             let before = functions.containing(target.wrapping_sub(1));
             before.is_some_and(|id| {
                 functions[id].end() == target && relations.leader(id) == self.leader
             }) || !run_of(&functions.empty_fragments, |it| it.address, target).is_empty()
-                || functions.may_have_been_empty_fragment(&bolt.program.image, target)
+                || functions.may_have_been_empty_fragment(bolt.image, target)
         };
         let unread = self.table.targets.iter().enumerate().skip(self.kept);
         unread.filter_map(move |(index, &target)| {
@@ -44,7 +44,7 @@ impl Table<'_> {
 }
 
 pub(crate) fn may_be_read(bolt: &Bolt<'_>, table: &JumpTable) -> bool {
-    let image = &bolt.program.image;
+    let image = bolt.image;
     image.architecture == Architecture::X86_64
         && !image.is_code(table.address)
         && table.first_index == 0
@@ -67,7 +67,7 @@ pub(crate) fn read<'c>(bolt: &Bolt<'c>) -> Vec<Table<'c>> {
 
 fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable]) -> Vec<Table<'c>> {
     let family = bolt.context.relations().family(leader);
-    let extent = &bolt.program.functions[leader];
+    let extent = &bolt.functions[leader];
     let is_plain = |table: &JumpTable| {
         let own = extent.address..=extent.end();
         family.len() == 1 && table.targets.iter().all(|target| own.contains(target))
@@ -87,16 +87,11 @@ fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable])
     }
     let read = |table: &'c JumpTable| {
         let users = users.get(&table.address).map_or(&[][..], Vec::as_slice);
-        let mut attempts = users.iter().enumerate();
-        let first = attempts.find_map(|(at, &id)| {
-            Some((
-                at,
-                accepted_entries(bolt, table.targets.iter().copied(), id)?,
-            ))
-        });
-        let (owners, kept) = first.map_or((&[][..], 0), |(at, kept)| (&users[at..], kept));
+        let accepted = |id| accepted_entries(bolt, table.targets.iter().copied(), id);
+        let first = (0..users.len()).find_map(|at| Some((&users[at..], accepted(users[at])?)));
+        let (owners, kept) = first.unwrap_or_default();
         let is_outside = |target: &u64| {
-            let owner = &bolt.program.functions[owners[0]];
+            let owner = &bolt.functions[owners[0]];
             !(owner.address..=owner.end()).contains(target)
         };
         Table {
@@ -110,30 +105,33 @@ fn read_family<'c>(bolt: &Bolt<'c>, leader: FunctionId, tables: &'c [JumpTable])
     tables.map(read).collect()
 }
 
-pub(super) fn claimed_entries(bolt: &Bolt<'_>, table: &JumpTable) -> usize {
-    let claimed = || {
-        if let [read, ..] = run_of(&bolt.tables, |it| it.table.address, table.address) {
-            return read
-                .owners
-                .iter()
-                .all(|&id| bolt.has_cfg(id))
-                .then_some(read.kept);
-        }
-        let owner = bolt.program.functions.containing(*table.jumps.first()?)?;
-        accepted_entries(bolt, table.targets.iter().copied(), owner).filter(|_| bolt.has_cfg(owner))
-    };
-    may_be_read(bolt, table)
-        .then(claimed)
-        .flatten()
-        .unwrap_or(0)
+impl Bolt<'_> {
+    /// How many entries of a table of offsets llvm-bolt takes for its own, and so updates.
+    pub fn claimed_entries(&self, table: &JumpTable) -> usize {
+        let has_cfg = |&id: &FunctionId| self.has_cfg(id);
+        let claimed = match run_of(&self.tables, |it| it.table.address, table.address) {
+            _ if !may_be_read(self, table) => None,
+            [read, ..] => read.owners.iter().all(has_cfg).then_some(read.kept),
+            [] => {
+                let owner = table
+                    .jumps
+                    .first()
+                    .and_then(|&it| self.functions.containing(it));
+                owner
+                    .filter(has_cfg)
+                    .and_then(|id| accepted_entries(self, table.targets.iter().copied(), id))
+            }
+        };
+        claimed.unwrap_or(0)
+    }
 }
 
 /// The same of offsets at `address` that no known jump uses. llvm-bolt needs only a `lea` of them.
 pub(super) fn claimed_by_address(bolt: &Bolt<'_>, address: u64) -> usize {
-    let entries = bolt.program.image.bytes_from(address).as_chunks().0.iter();
+    let entries = bolt.image.bytes_from(address).as_chunks().0.iter();
     let targets = entries.map(|&it| address.wrapping_add_signed(i32::from_le_bytes(it).into()));
     let claimed = || {
-        let owner = bolt.program.functions.containing(targets.clone().next()?)?;
+        let owner = bolt.functions.containing(targets.clone().next()?)?;
         let kept = accepted_entries(bolt, targets.clone(), owner)?;
         (bolt.has_cfg(owner) && tables_found_in(bolt, owner).contains(&address)).then_some(kept)
     };
@@ -160,7 +158,7 @@ fn accepted_entries(
     targets: impl Iterator<Item = u64>,
     owner: FunctionId,
 ) -> Option<usize> {
-    let functions = &bolt.program.functions;
+    let functions = bolt.functions;
     let (extent, family) = (&functions[owner], bolt.family_of(owner));
     let is_edge = |target: u64| target == extent.address || target == extent.end();
     let is_related = |target: u64| match functions.containing(target) {

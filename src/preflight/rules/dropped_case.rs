@@ -18,10 +18,8 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         if !bolt.has_table_jump(id) || !bolt.emits(id) || !bolt.is_simple(id) {
             return None;
         }
-        let (extent, listing) = (
-            &bolt.program.functions[id],
-            Listing::before_indirect_jumps(bolt.program, id),
-        );
+        let extent = &bolt.functions[id];
+        let listing = Listing::before_indirect_jumps(bolt.program, id);
         bolt.dispatches_in(id).iter().find_map(|&(jump, table)| {
             let is_own = |target: &&u64| extent.contains(**target) && **target != extent.address;
             let mut cases = table.targets.iter().filter(is_own);
@@ -29,12 +27,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
                 return None;
             }
             // A table that llvm-bolt does not know of leads to the old copy, if there is one.
+            let is_dead = |it: &&u64| !listing.is_label(**it) && !bolt.is_secondary_entry(**it);
             let (rule, &case) = match bolt.has_relocations {
                 true if bolt.claimed_entries(table) == 0 => return None,
-                true => (
-                    &RULE,
-                    cases.find(|&&it| !listing.is_label(it) && !bolt.is_secondary_entry(it))?,
-                ),
+                true => (&RULE, cases.find(is_dead)?),
                 false => (&super::overwritten_target::RULE, cases.next()?),
             };
             Some(rule.of_function(id, move |context| {

@@ -14,9 +14,8 @@ pub(super) static RULE: Rule = Rule {
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let problem = |name: &&[u8]| {
-        let name = name.to_vec();
         RULE.of_file(Remedy::Objcopy)
-            .with_detail(move |_| format!("`{}`", demangle(&name)))
+            .with_text(format!("`{}`", demangle(name)))
     };
     bolt.families.edits.localised.iter().map(problem).collect()
 }

@@ -57,10 +57,7 @@ fn successor(bolt: &Bolt<'_>, id: FunctionId) -> Option<FunctionId> {
                 && listing.instructions.iter().any(has_other_end)
         }
         Some(kind) => kind.is_call(),
-        None => matches!(
-            last.class,
-            Class::SystemCall | Class::Compare | Class::TestBits
-        ),
+        None => [Class::SystemCall, Class::Compare, Class::TestBits].contains(&last.class),
     };
     let builds_frame = |it: &Instruction| matches!(it.class, Class::Push | Class::StorePair);
     (!is_compiled && !listing.instructions.iter().any(builds_frame)).then_some(next)

@@ -24,30 +24,20 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let program = bolt.program;
     let parts = bolt.find_in_functions(|id| {
         let (extent, fde) = (&program.functions[id], program.fde(id)?);
-        let is_foldable = bolt.context.relations().kind(id).is_fragment()
+        let is_foldable = bolt.context.function(id).kind().is_fragment()
             && bolt.emits(id)
             && bolt.is_simple(id)
             && !bolt.is_multi_entry(id);
         let mut instructions = is_foldable.then(|| Listing::of(program, id))?.instructions;
         instructions.retain(|it| !it.is_nop);
-        let call = instructions
+        let is_call = |it: &&Instruction| it.kind.is_some_and(|kind| kind.is_call());
+        let call = instructions.iter().find(is_call)?.address;
+        let row = (program.unwind.rows(fde)?.into_iter()).find(|it| it.code.contains(&call))?;
+        let relative = |target| target - u64::from(extent.contains(target)) * extent.address;
+        let code = instructions
             .iter()
-            .find(|it| it.kind.is_some_and(|kind| kind.is_call()))?;
-        let row =
-            (program.unwind.rows(fde)?.into_iter()).find(|it| it.code.contains(&call.address))?;
-        let placeless = |it: &Instruction| {
-            let is_own = it.reference.is_some_and(|target| extent.contains(target));
-            (
-                it.encoding,
-                it.reference
-                    .map(|target| target - u64::from(is_own) * extent.address),
-            )
-        };
-        Some((
-            Vec::from_iter(instructions.iter().map(placeless)),
-            id,
-            (row.cfa, row.registers),
-        ))
+            .map(|it| (it.encoding, it.reference.map(relative)));
+        Some((Vec::from_iter(code), id, (row.cfa, row.registers)))
     });
     let mut survivors = FxHashMap::default();
     let problems = parts.iter().filter_map(|(code, id, frame)| {

@@ -21,19 +21,17 @@ pub(super) static NOWHERE: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let problems = bolt
-        .unsound_exception_tables()
-        .iter()
-        .filter_map(|&(id, reading)| {
-            let (rule, pad) = match reading {
-                Reading::StopsAtPad(pad) if bolt.has_relocations => (&ELSEWHERE, pad),
-                Reading::DiesAtPad(pad) => (&NOWHERE, pad),
-                _ => return None,
-            };
-            Some(rule.of_function(id, move |context| {
-                let name = context.function(id).display_name();
-                format!("`{name}` unwinds to `{}`", context.describe_address(pad))
-            }))
-        });
+    let tables = bolt.unsound_exception_tables().iter();
+    let problems = tables.filter_map(|&(id, reading)| {
+        let (rule, pad) = match reading {
+            Reading::StopsAtPad(pad) if bolt.has_relocations => (&ELSEWHERE, pad),
+            Reading::DiesAtPad(pad) => (&NOWHERE, pad),
+            _ => return None,
+        };
+        Some(rule.of_function(id, move |context| {
+            let name = context.function(id).display_name();
+            format!("`{name}` unwinds to `{}`", context.describe_address(pad))
+        }))
+    });
     problems.collect()
 }

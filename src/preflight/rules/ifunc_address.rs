@@ -5,7 +5,7 @@ use goblin::elf::reloc as r;
 use goblin::elf::sym::STT_GNU_IFUNC;
 
 use crate::analysis::context::BinaryContext;
-use crate::binary::elf::SymbolKind;
+use crate::binary::elf::{Symbol, SymbolKind};
 use crate::bolt::model::{Bolt, own_symbols, static_relocations};
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 use crate::support::sorted::run_of;
@@ -29,12 +29,9 @@ pub(super) static RULE: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let (image, functions) = (&bolt.program.image, &bolt.program.functions);
-    if !bolt.has_relocations
-        || own_symbols(image)
-            .iter()
-            .all(|it| it.kind != SymbolKind::Resolver)
-    {
+    let (image, functions) = (bolt.image, bolt.functions);
+    let is_resolver = |it: &Symbol<'_>| it.kind == SymbolKind::Resolver;
+    if !bolt.has_relocations || !own_symbols(image).iter().any(is_resolver) {
         return Vec::new();
     }
     let relocations = static_relocations(image, |_, r_type| ADDRESSES.contains(&r_type));
@@ -42,28 +39,20 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         .iter()
         .filter(|it| it.is_to_code && it.symbol.st_type() == STT_GNU_IFUNC);
     let problems = to_ifuncs.filter_map(|relocation| {
-        let (site, resolver) = (
-            relocation.site,
-            functions.starting_at(relocation.symbol.st_value)?,
-        );
+        let site = relocation.site;
+        let resolver = functions.starting_at(relocation.symbol.st_value)?;
         let describe = move |context: &BinaryContext<'_>| {
             let name = context.function(resolver).display_name();
-            format!(
-                "`{}` takes the address of `{name}`",
-                context.describe_address(site)
-            )
+            let place = context.describe_address(site);
+            format!("`{place}` takes the address of `{name}`")
         };
         let Some(user) = functions.containing(site) else {
-            let is_bound_later = !run_of(&bolt.dynamic.read, |it| it.slot, site).is_empty();
+            let is_bound_later = !run_of(&bolt.dynamic().read, |it| it.slot, site).is_empty();
             return (!is_bound_later).then(|| RULE.of_file(Remedy::Rebuild).with_detail(describe));
         };
         // Old assemblers give calls the same type of relocation.
-        let (records, offset) = (
-            bolt.program.scan_of(user).records,
-            site - functions[user].address,
-        );
-        let is_transfer = records.iter().any(|it| {
-            (it.offset.into()..it.end().into()).contains(&offset)
+        let is_transfer = bolt.program.sites(user).any(|(start, it)| {
+            (start..start + u64::from(it.size)).contains(&site)
                 && (it.kind.is_call() || it.kind.ends_block())
         });
         // Even in a function that it skips, llvm-bolt updates references to those that move.

@@ -18,25 +18,17 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if bolt.architecture() != Architecture::X86_64 || !bolt.options.may_reorder_blocks() {
         return Vec::new();
     }
+    let goes_next = |(site, it): &(u64, Record)| {
+        it.target == site + u64::from(it.size) && it.kind == InstructionKind::Branch
+    };
+    // Of the branches that have no opposite, it is the only one that llvm-bolt accepts.
+    let is_xbegin = |it: &Instruction| it.predicate.is_none_or(|it| it.inverted().is_none());
     bolt.find_in_functions(|id| {
-        let start = bolt.program.functions[id].address;
-        let goes_next = |it: &&Record| {
-            it.kind == InstructionKind::Branch && it.target == start + u64::from(it.end())
-        };
-        // Of the branches that have no opposite, it is the only one that llvm-bolt accepts.
-        let is_xbegin = |it: &Instruction| it.predicate.is_none_or(|it| it.inverted().is_none());
-        let records = bolt.program.scan_of(id).records;
-        let sites = Vec::from_iter(
-            records
-                .iter()
-                .filter(goes_next)
-                .map(|it| start + u64::from(it.offset)),
-        );
-        let listing =
-            (!sites.is_empty() && bolt.is_simple(id)).then(|| Listing::of(bolt.program, id))?;
-        let is_at_risk = sites
-            .iter()
-            .any(|&site| listing.within(site..site + 1).iter().any(is_xbegin));
+        let mut sites = bolt.program.sites(id).filter(goes_next).peekable();
+        let listing = (sites.peek().is_some() && bolt.is_simple(id))
+            .then(|| Listing::of(bolt.program, id))?;
+        let is_at_risk =
+            sites.any(|(site, _)| listing.within(site..site + 1).iter().any(is_xbegin));
         is_at_risk.then(|| RULE.of_named(id))
     })
 }

@@ -15,24 +15,16 @@ pub(super) static RULE: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let program = bolt.program;
     if !bolt.has_relocations || bolt.architecture() != Architecture::AArch64 {
         return Vec::new();
     }
-    let loads = static_relocations(&program.image, |_, r_type| {
-        r_type == R_AARCH64_LDST128_ABS_LO12_NC
+    let loads = static_relocations(bolt.image, |_, it| it == R_AARCH64_LDST128_ABS_LO12_NC);
+    let problems = loads.iter().filter_map(|load| {
+        let user = bolt.functions.containing(load.site)?;
+        (bolt.program.scanner.is_data(load.value()) && bolt.moves(user)).then(|| Problem {
+            also_skipped: Vec::from_iter(bolt.functions.last_before(load.value())),
+            ..RULE.of_site(user, "the load at", load.site)
+        })
     });
-    let problems = loads
-        .iter()
-        .filter(|it| program.scanner.is_data(it.value()))
-        .filter_map(|load| {
-            let (site, user) = (load.site, program.functions.containing(load.site)?);
-            bolt.moves(user).then(|| Problem {
-                also_skipped: Vec::from_iter(program.functions.last_before(load.value())),
-                ..RULE.of_function(user, move |context| {
-                    format!("the load at `{}`", context.describe_address(site))
-                })
-            })
-        });
     problems.collect()
 }

@@ -153,7 +153,7 @@ pub(super) fn run(bolt: &Bolt<'_>) -> Vec<Problem> {
     for problem in rules.iter().flat_map(|find| find(bolt)) {
         let skipped = problem.function.filter(|_| problem.remedy == Remedy::Skip);
         let first = skipped.map_or(problems.len(), |id| {
-            let key = (problem.rule.code, bolt.context.relations().leader(id));
+            let key = (problem.rule.code, bolt.leader(id));
             *positions.entry(key).or_insert(problems.len())
         });
         match problems.get_mut(first) {

@@ -13,11 +13,7 @@ pub(super) static RULE: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let image = &bolt.program.image;
-    let breaks = image.section(".eh_frame_hdr").is_none()
-        && image
-            .symbols
-            .iter()
-            .any(|symbol| symbol.name == b"__cxa_throw");
+    let breaks = bolt.image.section(".eh_frame_hdr").is_none()
+        && (bolt.image.symbols.iter()).any(|it| it.name == b"__cxa_throw");
     Vec::from_iter(breaks.then(|| RULE.of_file(Remedy::Rebuild)))
 }

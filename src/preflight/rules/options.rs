@@ -1,11 +1,11 @@
 //! Options that need something of the file, or of each other.
 
 use goblin::elf::dynamic as dt;
-use goblin::elf::program_header::{PT_GNU_STACK, PT_INTERP};
+use goblin::elf::program_header::PT_GNU_STACK;
 use goblin::elf::section_header::SHF_COMPRESSED;
 
 use crate::arch::InstructionKind::{Address, Branch, Call, Jump};
-use crate::binary::elf::{Architecture, Image, RelocationKind};
+use crate::binary::elf::{Architecture, DynamicRelocation, Image, RelocationKind, Section};
 use crate::bolt::model::{Bolt, is_static};
 use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
 
@@ -73,8 +73,10 @@ pub(super) static WHOLE_FILE: Rule = Rule {
     help: "give the code a symbol with a size, move data to `.rodata`, or leave out the option",
 };
 
+const APPEND_PID: &str = "instrumentation-file-append-pid";
+
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let (image, options) = (&bolt.program.image, bolt.options);
+    let (image, options) = (bolt.image, bolt.options);
     let mut problems = conflicts(bolt);
     let mut check = |fails: bool, rule: &'static Rule, name| {
         problems.extend((fails && options.is_on(name)).then(|| rule.of_option(name)));
@@ -86,76 +88,65 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     check(lacks_relocations && is_safe, &NEEDS_RELOCATIONS, "icf");
     let has_stack_header = image.segments.iter().any(|it| it.kind == PT_GNU_STACK);
     check(!has_stack_header, &NO_GNU_STACK, "use-gnu-stack");
-    let has_flags = [dt::DT_FLAGS, dt::DT_FLAGS_1]
-        .iter()
-        .any(|&it| image.dynamic_value(it).is_some());
-    let has_stubs = bolt
-        .dynamic
-        .plt_entries()
-        .any(|it| it.kind == RelocationKind::JumpSlot);
-    check(has_stubs && !has_flags, &NO_FLAGS, "plt");
-    if options.is_on("update-debug-sections") {
-        let mut debug = image
-            .sections
-            .iter()
-            .filter(|it| it.name.starts_with(b".debug_"));
-        let is_compressed = debug.any(|it| it.has(SHF_COMPRESSED));
-        problems.extend(is_compressed.then(|| Problem {
+    let is_stub = |it: &DynamicRelocation<'_>| it.kind == RelocationKind::JumpSlot;
+    if options.is_on("plt")
+        && !has_any(image, [dt::DT_FLAGS, dt::DT_FLAGS_1])
+        && bolt.dynamic().plt_entries().any(is_stub)
+    {
+        problems.push(NO_FLAGS.of_option("plt"));
+    }
+    let is_compressed =
+        |it: &Section<'_>| it.name.starts_with(b".debug_") && it.has(SHF_COMPRESSED);
+    if options.is_on("update-debug-sections") && image.sections.iter().any(is_compressed) {
+        problems.push(Problem {
             objcopy_option: Some("--decompress-debug-sections"),
             ..COMPRESSED.of_file(Remedy::Objcopy)
-        }));
+        });
     }
-    problems.extend(
-        options
-            .is_on("instrument")
-            .then(|| instrumentation(bolt))
-            .flatten(),
-    );
-    problems.extend(bolt.processes_all().then(|| unmarked_code(bolt)).flatten());
+    if options.is_on("instrument") {
+        problems.extend(instrumentation(bolt));
+    }
+    if bolt.processes_all() {
+        problems.extend(unmarked_code(bolt));
+    }
     problems
+}
+
+fn has_any(image: &Image<'_>, tags: [u64; 2]) -> bool {
+    tags.iter().any(|&it| image.dynamic_value(it).is_some())
 }
 
 fn conflicts(bolt: &Bolt<'_>) -> Vec<Problem> {
     let options = bolt.options;
     let is_arm = bolt.architecture() == Architecture::AArch64;
+
     // The first of each pair is left out.
     let pairs = [
         ("use-gnu-stack", "instrument"),
         ("hot-text", "hugify"),
-        (
-            "instrumentation-file-append-pid",
-            "instrumentation-sleep-time",
-        ),
-        (
-            "instrumentation-file-append-pid",
-            "instrumentation-wait-forks",
-        ),
+        (APPEND_PID, "instrumentation-sleep-time"),
+        (APPEND_PID, "instrumentation-wait-forks"),
         ("lite", if bolt.has_relocations { "strict" } else { "" }),
     ];
-    let clashes = pairs
-        .into_iter()
-        .filter(|it| options.is_on(it.0) && options.is_on(it.1));
-    let mut problems = Vec::from_iter(clashes.map(|(first, second)| {
-        CONFLICT
-            .of_option(first)
-            .with_text(format!("`--{first}` with `--{second}`"))
-    }));
+    let mut problems = Vec::new();
+    for (first, second) in pairs {
+        if options.is_on(first) && options.is_on(second) {
+            let detail = format!("`--{first}` with `--{second}`");
+            problems.push(CONFLICT.of_option(first).with_text(detail));
+        }
+    }
     if options.skips_functions() && options.chooses_functions() {
-        let detail = "`--skip-funcs` with `--funcs`".into();
-        problems.push(CONFLICT.of_file(Remedy::Rebuild).with_text(detail));
+        problems.push(CONFLICT.of_build("`--skip-funcs` with `--funcs`"));
     }
     if is_arm && options.is_on("frame-opt") {
-        problems.push(
-            CONFLICT
-                .of_option("frame-opt")
-                .with_text("`--frame-opt` on AArch64".into()),
-        );
+        let detail = "`--frame-opt` on AArch64";
+        problems.push(CONFLICT.of_option("frame-opt").with_text(detail));
     }
     if is_arm
         && options.value("split-strategy") == Some(b"cdsplit")
         && !options.is_on("compact-code-model")
     {
-        let detail = "`--split-strategy=cdsplit` on AArch64, without `--compact-code-model`".into();
+        let detail = "`--split-strategy=cdsplit` on AArch64, without `--compact-code-model`";
         problems.push(Problem {
             added_option: Some("--compact-code-model"),
             ..CONFLICT.of_file(Remedy::Options).with_text(detail)
@@ -165,28 +156,22 @@ fn conflicts(bolt: &Bolt<'_>) -> Vec<Problem> {
 }
 
 fn instrumentation(bolt: &Bolt<'_>) -> Option<Problem> {
-    let image = &bolt.program.image;
-    let has_any = |tags: [u64; 2]| tags.iter().any(|&it| image.dynamic_value(it).is_some());
-    let is_program = is_static(image) || image.segments.iter().any(|it| it.kind == PT_INTERP);
-    let refuse = |rule: &'static Rule, detail: &str| {
-        Some(rule.of_file(Remedy::Rebuild).with_text(detail.into()))
-    };
+    let image = bolt.image;
+
+    let is_program = is_static(image) || image.has_interpreter();
     if !bolt.has_relocations {
-        refuse(&NEEDS_RELOCATIONS, "`--instrument`")
-    } else if !is_program && !has_any([dt::DT_INIT, dt::DT_INIT_ARRAY]) {
-        refuse(
-            &NOT_INSTRUMENTABLE,
-            "it has neither `DT_INIT` nor `DT_INIT_ARRAY`",
-        )
+        Some(NEEDS_RELOCATIONS.of_build("`--instrument`"))
+    } else if !is_program && !has_any(image, [dt::DT_INIT, dt::DT_INIT_ARRAY]) {
+        Some(NOT_INSTRUMENTABLE.of_build("it has neither `DT_INIT` nor `DT_INIT_ARRAY`"))
     } else if uses_bti(image) {
-        refuse(&NOT_INSTRUMENTABLE, "it is marked as using BTI")
-    } else if has_any([dt::DT_FINI, dt::DT_FINI_ARRAY])
+        Some(NOT_INSTRUMENTABLE.of_build("it is marked as using BTI"))
+    } else if has_any(image, [dt::DT_FINI, dt::DT_FINI_ARRAY])
         || bolt.options.is_on("instrumentation-sleep-time")
     {
         None
     } else {
         Some(Problem {
-            dropped_option: Some("instrumentation-file-append-pid"),
+            dropped_option: Some(APPEND_PID),
             added_option: Some("--instrumentation-sleep-time=1"),
             ..NO_EXIT_HOOK.of_file(Remedy::Options)
         })
@@ -205,38 +190,29 @@ fn uses_bti(image: &Image<'_>) -> bool {
 
 /// The first reference to code that no function holds.
 fn unmarked_code(bolt: &Bolt<'_>) -> Option<Problem> {
-    let program = bolt.program;
-    let found = bolt.find_in_functions(|id| {
-        let extent = &program.functions[id];
-        let is_unmarked = |target: u64| {
-            program
-                .image
-                .section_at(target)
-                .is_some_and(|it| it.is_code() && !it.is_plt())
-                && bolt.function_containing(target).is_none()
-                && !program.scanner.is_data(target)
-        };
-        let records = program.scan_of(id).records;
-        let record = records
-            .iter()
-            .filter(|_| bolt.knows(id))
-            .find(|it| match it.kind {
-                // A branch to the function's own end stands for a case that cannot happen.
-                Branch | Jump | Call => it.target != extent.end() && is_unmarked(it.target),
-                kind => kind == Address && is_unmarked(it.target),
-            })?;
-        Some((extent.address + u64::from(record.offset), record.target))
-    });
-    let &(site, target) = found.first()?;
-    let option = if bolt.options.is_on("strict") {
-        "strict"
-    } else {
-        "use-old-text"
+    let is_unmarked = |target: u64| {
+        let section = bolt.image.section_at(target);
+        section.is_some_and(|it| it.is_code() && !it.is_plt())
+            && bolt.function_containing(target).is_none()
+            && !bolt.program.scanner.is_data(target)
     };
-    Some(WHOLE_FILE.of_option(option).with_detail(move |context| {
-        format!(
-            "`{}` refers to {target:#x}, under `--{option}`",
-            context.describe_address(site)
-        )
-    }))
+    let found = bolt.find_in_functions(|id| {
+        let mut sites = bolt.knows(id).then(|| bolt.program.sites(id))?;
+        sites.find(|(_, it)| match it.kind {
+            // A branch to the function's own end stands for a case that cannot happen.
+            Branch | Jump | Call => it.target != bolt.functions[id].end() && is_unmarked(it.target),
+            kind => kind == Address && is_unmarked(it.target),
+        })
+    });
+    let &(site, record) = found.first()?;
+    let option = match bolt.options.is_on("strict") {
+        true => "strict",
+        false => "use-old-text",
+    };
+    let place = bolt.context.describe_address(site);
+    let detail = format!(
+        "`{place}` refers to {:#x}, under `--{option}`",
+        record.target
+    );
+    Some(WHOLE_FILE.of_option(option).with_text(detail))
 }

@@ -20,20 +20,14 @@ pub(super) static SURVIVED: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let problems = bolt
-        .unsound_exception_tables()
-        .iter()
-        .filter_map(|&(id, reading)| {
-            let rule = match reading {
-                Reading::DiesInOverrun => &FATAL,
-                Reading::SurvivesOverrun if bolt.has_relocations => &SURVIVED,
-                _ => return None,
-            };
-            let table = bolt.program.fde(id)?.lsda;
-            Some(rule.of_function(id, move |context| {
-                let name = context.function(id).display_name();
-                format!("the table at {table:#x} of `{name}`")
-            }))
-        });
+    let tables = bolt.unsound_exception_tables().iter();
+    let problems = tables.filter_map(|&(id, reading)| {
+        let rule = match reading {
+            Reading::DiesInOverrun => &FATAL,
+            Reading::SurvivesOverrun if bolt.has_relocations => &SURVIVED,
+            _ => return None,
+        };
+        Some(rule.of_table(id, bolt.program.fde(id)?.lsda))
+    });
     problems.collect()
 }

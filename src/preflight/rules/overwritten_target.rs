@@ -2,7 +2,7 @@
 //! that it does not know of then points at other code, or at code that it dropped as dead.
 
 use crate::analysis::functions::FunctionId;
-use crate::arch::InstructionKind;
+use crate::arch::{InstructionKind, Record};
 use crate::binary::elf::Architecture;
 use crate::bolt::model::{Bolt, is_seen_address};
 use crate::preflight::problem::{Outcome, Problem, Rule};
@@ -20,7 +20,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if bolt.has_relocations {
         return Vec::new();
     }
-    let functions = &bolt.program.functions;
+    let functions = bolt.functions;
     let mut problems = bolt.find_in_functions(|id| {
         bolt.foreign_pad(id)?;
         let pads = bolt.program.call_sites(id).filter_map(|site| site.pad);
@@ -42,34 +42,22 @@ fn hidden_entries(bolt: &Bolt<'_>) -> Vec<Problem> {
     if bolt.architecture() != Architecture::AArch64 {
         return Vec::new();
     }
-    let taken = bolt.find_in_functions(|id| {
-        let records = program.scan_of(id).records;
-        let hidden = records
-            .iter()
-            .filter(|it| it.kind == InstructionKind::Address && !is_seen_address(program, id, it));
-        let places = hidden.filter_map(|it| {
-            let owner = program.functions.containing(it.target)?;
-            let is_inside = program.functions[owner].address != it.target
-                && !program.scanner.is_data(it.target);
-            is_inside.then(|| (context.relations().leader(owner), it.target, owner))
-        });
-        Some(Vec::from_iter(places)).filter(|places| !places.is_empty())
-    });
-    let taken = distinct(taken.concat());
-    let check_family = |places: &[(FunctionId, u64, FunctionId)]| {
-        let cfg = context.cfg(places[0].0);
-        let apart = places.iter().filter(|place| !cfg.is_reachable(place.1));
-        check(
-            bolt,
-            places[0].0,
-            "a label",
-            apart.map(|place| (place.1, place.2)),
-        )
+    let hidden = |(site, it): (u64, Record)| {
+        let is_hidden = it.kind == InstructionKind::Address && !is_seen_address(program, site, &it);
+        let owner = is_hidden.then(|| bolt.functions.containing(it.target))??;
+        let is_inside =
+            bolt.functions[owner].address != it.target && !program.scanner.is_data(it.target);
+        is_inside.then(|| (bolt.leader(owner), (it.target, owner)))
     };
-    taken
-        .chunk_by(|a, b| a.0 == b.0)
-        .filter_map(check_family)
-        .collect()
+    let sites = bolt.functions.ids().flat_map(|id| program.sites(id));
+    let taken = distinct(sites.filter_map(hidden));
+    let problems = taken.chunk_by(|a, b| a.0 == b.0).filter_map(|family| {
+        let (leader, labels) = (family[0].0, family.iter().map(|it| it.1));
+        let cfg = context.cfg(leader);
+        let apart = labels.filter(|label| !cfg.is_reachable(label.0));
+        check(bolt, leader, "a label", apart)
+    });
+    problems.collect()
 }
 
 fn check(
@@ -79,7 +67,7 @@ fn check(
     targets: impl Iterator<Item = (u64, FunctionId)>,
 ) -> Option<Problem> {
     let is_overwritten = |&(target, id): &(u64, FunctionId)| {
-        target != bolt.program.functions[id].address && bolt.overwrites(id)
+        target != bolt.functions[id].address && bolt.overwrites(id)
     };
     let targets = distinct(targets.filter(is_overwritten));
     let first = targets.first()?.0;
@@ -87,10 +75,8 @@ fn check(
         also_skipped: targets.iter().map(|target| target.1).collect(),
         ..RULE.of_function(source, move |context| {
             let name = context.function(source).display_name();
-            format!(
-                "{what} of `{name}` is at `{}`",
-                context.describe_address(first)
-            )
+            let place = context.describe_address(first);
+            format!("{what} of `{name}` is at `{place}`")
         })
     })
 }

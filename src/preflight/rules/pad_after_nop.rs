@@ -22,13 +22,10 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     }
     bolt.find_in_functions(|id| {
         let extent = &program.functions[id];
-        let padding = program.fde(id).filter(|fde| fde.lsda != 0).map(|_| {
-            program
-                .decoder()
-                .padding(program.image.bytes(extent.address, extent.size.into()))
-        });
-        let pad = extent.address + padding.filter(|&bytes| bytes > 0)? as u64;
-        let is_lost = program.call_sites(id).any(|site| site.pad == Some(pad))
+        program.fde(id).filter(|fde| fde.lsda != 0)?;
+        let pad = extent.address + program.padding_at(extent.address, extent.size.into());
+        let is_lost = pad != extent.address
+            && program.call_sites(id).any(|site| site.pad == Some(pad))
             && bolt.emits(id)
             && !bolt.owns_split_table(id)
             && match bolt.is_simple(id) {

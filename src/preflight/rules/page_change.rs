@@ -1,11 +1,10 @@
 //! `adrp` counts in pages from its own. Without relocations llvm-bolt keeps that count, wherever in
 //! the function it puts the instruction.
 
+use crate::arch::PAGE_BYTES;
 use crate::binary::elf::Architecture;
 use crate::bolt::model::Bolt;
 use crate::preflight::problem::{Outcome, Problem, Rule};
-
-const PAGE_BYTES: u64 = 4096;
 
 pub(super) static RULE: Rule = Rule {
     code: "adrp-changes-page",
@@ -21,7 +20,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     }
     let is_reordered = bolt.options.may_reorder_blocks();
     bolt.find_in_functions(|id| {
-        let extent = &bolt.program.functions[id];
+        let extent = &bolt.functions[id];
         if extent.address / PAGE_BYTES == (extent.end() - 1) / PAGE_BYTES || !bolt.overwrites(id) {
             return None;
         }
@@ -31,8 +30,6 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             dropped += 4 * u64::from(bolt.is_nop(site));
             (is_reordered || site % PAGE_BYTES < dropped) && bolt.sets_page(site)
         })?;
-        Some(RULE.of_function(id, move |context| {
-            format!("at `{}`", context.describe_address(site))
-        }))
+        Some(RULE.of_site(id, "at", site))
     })
 }

@@ -47,7 +47,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         let (name, address) = (symbol.name.to_vec(), symbol.address);
         let parent_length = fragment.parent_name.len();
         Problem {
-            function: bolt.program.functions.starting_at(address),
+            function: bolt.functions.starting_at(address),
             ..rule.of_file(remedy).with_detail(move |_| {
                 let (own, parent) = (demangle(&name), demangle(&name[..parent_length]));
                 format!("`{own}` at {address:#x}, taken for a part of `{parent}`")

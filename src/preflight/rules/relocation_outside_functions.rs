@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::binary::elf::Section;
 use crate::bolt::model::Bolt;
-use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+use crate::preflight::problem::{Outcome, Problem, Rule};
 use crate::support::sorted::distinct;
 use crate::symbols::names::printable;
 
@@ -21,7 +21,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if !bolt.has_relocations {
         return Vec::new();
     }
-    let (image, functions) = (&bolt.program.image, &bolt.program.functions);
+    let (image, functions) = (bolt.image, bolt.functions);
     let relocated: FxHashSet<&[u8]> = (image.sections.iter())
         .filter(|section| section.size > 0)
         .filter_map(|section| section.name.strip_prefix(b".rela"))
@@ -36,10 +36,6 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             && relocated.contains(section.name)
             && first.is_none_or(|&start| !section.contains(start))
     };
-    let problem = |section: &Section<'_>| {
-        let name = printable(section.name).into_owned();
-        RULE.of_file(Remedy::Rebuild)
-            .with_detail(move |_| format!("the section `{name}`"))
-    };
+    let problem = |it: &Section<'_>| RULE.of_build(format!("the section `{}`", printable(it.name)));
     image.sections.iter().filter(is_bare).map(problem).collect()
 }

@@ -4,7 +4,7 @@ use goblin::elf::dynamic as dt;
 
 use crate::binary::elf::{Architecture, Image, RelocationKind, Section};
 use crate::bolt::model::Bolt;
-use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+use crate::preflight::problem::{Outcome, Problem, Rule};
 use crate::symbols::names::{demangle, printable};
 
 pub(super) static SPLIT: Rule = Rule {
@@ -48,31 +48,21 @@ pub(super) static RELR_DAMAGE: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let mut problems = Vec::from_iter(split_table(&bolt.program.image));
+    let mut problems = Vec::from_iter(split_table(bolt.image));
     if !bolt.has_relocations {
         return problems;
     }
-    let at_slot = |rule: &'static Rule, slot: u64| {
-        (rule.of_file(Remedy::Rebuild)).with_text(format!("the relocation at {slot:#x}"))
-    };
-    match bolt.dynamic.beyond_plt_table() {
+    let at_slot =
+        |rule: &'static Rule, slot: u64| rule.of_build(format!("the relocation at {slot:#x}"));
+    match bolt.dynamic().beyond_plt_table() {
         Some(entry) => problems.push(at_slot(&PLT_OVERFLOW, entry.slot)),
         None => problems.extend(misnumbered_stub(bolt)),
     }
-    problems.extend(
-        bolt.dynamic
-            .beyond_packed_table()
-            .map(|(entry, overflows)| {
-                at_slot(
-                    if overflows {
-                        &RELR_OVERFLOW
-                    } else {
-                        &RELR_DAMAGE
-                    },
-                    entry.slot,
-                )
-            }),
-    );
+    match bolt.dynamic().beyond_packed_table() {
+        Some((entry, true)) => problems.push(at_slot(&RELR_OVERFLOW, entry.slot)),
+        Some((entry, false)) => problems.push(at_slot(&RELR_DAMAGE, entry.slot)),
+        None => {}
+    }
     problems.extend(misplaced_write(bolt));
     problems
 }
@@ -90,51 +80,37 @@ fn split_table(image: &Image<'_>) -> Option<Problem> {
         let fits = whole == 0 || whole == own || whole == own.wrapping_add(size(dt::DT_PLTRELSZ));
         let detail =
             || format!("the table at {address:#x} has {whole} bytes, and its section {own}");
-        (!fits).then(|| SPLIT.of_file(Remedy::Rebuild).with_text(detail()))
+        (!fits).then(|| SPLIT.of_build(detail()))
     })
 }
 
 /// An x86-64 stub pushes its entry's index. On AArch64 the loader works that out from the slot.
 fn misnumbered_stub(bolt: &Bolt<'_>) -> Option<Problem> {
-    let image = &bolt.program.image;
-    let has_flag = |tag, flag| image.dynamic_value(tag).is_some_and(|it| it & flag != 0);
-    let binds_now = image.dynamic_value(dt::DT_BIND_NOW).is_some()
-        || has_flag(dt::DT_FLAGS, dt::DF_BIND_NOW)
-        || has_flag(dt::DT_FLAGS_1, dt::DF_1_NOW)
-        || bolt.options.is_on("plt");
+    let binds_now = bolt.image.binds_now() || bolt.options.is_on("plt");
     if binds_now || bolt.architecture() != Architecture::X86_64 {
         return None;
     }
-    let mut entries = bolt.dynamic.plt_entries().enumerate();
+    let mut entries = bolt.dynamic().plt_entries().enumerate();
     let (_, moved) =
         entries.find(|(index, it)| it.kind == RelocationKind::JumpSlot && it.index != *index)?;
     let detail = format!("the stub of `{}`", demangle(moved.symbol?.name));
-    Some(PLT_ORDER.of_file(Remedy::Rebuild).with_text(detail))
+    Some(PLT_ORDER.of_build(detail))
 }
 
 fn misplaced_write(bolt: &Bolt<'_>) -> Option<Problem> {
-    let image = &bolt.program.image;
-    bolt.dynamic.packed().find_map(|entry| {
-        let is_known = |id| bolt.knows(id);
-        let is_written = bolt
-            .program
-            .functions
-            .starting_at(entry.addend)
-            .is_some_and(is_known)
-            || bolt.is_secondary_entry(entry.addend);
+    let image = bolt.image;
+    bolt.dynamic().packed().find_map(|entry| {
+        let function = bolt.functions.starting_at(entry.addend);
+        let is_written =
+            function.is_some_and(|id| bolt.knows(id)) || bolt.is_secondary_entry(entry.addend);
         if !is_written || image.file_offset(entry.slot) == Some(entry.slot) {
             return None;
         }
         let is_hit = |it: &&Section<'_>| entry.slot.wrapping_sub(it.offset) < it.bytes.len() as u64;
         let victim = image.loaded_sections().iter().find(is_hit)?;
-        let (name, address) = (
-            printable(victim.name),
-            victim.address + (entry.slot - victim.offset),
-        );
-        let detail = format!(
-            "the pointer at {:#x} is written to {address:#x}, in `{name}`",
-            entry.slot
-        );
-        Some(RELR_DAMAGE.of_file(Remedy::Rebuild).with_text(detail))
+        let (slot, name) = (entry.slot, printable(victim.name));
+        let address = victim.address + (slot - victim.offset);
+        let detail = format!("the pointer at {slot:#x} is written to {address:#x}, in `{name}`");
+        Some(RELR_DAMAGE.of_build(detail))
     })
 }

@@ -1,12 +1,12 @@
 //! A jump goes to an address in code plus an offset: an entry of a table, the difference of two
 //! labels, a multiple of a stride. No relocation marks the offset, so the distance must not change.
 
-use std::ops::Range;
+use rayon::prelude::*;
 
 use crate::analysis::cfg::JumpTable;
-use crate::analysis::functions::FunctionId;
+
 use crate::binary::elf::Architecture;
-use crate::bolt::model::{Bolt, computed_jumps};
+use crate::bolt::model::{Bolt, ComputedJump, computed_jumps};
 use crate::preflight::problem::{Outcome, Problem, Rule};
 
 pub(super) static RULE: Rule = Rule {
@@ -28,16 +28,17 @@ pub(super) static IN_CODE: Rule = Rule {
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let tables = bolt.context.family_results().tables();
     let mut problems = Vec::from_iter(tables.filter_map(|table| check_table(bolt, table)));
-    problems.extend(
-        bolt.find_in_functions(|id| check_jumps(bolt, id))
-            .into_iter()
-            .flatten(),
-    );
+    let leaders = bolt
+        .functions
+        .par_ids()
+        .filter(|&id| bolt.leader(id) == id && bolt.knows(id));
+    let jumps = leaders.flat_map_iter(|id| computed_jumps(bolt.context, id));
+    problems.par_extend(jumps.filter_map(|jump| check_jump(bolt, jump)));
     problems
 }
 
 fn check_table(bolt: &Bolt<'_>, table: &JumpTable) -> Option<Problem> {
-    let (functions, scanner) = (&bolt.program.functions, &bolt.program.scanner);
+    let (functions, scanner) = (bolt.functions, &bolt.program.scanner);
     let jump = *table.jumps.first()?;
     // AArch64 data that follows a function moves with it.
     let is_island = scanner.is_data(table.origin);
@@ -47,50 +48,35 @@ fn check_table(bolt: &Bolt<'_>, table: &JumpTable) -> Option<Problem> {
     };
     let places = table.targets.iter().copied().chain([table.origin]);
     // An entry outside the family stands for a case that cannot happen, and may lead anywhere.
-    let is_own = |&place: &u64| {
-        let leader = |id| bolt.context.relations().leader(id);
-        let holder = functions.containing(place).map(leader);
-        place == table.origin
-            || [Some(id), functions.containing(jump)]
-                .map(|it| it.map(leader))
-                .contains(&holder)
-    };
+    let family = |place| functions.containing(place).map(|id| bolt.leader(id));
+    let own = [Some(bolt.leader(id)), family(jump)];
+    let is_own = |&place: &u64| place == table.origin || own.contains(&family(place));
     let places = places.filter(is_own);
     let span = places.clone().min()?..places.max()?;
     let rule = match bolt.architecture() {
         Architecture::AArch64 if scanner.has_data(span.start..span.end + 1) => &IN_CODE,
         _ => &RULE,
     };
-    let address = table.address;
+
     (!bolt.keeps_distance(id, span)).then(|| Problem {
         also_skipped: (table.targets.iter().filter(|it| is_own(it)))
             .filter_map(|&target| functions.containing(target))
             .collect(),
-        ..rule.of_function(id, move |context| {
-            let name = context.function(id).display_name();
-            format!("the table at {address:#x} of `{name}`")
-        })
+        ..rule.of_table(id, table.address)
     })
 }
 
-fn check_jumps(bolt: &Bolt<'_>, leader: FunctionId) -> Option<Vec<Problem>> {
-    if bolt.context.relations().leader(leader) != leader || !bolt.knows(leader) {
-        return None;
-    }
-    let jumps = computed_jumps(bolt.context, leader).into_iter();
-    let problems = Vec::from_iter(jumps.filter_map(|jump| {
-        let id = bolt.function_containing(jump.base)?;
-        let extent = &bolt.program.functions[id];
-        let reach: Range<u64> = match jump.is_signed {
-            true => extent.address..extent.end() - 1,
-            false => jump.base..extent.end() - 1,
-        };
-        (!bolt.keeps_distance(id, reach)).then(|| {
-            RULE.of_function(id, move |context| {
-                let [site, base] = [jump.site, jump.base].map(|it| context.describe_address(it));
-                format!("the jump at `{site}` counts from `{base}`")
-            })
+fn check_jump(bolt: &Bolt<'_>, jump: ComputedJump) -> Option<Problem> {
+    let id = bolt.function_containing(jump.base)?;
+    let extent = &bolt.functions[id];
+    let reach = match jump.is_signed {
+        true => extent.address..extent.end() - 1,
+        false => jump.base..extent.end() - 1,
+    };
+    (!bolt.keeps_distance(id, reach)).then(|| {
+        RULE.of_function(id, move |context| {
+            let [site, base] = [jump.site, jump.base].map(|it| context.describe_address(it));
+            format!("the jump at `{site}` counts from `{base}`")
         })
-    }));
-    Some(problems).filter(|it| !it.is_empty())
+    })
 }

@@ -1,7 +1,6 @@
 //! A reference that llvm-bolt does not update leads to the function's old copy. That still runs,
 //! unless it is overwritten or its address is compared with the new one.
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::arch::{InstructionKind, Record};
@@ -44,13 +43,13 @@ pub(super) static PERF2BOLT: Rule = Rule {
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     let mut problems = two_addresses(bolt);
-    let at_site = |problem: Problem, site| problem.with_text(format!("the reference at {site:#x}"));
+
     // What is skipped keeps its tables too, but strict mode skips nothing.
     let is_distance = |it: &&StaleReference| match it.kind {
-        StaleKind::TableEntry => (it
-            .target
-            .and_then(|it| bolt.program.functions.containing(it)))
-        .is_none_or(|id| bolt.excluded.binary_search(&id).is_err()),
+        StaleKind::TableEntry => {
+            let id = it.target.and_then(|it| bolt.functions.containing(it));
+            id.is_none_or(|id| bolt.excluded.binary_search(&id).is_err())
+        }
         kind => kind == StaleKind::Distance,
     };
     if let Some(first) = bolt.stale.iter().find(is_distance) {
@@ -58,7 +57,7 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             true => UNCLAIMED.of_option("strict"),
             false => PERF2BOLT.of_file(Remedy::Options),
         };
-        problems.push(at_site(problem, first.site));
+        problems.push(problem.with_text(format!("the reference at {:#x}", first.site)));
     }
     let is_live = |it: &&StaleReference| match it.target {
         Some(_) => it.moved_function(bolt).is_some(),
@@ -74,15 +73,14 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
 }
 
 fn destroying_option(bolt: &Bolt<'_>) -> Option<&'static str> {
-    let (options, text) = (bolt.options, bolt.program.image.section(".text")?);
+    let (options, text) = (bolt.options, bolt.image.section(".text")?);
     let page = if options.is_on("no-huge-pages") {
         4096
     } else {
         HUGE_PAGE_BYTES
     };
-    let start = text
-        .address
-        .checked_next_multiple_of(options.number("align-text").unwrap_or(page));
+    let alignment = options.number("align-text").unwrap_or(page);
+    let start = text.address.checked_next_multiple_of(alignment);
     // The new code starts at an aligned address, and goes elsewhere if it does not fit. It never
     // shrinks by half.
     let may_fit = start.is_some_and(|start| start - text.address < text.size / 2);
@@ -92,12 +90,8 @@ fn destroying_option(bolt: &Bolt<'_>) -> Option<&'static str> {
 
 fn two_addresses(bolt: &Bolt<'_>) -> Vec<Problem> {
     let program = bolt.program;
-    let is_value = |it: &&StaleReference| {
-        matches!(
-            it.kind,
-            StaleKind::Pointer | StaleKind::GotOffset | StaleKind::Distance
-        )
-    };
+    use StaleKind::{Distance, GotOffset, Pointer};
+    let is_value = |it: &&StaleReference| matches!(it.kind, Pointer | GotOffset | Distance);
     let mut old: FxHashMap<u64, Vec<&StaleReference>> = FxHashMap::default();
     for reference in bolt.stale.iter().filter(is_value) {
         if let Some((target, id)) = reference.target.zip(reference.moved_function(bolt))
@@ -110,46 +104,36 @@ fn two_addresses(bolt: &Bolt<'_>) -> Vec<Problem> {
         return Vec::new();
     }
     let is_stale = |site| bolt.stale.binary_search_by_key(&site, |it| it.site).is_ok();
-    let in_code = program.functions.par_ids().flat_map_iter(|id| {
-        let start = program.functions[id].address;
+    let in_code = program.functions.ids().flat_map(|id| {
         // In the large code model a function takes its own address only to find the GOT.
-        let taken = |it: &&Record| {
-            it.kind == InstructionKind::Address
-                && it.target != start
-                && old.contains_key(&it.target)
-        };
-        let records = program.scan_of(id).records;
-        Vec::from_iter(
-            records
-                .iter()
-                .filter(taken)
-                .map(|it| (start + u64::from(it.offset), it.target)),
-        )
+        let own = program.functions[id].address;
+        let taken = move |it: &Record| it.kind == InstructionKind::Address && it.target != own;
+        program
+            .sites(id)
+            .filter_map(move |(site, it)| taken(&it).then_some((site, it.target)))
     });
-    let in_code: Vec<_> = in_code.collect();
     let values = ComparableSlots::of(&program.image);
     let in_data = (program.image.relocated_pointers())
         .filter_map(|(slot, pointer)| Some((slot, pointer.address()?)))
         .filter(|&(slot, target)| {
             old.contains_key(&target) && !is_stale(slot) && values.contains(slot)
         });
-    let new = Vec::from_iter(in_code.into_iter().chain(in_data));
+    let new = Vec::from_iter(in_code.filter(|it| old.contains_key(&it.1)).chain(in_data));
     // The large code model calls a function by first taking its address.
     let mut callees = FxHashMap::default();
     let mut is_call = |it: &StaleReference, target| {
         (program.functions.containing(it.site)).is_some_and(|id| {
-            let callees = callees
+            let find = || constant_callees(bolt.context, id);
+            callees
                 .entry(id)
-                .or_insert_with(|| constant_callees(bolt.context, id));
-            callees.binary_search(&target).is_ok()
+                .or_insert_with(find)
+                .binary_search(&target)
+                .is_ok()
         })
     };
     let problems = new.into_iter().filter_map(|(new_site, target)| {
-        let old_site = old
-            .remove(&target)?
-            .into_iter()
-            .find(|it| !is_call(it, target))?
-            .site;
+        let stale = old.remove(&target)?;
+        let old_site = stale.iter().find(|it| !is_call(it, target))?.site;
         let id = program.functions.starting_at(target)?;
         Some(TWO_ADDRESSES.of_function(id, move |context| {
             let name = context.function(id).display_name();

@@ -12,7 +12,7 @@ pub(super) static RULE: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let is_stripped = bolt.program.image.section(".symtab").is_none();
+    let is_stripped = bolt.image.section(".symtab").is_none();
     let problem = || Problem {
         added_option: Some("--allow-stripped"),
         ..RULE.of_file(Remedy::AllowStripped)

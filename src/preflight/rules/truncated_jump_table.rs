@@ -14,11 +14,10 @@ pub(super) static RULE: Rule = Rule {
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     // Tables of pointers are patched where they are, unless there is any table of offsets.
-    let moves_tables = bolt
-        .dispatches
-        .iter()
-        .any(|(_, table)| table.entry_size == 4)
-        || bolt.options.is_on("instrument");
+    let has_offsets = bolt.dispatches.iter().any(|it| it.1.entry_size == 4);
+    if !has_offsets && !bolt.options.is_on("instrument") {
+        return Vec::new();
+    }
     let check = |read: &Table<'_>| {
         read.lost(bolt).next()?;
         let is_written = |&&id: &&_| bolt.emits(id);
@@ -31,9 +30,5 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
             format!("the table at {address:#x} of `{name}` keeps {kept} of {all} entries; the next leads to `{next}`")
         }))
     };
-    bolt.tables
-        .iter()
-        .filter(|_| moves_tables)
-        .filter_map(check)
-        .collect()
+    bolt.tables.iter().filter_map(check).collect()
 }

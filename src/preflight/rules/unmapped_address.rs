@@ -32,8 +32,11 @@ pub(super) static IN_ISLAND: Rule = Rule {
 };
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
+    if !bolt.has_relocations && !bolt.has_entry_in_data() {
+        return Vec::new();
+    }
     let mut problems = Vec::new();
-    for relocation in &bolt.dynamic.read {
+    for relocation in &bolt.dynamic().read {
         if relocation.symbol.is_none() {
             problems.extend(check_addend(bolt, relocation));
         }
@@ -49,10 +52,8 @@ fn check_addend(bolt: &Bolt<'_>, relocation: &DynamicRelocation<'_>) -> Option<P
     let (slot, addend) = (relocation.slot, relocation.addend);
     let id = bolt.function_containing(addend)?;
     let describe = move |context: &BinaryContext<'_>| {
-        format!(
-            "the slot at {slot:#x} holds `{}`",
-            context.describe_address(addend)
-        )
+        let place = context.describe_address(addend);
+        format!("the slot at {slot:#x} holds `{place}`")
     };
     if bolt.program.scanner.is_data(addend) {
         let is_refused = bolt.is_secondary_entry(addend);
@@ -66,7 +67,7 @@ fn check_addend(bolt: &Bolt<'_>, relocation: &DynamicRelocation<'_>) -> Option<P
 
 fn check(bolt: &Bolt<'_>, slot: u64, address: u64) -> Option<Problem> {
     let id = bolt.function_containing(address)?;
-    let start = bolt.program.functions[id].address;
+    let start = bolt.functions[id].address;
     (start != address && bolt.moves(id) && !bolt.is_secondary_entry(address)).then(|| {
         RULE.of_function(id, move |context| {
             let (name, offset) = (context.function(id).display_name(), address - start);

@@ -4,7 +4,7 @@
 use crate::arch::{Class, InstructionKind};
 use crate::binary::elf::{Architecture, Section};
 use crate::bolt::model::Bolt;
-use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+use crate::preflight::problem::{Outcome, Problem, Rule};
 use crate::symbols::names::printable;
 
 const ENTRY_SIZES: [(&str, u64); 4] = [
@@ -28,11 +28,11 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
         return Vec::new();
     }
     let problems = ENTRY_SIZES.iter().filter_map(|&(name, entry_size)| {
-        let section = bolt.program.image.section(name).filter(|it| it.is_code())?;
+        let section = bolt.image.section(name).filter(|it| it.is_code())?;
         let address = first_unreadable(bolt, section, entry_size)?;
         let text = bolt.program.instruction_text(address);
         let detail = format!("`{text}` at {address:#x}, in `{}`", printable(section.name));
-        Some(RULE.of_file(Remedy::Rebuild).with_text(detail))
+        Some(RULE.of_build(detail))
     });
     problems.collect()
 }

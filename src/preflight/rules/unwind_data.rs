@@ -80,60 +80,44 @@ const UNWINDERS: [&[u8]; 7] = [
 ];
 
 pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
-    let unwind = &bolt.program.unwind;
-    let mut problems = Vec::new();
-    let eh_frame = bolt
-        .program
-        .image
-        .section(".eh_frame")
-        .filter(|_| unwind.has_lost_entries);
-    if let Some(damage) = eh_frame.and_then(|section| {
-        // A zero length is a terminator to LLVM too, and it never reads `.eh_frame_hdr`.
-        let is_record = |address| bolt.program.image.integer(address, 4) != Some(0);
-        (unwind.damage.iter()).find(|it| section.contains(it.address) && is_record(it.address))
-    }) {
-        let detail = format!("the record at {:#x}: {}", damage.address, damage.cause);
-        problems.push(UNPARSED.of_file(Remedy::Rebuild).with_text(detail));
-    }
+    use UnwindFault::*;
+    let mut problems = Vec::from_iter(unparsed_record(bolt));
     let unwinds = std::cell::LazyCell::new(|| may_unwind(bolt));
     for &(address, fault) in &bolt.unwind_faults {
         let whole_file = |rule: &'static Rule| {
             (rule.of_file(Remedy::Rebuild))
                 .with_detail(move |it| format!("the entry of `{}`", it.describe_address(address)))
         };
-        let id = bolt
-            .program
-            .functions
-            .starting_at(address)
-            .filter(|&id| bolt.has_cfg(id));
-        problems.push(match (fault, id) {
-            (UnwindFault::Unparsed, _) => whole_file(&UNPARSED),
-            (UnwindFault::UnknownLetter, _) => whole_file(&UNKNOWN_LETTER),
+        let id = bolt.functions.starting_at(address);
+        problems.push(match (fault, id.filter(|&id| bolt.has_cfg(id))) {
+            (Unparsed, _) => whole_file(&UNPARSED),
+            (UnknownLetter, _) => whole_file(&UNKNOWN_LETTER),
             // Skipping is no remedy for either, since it is what brings the second about.
-            (UnwindFault::NullTable { is_empty: false }, Some(_)) => whole_file(&NULL_TABLE),
-            (UnwindFault::NullTable { .. }, _) if keeps_entry(bolt, address) => {
-                whole_file(&INVENTED_TABLE)
-            }
-            (UnwindFault::NullTable { .. }, _) | (_, None) => continue,
-            (UnwindFault::Unsupported, Some(id)) => UNSUPPORTED.of_named(id),
-            (UnwindFault::Unbalanced, Some(id)) => UNBALANCED.of_named(id),
-            (UnwindFault::LosesLetter(_) | UnwindFault::LosesReturnRegister, Some(id))
-                if !bolt.emits(id) =>
-            {
-                continue;
-            }
-            (UnwindFault::LosesLetter(b'B'), Some(id)) if *unwinds => LOST_KEY.of_named(id),
-            (UnwindFault::LosesLetter(_) | UnwindFault::LosesReturnRegister, Some(id)) => {
-                LOST_LETTER.of_named(id)
-            }
+            (NullTable { is_empty: false }, Some(_)) => whole_file(&NULL_TABLE),
+            (NullTable { .. }, _) if keeps_entry(bolt, address) => whole_file(&INVENTED_TABLE),
+            (NullTable { .. }, _) | (_, None) => continue,
+            (Unsupported, Some(id)) => UNSUPPORTED.of_named(id),
+            (Unbalanced, Some(id)) => UNBALANCED.of_named(id),
+            (LosesLetter(_) | LosesReturnRegister, Some(id)) if !bolt.emits(id) => continue,
+            (LosesLetter(b'B'), Some(id)) if *unwinds => LOST_KEY.of_named(id),
+            (LosesLetter(_) | LosesReturnRegister, Some(id)) => LOST_LETTER.of_named(id),
         });
     }
     problems
 }
 
+fn unparsed_record(bolt: &Bolt<'_>) -> Option<Problem> {
+    let (unwind, section) = (&bolt.program.unwind, bolt.image.section(".eh_frame")?);
+    // A zero length is a terminator to LLVM too, and it never reads `.eh_frame_hdr`.
+    let is_record = |at| section.contains(at) && bolt.image.integer(at, 4) != Some(0);
+    let damage = unwind.damage.iter().find(|it| is_record(it.address))?;
+    let detail = format!("the record at {:#x}: {}", damage.address, damage.cause);
+    unwind.has_lost_entries.then(|| UNPARSED.of_build(detail))
+}
+
 /// Whether an exception can pass through the function, and may find a copy of its old entry.
 fn keeps_entry(bolt: &Bolt<'_>, start: u64) -> bool {
-    bolt.program.functions.starting_at(start).is_some_and(|id| {
+    bolt.functions.starting_at(start).is_some_and(|id| {
         (!bolt.emits(id) || bolt.is_lite())
             && (bolt.program.scan_of(id).records.iter()).any(|it| it.kind.is_call())
     })
@@ -141,14 +125,12 @@ fn keeps_entry(bolt: &Bolt<'_>, start: u64) -> bool {
 
 /// Whether the program itself may unwind its stack. A library's callers always may.
 pub(super) fn may_unwind(bolt: &Bolt<'_>) -> bool {
-    let image = &bolt.program.image;
+    let image = bolt.image;
     let is_unwinder = |name: &[u8]| UNWINDERS.contains(&name);
     let is_import = |(_, it)| matches!(it, Pointer::Symbol { name, .. } if is_unwinder(name));
     let is_library = image.is_position_independent && image.section(".interp").is_none();
     is_library
         || bolt.program.unwind.fdes.iter().any(|fde| fde.lsda != 0)
         || image.relocated_pointers().any(is_import)
-        || own_symbols(image)
-            .iter()
-            .any(|symbol| is_unwinder(symbol.name))
+        || own_symbols(image).iter().any(|it| is_unwinder(it.name))
 }

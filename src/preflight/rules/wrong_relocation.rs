@@ -5,7 +5,7 @@ use goblin::elf::sym::STT_SECTION;
 
 use crate::binary::elf::{Architecture, Symbol, SymbolKind};
 use crate::bolt::model::{Bolt, own_symbols, static_relocations};
-use crate::preflight::problem::{Outcome, Problem, Remedy, Rule};
+use crate::preflight::problem::{Outcome, Problem, Rule};
 use crate::support::sorted::distinct;
 use crate::symbols::names::printable;
 
@@ -37,15 +37,16 @@ pub(super) fn find(bolt: &Bolt<'_>) -> Vec<Problem> {
     if !bolt.has_relocations {
         return Vec::new();
     }
-    ends_of_data(bolt)
-        .chain(displaced(bolt))
-        .chain(misplaced(bolt))
-        .collect()
+    let mut problems = Vec::from_iter(ends_of_data(bolt));
+    // On x86-64 llvm-bolt reads the value at the site, and so is not misled.
+    if bolt.architecture() == Architecture::AArch64 {
+        problems.extend(displaced(bolt).into_iter().chain(misplaced(bolt)));
+    }
+    problems
 }
 
-/// On x86-64 llvm-bolt reads the value at the site, and so is not misled.
 fn displaced(bolt: &Bolt<'_>) -> Option<Problem> {
-    let image = Some(&bolt.program.image).filter(|it| it.architecture == Architecture::AArch64)?;
+    let image = bolt.image;
     // Branches are decoded, and the loader overwrites a slot whose relocation has an addend.
     let branches = [
         r::R_AARCH64_CALL26,
@@ -53,12 +54,8 @@ fn displaced(bolt: &Bolt<'_>) -> Option<Problem> {
         r::R_AARCH64_CONDBR19,
         r::R_AARCH64_TSTBR14,
     ];
-    let overwritten = distinct(
-        bolt.dynamic
-            .explicit()
-            .chain(&bolt.dynamic.unread)
-            .map(|it| it.slot),
-    );
+    let dynamic = bolt.dynamic();
+    let overwritten = distinct(dynamic.explicit().chain(&dynamic.unread).map(|it| it.slot));
     let pointers = static_relocations(image, |_, r_type| !branches.contains(&r_type));
     let wrong = pointers.iter().find(|it| {
         it.is_to_code
@@ -66,39 +63,26 @@ fn displaced(bolt: &Bolt<'_>) -> Option<Problem> {
             && it.symbol.st_value != image.sections[it.symbol.st_shndx].address
             && overwritten.binary_search(&it.site).is_err()
     })?;
-    let detail = format!(
-        "the relocation at {:#x} gives {:#x}",
-        wrong.site,
-        wrong.value()
-    );
-    Some(DISPLACED.of_file(Remedy::Rebuild).with_text(detail))
+    let (site, value) = (wrong.site, wrong.value());
+    Some(DISPLACED.of_build(format!("the relocation at {site:#x} gives {value:#x}")))
 }
 
 /// The first relocation of a page that is on an instruction which cannot name one.
 fn misplaced(bolt: &Bolt<'_>) -> Option<Problem> {
-    let image = Some(&bolt.program.image).filter(|it| it.architecture == Architecture::AArch64)?;
+    let image = bolt.image;
     let pages = static_relocations(image, |_, r_type| r_type == r::R_AARCH64_ADR_PREL_PG_HI21);
     // Linkers may relax `adrp` to `nop`.
-    let site = pages
-        .iter()
-        .map(|it| it.site)
-        .find(|&it| !bolt.sets_page(it) && !bolt.is_nop(it))?;
-    Some(
-        MISPLACED
-            .of_file(Remedy::Rebuild)
-            .with_detail(move |context| {
-                let text = context.program().instruction_text(site);
-                format!(
-                    "`{text}` at `{}` has the relocation of a page",
-                    context.describe_address(site)
-                )
-            }),
-    )
+    let mut sites = pages.iter().map(|it| it.site);
+    let site = sites.find(|&it| !bolt.sets_page(it) && !bolt.is_nop(it))?;
+    let text = bolt.program.instruction_text(site);
+    let place = bolt.context.describe_address(site);
+    let detail = format!("`{text}` at `{place}` has the relocation of a page");
+    Some(MISPLACED.of_build(detail))
 }
 
 /// gold puts `_init` of a static program right after the relocations that start-up code applies.
 fn ends_of_data(bolt: &Bolt<'_>) -> impl Iterator<Item = Problem> {
-    let (image, functions) = (&bolt.program.image, &bolt.program.functions);
+    let (image, functions) = (bolt.image, bolt.functions);
     let data = image.loaded_sections().iter().filter(|it| !it.is_code());
     data.filter_map(move |section| {
         let id = functions

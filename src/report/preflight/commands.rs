@@ -13,14 +13,13 @@ impl Report<'_> {
         if !self.has_remedy() {
             return commands;
         }
-        let (binary, problems) = (self.context.binary().path(), preflight.problems());
-        let mut dropped = Vec::from_iter(problems.iter().filter_map(|it| it.dropped_option));
-        let mut added = Vec::from_iter(
-            problems
-                .iter()
-                .filter_map(|it| it.added_option)
-                .map(String::from),
+        let (binary, problems) = (
+            file_word(self.context.binary().path(), ""),
+            preflight.problems(),
         );
+        let mut dropped = Vec::from_iter(problems.iter().filter_map(|it| it.dropped_option));
+        let added = problems.iter().filter_map(|it| it.added_option);
+        let mut added = Vec::from_iter(added.map(String::from));
         dropped.push("o");
         if preflight.needs(Remedy::Skip) {
             // Under these two, llvm-bolt rewrites even the functions that it is told to skip.
@@ -28,10 +27,7 @@ impl Report<'_> {
             let list =
                 (self.skip_file).map_or_else(|| self.new_file(".skip"), |it| file_word(it, ""));
             if self.skip_file.is_none() {
-                let mut words = vec![format!(
-                    "boltlite preflight {} --skip-funcs {list}",
-                    file_word(binary, "")
-                )];
+                let mut words = vec![format!("boltlite preflight {binary} --skip-funcs {list}")];
                 words.extend(self.options.are_known().then(|| "--".into()));
                 words.extend(self.option_words(&[]));
                 commands.push(words.join(" "));
@@ -40,8 +36,8 @@ impl Report<'_> {
             added.push(format!("--skip-funcs-file={list}"));
         }
         if preflight.needs(Remedy::Objcopy) {
-            let (options, input) = (self.objcopy_options(), file_word(binary, ""));
-            commands.push(format!("llvm-objcopy {options} {input} {}", self.input()));
+            let options = self.objcopy_options();
+            commands.push(format!("llvm-objcopy {options} {binary} {}", self.input()));
         }
         let mut words = vec![format!("llvm-bolt {} -o {}", self.input(), self.output())];
         words.extend(self.option_words(&dropped).chain(added));
@@ -91,11 +87,8 @@ impl Report<'_> {
             (edits.localised.iter()).map(|name| [b"--localize-symbol=", *name].concat());
         let renamed =
             (edits.renames.iter()).map(|(old, new)| [b"--redefine-sym=", *old, b"=", new].concat());
-        let others = problems
-            .iter()
-            .filter_map(|it| it.objcopy_option)
-            .map(Vec::from);
-        let options = localised.chain(renamed).chain(others);
+        let others = problems.iter().filter_map(|it| it.objcopy_option);
+        let options = localised.chain(renamed).chain(others.map(Vec::from));
         Vec::from_iter(options.map(|option| shell::word(&option))).join(" ")
     }
 }

@@ -73,33 +73,21 @@ impl Report<'_> {
                 counted(it.functions.len() as u64, "function"),
                 text::bytes(it.bytes),
             );
-            let share = self
-                .share(it)
-                .map(|it| format!(", {} of execution", text::percent(it)));
-            let share = share.unwrap_or_default();
-            writeln!(
-                out,
-                " {GUTTER}-->{GUTTER:#} left unoptimised: {count}, {size}{share}"
-            )?;
+            let share = self.share(it).map(text::percent);
+            let share = share.map_or(String::new(), |it| format!(", {it} of execution"));
+            write_pointer(out, &format!("left unoptimised: {count}, {size}{share}"))?;
         }
         for (name, share) in self.hottest(it) {
-            writeln!(
-                out,
-                "     {:>6}  `{}`",
-                text::percent(share),
-                text::abridged(&name)
-            )?;
+            let (share, name) = (text::percent(share), text::abridged(&name));
+            writeln!(out, "     {share:>6}  `{name}`")?;
         }
         write_remark(out, 1, "help", it.rule.help)
     }
 
     fn share(&self, code: &Unoptimised) -> Option<f64> {
         let execution = self.execution.as_ref()?;
-        Some(
-            code.functions
-                .iter()
-                .fold(0.0, |sum, &id| sum + execution.share_of(id)),
-        )
+        let shares = code.functions.iter().map(|&id| execution.share_of(id));
+        Some(shares.fold(0.0, |sum, share| sum + share))
     }
 
     /// The few functions that ran most, with their shares.
@@ -188,6 +176,10 @@ impl Report<'_> {
     }
 }
 
+fn write_pointer(out: &mut impl Write, text: &str) -> io::Result<()> {
+    writeln!(out, " {GUTTER}-->{GUTTER:#} {text}")
+}
+
 /// The problems of one rule.
 fn write_cases(
     out: &mut impl Write,
@@ -196,18 +188,15 @@ fn write_cases(
 ) -> io::Result<()> {
     let rule = cases[0].rule;
     write_headline(out, rule.severity(), rule.code, rule.headline)?;
-    for detail in cases
-        .iter()
-        .take(MAX_CASES_SHOWN)
-        .filter_map(|it| it.detail(context))
-    {
-        writeln!(out, " {GUTTER}-->{GUTTER:#} {detail}")?;
+    let shown = cases.iter().take(MAX_CASES_SHOWN);
+    for detail in shown.filter_map(|it| it.detail(context)) {
+        write_pointer(out, &detail)?;
     }
     if cases.len() > MAX_CASES_SHOWN {
         let more = text::number((cases.len() - MAX_CASES_SHOWN) as u64);
-        writeln!(
+        write_pointer(
             out,
-            " {GUTTER}-->{GUTTER:#} and {more} more, which `--format json` lists"
+            &format!("and {more} more, which `--format json` lists"),
         )?;
     }
     write_remark(out, 1, "note", rule.cause)?;

@@ -32,32 +32,20 @@ pub(crate) struct Report<'r> {
 
 impl Report<'_> {
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let FamilyCounts {
-            proved,
-            differs,
-            unproved,
-        } = self.verification.families();
-        let (original, optimised) = (self.original.binary().path(), self.optimised.path());
-        writeln!(
-            out,
-            "{BOLD}{}{BOLD:#} against {}",
-            text::path(optimised),
-            text::path(original)
-        )?;
-        let [proved, differs, unproved] = [proved, differs, unproved].map(number);
+        let paths = [self.original.binary().path(), self.optimised.path()];
+        let [original, optimised] = paths.map(text::path);
+        writeln!(out, "{BOLD}{optimised}{BOLD:#} against {original}")?;
+        let all = self.verification.families();
+        let [proved, differs, unproved] = [all.proved, all.differs, all.unproved].map(number);
         writeln!(
             out,
             "  families: {proved} proved, {differs} differ, {unproved} unproved"
         )?;
         let mut counts = vec![0; Code::ALL.len()];
         let is_shown = |(finding, severity): &&(&Finding, Severity)| {
-            counts[finding.code as usize] += 1;
-            counts[finding.code as usize]
-                <= if *severity < Severity::Error {
-                    1
-                } else {
-                    MAX_SHOWN
-                }
+            let count = &mut counts[finding.code as usize];
+            *count += 1;
+            *count == 1 || *severity == Severity::Error && *count <= MAX_SHOWN
         };
         let shown: Vec<_> = self.findings.iter().filter(is_shown).copied().collect();
         diagnostic_text::write_diagnostics(out, self.original, &self.diagnostics(&shown))?;
@@ -130,11 +118,7 @@ impl Report<'_> {
             return Vec::new();
         }
         let names = BoltNames::new(self.original);
-        distinct(
-            at_fault
-                .into_iter()
-                .flat_map(|id| self.skip_lines(&names, id)),
-        )
+        distinct(at_fault.iter().flat_map(|&id| self.skip_lines(&names, id)))
     }
 
     fn skip_lines(&self, names: &BoltNames<'_>, id: FunctionId) -> Vec<String> {
@@ -149,10 +133,11 @@ impl Report<'_> {
             return Vec::new();
         }
         let names = BoltNames::new(self.original);
-        let word = |&(finding, severity): &(&Finding, Severity)| {
-            self.diagnostic(&names, finding, severity)
-        };
-        let mut diagnostics: Vec<_> = findings.iter().map(word).collect();
+        let mut diagnostics = Vec::from_iter(
+            findings
+                .iter()
+                .map(|it| self.diagnostic(&names, it.0, it.1)),
+        );
         add_source_lines(self.original, &mut diagnostics);
         diagnostics
     }
@@ -163,31 +148,23 @@ impl Report<'_> {
         finding: &Finding,
         severity: Severity,
     ) -> Diagnostic {
-        let Finding {
-            code,
-            function,
-            cause,
-            original,
-            optimised,
-            ..
-        } = finding;
+        let (code, function, cause) = (finding.code, finding.function, &finding.cause);
+        let (original, optimised) = (&finding.original, &finding.optimised);
         let mut notes = vec![
             format!("original:  {:#x}  {}", original.address, original.text),
             format!("optimised: {:#x}  {}", optimised.address, optimised.text),
         ];
         notes.extend(finding.notes.iter().cloned());
-        if *code == Code::UnprovedRewrite {
+        if code == Code::UnprovedRewrite {
             let options = self.verification.rewriting_options().join("`, `");
             notes.push(format!(
                 "llvm-bolt ran with `{options}`, which rewrites more than the layout"
             ));
         }
-        let (mut message, mut help) = (cause.clone(), remedy(*code).to_owned());
-        if let &Some(id) = function {
-            message = format!(
-                "`{}`: {cause}",
-                text::abridged(&self.original.function(id).display_name())
-            );
+        let (mut message, mut help) = (cause.clone(), remedy(code).to_owned());
+        if let Some(id) = function {
+            let name = self.original.function(id).display_name();
+            message = format!("`{}`: {cause}", text::abridged(&name));
         }
         if let Some(id) = function.filter(|_| severity == Severity::Error) {
             let lines = self.skip_lines(names, id);
@@ -205,7 +182,7 @@ impl Report<'_> {
             code: code.as_str(),
             severity,
             address: original.address,
-            functions: function.iter().copied().collect(),
+            functions: Vec::from_iter(function),
             sites: vec![Site {
                 from: original.address,
                 to: optimised.address,
