@@ -1,11 +1,11 @@
 //! Compressed sections: `SHF_COMPRESSED`, and the older `.zdebug_` names.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use goblin::elf::compression_header::compression_header64::SIZEOF_CHDR;
 use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
 use goblin::elf::section_header::SHF_COMPRESSED;
+use zstd_safe::{DCtx, InBuffer, OutBuffer};
 
 use super::Section;
 use super::headers::ELF64;
@@ -57,7 +57,7 @@ fn inflate(format: u32, size: u64, data: &[u8]) -> Result<Vec<u8>, String> {
             miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(data, size as usize + 1)
                 .map_err(|error| error.to_string())?
         }
-        ELFCOMPRESS_ZSTD => zstd_frames(data, size + 1).map_err(|error| error.to_string())?,
+        ELFCOMPRESS_ZSTD => zstd_frames(data, size as usize + 1)?,
         _ => return Err(format!("unknown compression format {format}")),
     };
     if bytes.len() as u64 != size {
@@ -69,21 +69,26 @@ fn inflate(format: u32, size: u64, data: &[u8]) -> Result<Vec<u8>, String> {
 }
 
 /// Linkers compress in parallel, and write one frame for each share.
-fn zstd_frames(mut data: &[u8], limit: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while !data.is_empty() && (bytes.len() as u64) < limit {
-        let frame =
-            ruzstd::decoding::StreamingDecoder::new(&mut data).map_err(std::io::Error::other)?;
-        frame
-            .take(limit - bytes.len() as u64)
-            .read_to_end(&mut bytes)?;
+fn zstd_frames(data: &[u8], limit: usize) -> Result<Vec<u8>, &'static str> {
+    let (mut decoder, mut input, mut bytes) = (DCtx::create(), InBuffer::around(data), Vec::new());
+    let mut is_within_frame = false;
+    while (is_within_frame || input.pos() < data.len()) && bytes.len() < limit {
+        let (read, written) = (input.pos(), bytes.len());
+        bytes.resize(written + DCtx::out_size(), 0);
+        let mut output = OutBuffer::around(&mut bytes[written..]);
+        let left = decoder.decompress_stream(&mut output, &mut input);
+        let added = output.pos();
+        bytes.truncate(written + added);
+        is_within_frame = left.map_err(zstd_safe::get_error_name)? > 0;
+        if added == 0 && input.pos() == read {
+            return Err("its last frame is cut off");
+        }
     }
     Ok(bytes)
 }
 
 #[cfg(test)]
 mod tests {
-    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
     use super::*;
 
@@ -100,9 +105,11 @@ mod tests {
     }
 
     fn both_formats() -> [(u32, Vec<u8>); 2] {
-        let frames = TEXT
-            .chunks(16)
-            .flat_map(|share| compress_to_vec(share, CompressionLevel::Fastest));
+        let frames = TEXT.chunks(16).flat_map(|share| {
+            let mut frame = [0; 64];
+            let size = zstd_safe::compress(&mut frame[..], share, 1).unwrap();
+            frame.into_iter().take(size)
+        });
         [
             (
                 ELFCOMPRESS_ZLIB,
