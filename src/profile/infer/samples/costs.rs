@@ -5,6 +5,8 @@
 //! that distribution is a sum of terms, one for each [`Trait`] of the place. Counts and costs are
 //! both taken in powers of two, so a likelihood is a short array, and those of a block add up.
 
+use std::iter::zip;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -133,11 +135,8 @@ impl Costs {
             observations: Vec::new(),
             likelihoods: Vec::new(),
         };
-        let (mut numbers, mut kinds, mut chances) = (
-            FxHashMap::default(),
-            FxHashMap::default(),
-            FxHashMap::default(),
-        );
+        let mut numbers = FxHashMap::default();
+        let (mut kinds, mut chances) = (FxHashMap::default(), FxHashMap::default());
         for family in families.iter_mut() {
             family.number_observations(|observation| {
                 *numbers.entry(observation).or_insert_with(|| {
@@ -149,9 +148,8 @@ impl Costs {
                         costs.kinds.len() - 1
                     });
                     let chance = *chances.entry(observation.samples).or_insert_with(|| {
-                        costs
-                            .chances
-                            .push(chances_of(f32::from_bits(observation.samples).into()));
+                        let samples = f32::from_bits(observation.samples);
+                        costs.chances.push(chances_of(samples.into()));
                         costs.chances.len() - 1
                     });
                     costs.observations.push((kind, chance));
@@ -172,9 +170,7 @@ impl Costs {
     pub fn likelihood(&self, observations: &[u32]) -> Likelihood {
         let mut sum = [0.0; LEVELS];
         for &observation in observations {
-            sum.iter_mut()
-                .zip(&self.likelihoods[observation as usize])
-                .for_each(|(sum, term)| *sum += term);
+            zip(&mut sum, &self.likelihoods[observation as usize]).for_each(|(sum, it)| *sum += it);
         }
         sum
     }
@@ -199,10 +195,7 @@ impl Costs {
                         distributions[kind][cost] * self.chances[chance][level + cost]
                     });
                     let share = f64::from(places) / joint.iter().sum::<f64>().max(1e-200);
-                    seen[kind]
-                        .iter_mut()
-                        .zip(joint)
-                        .for_each(|(seen, joint)| *seen += share * joint);
+                    zip(&mut seen[kind], joint).for_each(|(seen, joint)| *seen += share * joint);
                 }
             }
             self.step_towards(&seen, &distributions);
@@ -219,9 +212,9 @@ impl Costs {
             let mut curvatures = [PRIOR_PLACES; TIMER.len()];
             for ((rows, seen), expected) in self.kinds.iter().zip(seen).zip(distributions) {
                 let moment = |weights: &[f64; COSTS], power| {
-                    (0..COSTS)
-                        .map(|cost| weights[cost] * features(cost)[term].powi(power))
-                        .sum::<f64>()
+                    let powers: [f64; COSTS] =
+                        std::array::from_fn(|cost| features(cost)[term].powi(power));
+                    dot(weights, &powers)
                 };
                 let (places, mean) = (moment(seen, 0), moment(expected, 1));
                 for &row in rows {
@@ -245,36 +238,26 @@ impl Costs {
         let of_block = |observations: &[u32]| {
             let likelihood = self.likelihood(observations);
             let peak = likelihood.into_iter().fold(f32::MIN, f32::max);
-            f64::from(
-                peak + likelihood
-                    .iter()
-                    .map(|it| (it - peak).exp())
-                    .sum::<f32>()
-                    .ln(),
-            )
+            let relative: f32 = likelihood.iter().map(|it| (it - peak).exp()).sum();
+            f64::from(peak + relative.ln())
         };
-        let sampled = |family: &Family| {
+        let of_family = |family: &Family| {
             let blocks = family.observed().zip(&family.block_samples);
-            blocks
-                .filter(|it| *it.1 > 0.0)
-                .map(|it| of_block(it.0.0))
-                .sum::<f64>()
+            let sampled = blocks.filter(|(_, samples)| **samples > 0.0);
+            sampled.map(|((own, _), _)| of_block(own)).sum::<f64>()
         };
-        families
-            .par_iter()
-            .map(sampled)
-            .collect::<Vec<_>>()
-            .iter()
-            .sum()
+        // Summed in order, so that the threads do not show in the result.
+        let sums: Vec<f64> = families.par_iter().map(of_family).collect();
+        sums.iter().sum()
     }
 
     fn distributions(&self) -> Vec<[f64; COSTS]> {
         let distribution = |rows: &Vec<usize>| {
             let score = |cost| {
-                rows.iter()
-                    .flat_map(|&row| self.terms[row].into_iter().zip(features(cost)))
-                    .map(|(a, b)| a * b)
-                    .sum::<f64>()
+                let pairs = rows
+                    .iter()
+                    .flat_map(|&row| zip(self.terms[row], features(cost)));
+                pairs.map(|(a, b)| a * b).sum::<f64>()
             };
             let weights: [f64; COSTS] = std::array::from_fn(|cost| score(cost).min(100.0).exp());
             let total: f64 = weights.iter().sum();
@@ -286,13 +269,7 @@ impl Costs {
     fn tabulate(&mut self) {
         let distributions = self.distributions();
         let likelihood = |&(kind, chance): &(usize, usize)| {
-            let chance = |level: usize| {
-                distributions[kind]
-                    .iter()
-                    .zip(&self.chances[chance][level..])
-                    .map(|(a, b)| a * b)
-                    .sum::<f64>()
-            };
+            let chance = |level: usize| dot(&distributions[kind], &self.chances[chance][level..]);
             let mut likelihood: Likelihood =
                 std::array::from_fn(|level| (chance(level) + f64::MIN_POSITIVE).ln() as f32);
             for level in (0..LEVELS - 1).rev() {
@@ -302,6 +279,10 @@ impl Costs {
         };
         self.likelihoods = self.observations.iter().map(likelihood).collect();
     }
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    zip(a, b).map(|(a, b)| a * b).sum()
 }
 
 /// The cost's logarithm and the square of that, or whether it is the shadow.

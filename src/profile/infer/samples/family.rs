@@ -3,7 +3,7 @@
 use super::costs::{Arrival, Observation, Trait, Work};
 use super::laplacian::Laplacian;
 use super::{Sampling, odds};
-use crate::analysis::cfg::{BlockId, Cfg, EdgeKind, Exit};
+use crate::analysis::cfg::{Block, BlockId, Cfg, EdgeKind, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::arch::{Class, Instruction, InstructionKind, Lowered, Op, Reg};
@@ -23,6 +23,12 @@ pub(super) struct Arc {
     pub from: Option<u32>,
     pub to: Option<u32>,
     pub role: Role,
+}
+
+impl Arc {
+    fn new(from: Option<u32>, to: Option<u32>, role: Role) -> Self {
+        Self { from, to, role }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -65,65 +71,25 @@ impl Family {
         sampling: Sampling,
         samples: impl Iterator<Item = (u64, f64)>,
     ) -> Self {
-        let (program, graph, is_entry) = (
-            context.program(),
-            FlowGraph::of(cfg),
-            entry_blocks(context, cfg),
-        );
-        let is_live = |edge: &&(u32, u32, EdgeKind)| {
-            cfg.blocks()
-                .get(edge.0 as usize)
-                .is_none_or(|it| it.is_reachable)
-        };
-        let predecessors = Csr::grouped(
-            graph.nodes as usize,
-            graph
-                .edges
-                .iter()
-                .filter(is_live)
-                .map(|&(from, to, kind)| (to, (from, kind))),
-        );
+        let (graph, is_entry) = (FlowGraph::of(cfg), entry_blocks(context, cfg));
+        let is_live = |from: u32| from >= graph.blocks || cfg[BlockId(from)].is_reachable;
+        let live = graph.edges.iter().filter(|edge| is_live(edge.0));
+        let reversed = live.map(|&(from, to, kind)| (to, (from, kind)));
+        let predecessors = Csr::grouped(graph.nodes as usize, reversed);
         let (mut unnumbered, mut block_samples, mut conditions) =
             (Csr::default(), Vec::new(), Vec::new());
-        let (mut samples, mut code, mut operations, mut own) =
-            (samples.peekable(), Vec::new(), Vec::new(), Vec::new());
+        let (mut samples, mut block) = (samples.peekable(), SampledBlock::default());
+        let stack_pointer = context.program().decoder().abi().stack_pointer;
         for id in cfg.block_ids() {
-            let block = &cfg[id];
-            code.clear();
-            operations.clear();
-            own.clear();
-            if block.exit != Exit::Data {
-                program.describe(block.address, block.size.into(), &mut code);
-                program.decoder().lower(
-                    program.image.bytes(block.address, block.size.into()),
-                    block.address,
-                    &mut operations,
-                );
-            }
-            own.extend(std::iter::from_fn(|| {
-                samples.next_if(|sample| sample.0 < block.end())
-            }));
-            block_samples.push(own.iter().fold(0.0, |sum, sample| sum + sample.1));
-            conditions.push(odds::of_condition(&code));
-            let arrival = if is_entry[id.index()] {
-                Arrival::Call
-            } else {
-                arrival(predecessors.of(id.0))
+            let own = std::iter::from_fn(|| samples.next_if(|it| it.0 < cfg[id].end()));
+            block.load(context, &cfg[id], own);
+            block_samples.push(total(&block.samples));
+            conditions.push(odds::of_condition(&block.code));
+            let arrival = match is_entry[id.index()] {
+                true => Arrival::Call,
+                false => arrival(predecessors.of(id.0)),
             };
-            let stack_pointer = program.decoder().abi().stack_pointer;
-            unnumbered.push_with(|out| {
-                observe(
-                    Place {
-                        code: &code,
-                        operations: &operations,
-                        arrival,
-                        stack_pointer,
-                    },
-                    sampling,
-                    &own,
-                    out,
-                )
-            });
+            unnumbered.push_with(|out| block.observe(arrival, sampling, stack_pointer, out));
         }
         block_samples.resize(graph.nodes as usize, 0.0);
         for _ in graph.blocks..graph.nodes {
@@ -132,43 +98,34 @@ impl Family {
 
         let scorer = odds::Scorer::new(context, cfg, &graph, &predecessors);
         let score = |edge: (u32, u32, EdgeKind)| {
-            let condition = conditions
-                .get(edge.0 as usize)
-                .map_or(0.0, |it| it[usize::from(edge.2 != EdgeKind::Taken)]);
-            scorer.score(edge) + condition
+            let (condition, way) = (conditions.get(edge.0 as usize), edge.2 != EdgeKind::Taken);
+            scorer.score(edge) + condition.map_or(0.0, |it| it[usize::from(way)])
         };
         let mut arcs = arcs(cfg, &graph, score);
         let mut starts = Vec::new();
-        let may_run =
-            |block: BlockId| cfg[block].is_reachable || block_samples[block.index()] > 0.0;
+        let may_run = |id: &BlockId| cfg[*id].is_reachable || block_samples[id.index()] > 0.0;
         for block in cfg
             .block_ids()
-            .filter(|&block| is_entry[block.index()] && may_run(block))
+            .filter(|id| is_entry[id.index()] && may_run(id))
         {
-            let is_start = starts_function(cfg, block)
-                && !context.function(cfg[block].function).kind().is_fragment();
-            starts.extend(is_start.then_some((cfg[block].address, arcs.len())));
-            arcs.push(Arc {
-                from: None,
-                to: Some(2 * block.0),
-                role: if is_start {
-                    Role::Start
-                } else {
-                    Role::RareEntry
-                },
-            });
+            let mut role = Role::RareEntry;
+            if starts_function(cfg, block)
+                && !context.function(cfg[block].function).kind().is_fragment()
+            {
+                starts.push((cfg[block].address, arcs.len()));
+                role = Role::Start;
+            }
+            arcs.push(Arc::new(None, Some(2 * block.0), role));
         }
         let calls = cfg.block_ids().flat_map(|block| {
             let always = departures(cfg, block)
                 .filter(|it| matches!(it.1.kind, InstructionKind::Call | InstructionKind::Jump));
             always.map(move |(_, record)| (block.0, record.target))
         });
+        let ends = arcs.iter().map(|arc| (arc.from, arc.to));
         Self {
             leader: context.function(cfg.members()[0].id).leader().id(),
-            laplacian: Laplacian::new(
-                2 * graph.nodes as usize,
-                arcs.iter().map(|arc| (arc.from, arc.to)),
-            ),
+            laplacian: Laplacian::new(2 * graph.nodes as usize, ends),
             flow: first_guess(&arcs, &block_samples, &unnumbered),
             calls: calls.collect(),
             observations: Csr::default(),
@@ -180,12 +137,8 @@ impl Family {
         }
     }
 
-    pub fn number_observations(&mut self, mut number: impl FnMut(Observation) -> u32) {
-        let unnumbered = std::mem::take(&mut self.unnumbered);
-        for node in 0..self.graph.nodes {
-            self.observations
-                .push(unnumbered.of(node).iter().map(|&it| number(it)));
-        }
+    pub fn number_observations(&mut self, number: impl FnMut(Observation) -> u32) {
+        self.observations = std::mem::take(&mut self.unnumbered).map(number);
     }
 
     /// Each node's observations, and its count so far.
@@ -196,15 +149,11 @@ impl Family {
 
 /// All but those that enter.
 fn arcs(cfg: &Cfg<'_>, graph: &FlowGraph, score: impl Fn((u32, u32, EdgeKind)) -> f64) -> Vec<Arc> {
-    let mut arcs = Vec::from_iter((0..graph.nodes).map(|node| Arc {
-        from: Some(2 * node),
-        to: Some(2 * node + 1),
-        role: Role::Node,
-    }));
+    let through = |node| Arc::new(Some(2 * node), Some(2 * node + 1), Role::Node);
+    let mut arcs = Vec::from_iter((0..graph.nodes).map(through));
     let (mut exits, mut rest) = (Vec::new(), &graph.edges[..]);
     for node in 0..graph.nodes {
-        let edges;
-        (edges, rest) = rest.split_at(rest.iter().take_while(|edge| edge.0 == node).count());
+        let edges = split_while(&mut rest, |edge| edge.0 == node);
         let is_branch = node < graph.blocks && cfg[BlockId(node)].exit == Exit::Branch;
         let branches_out =
             is_branch && !edges.is_empty() && edges.iter().all(|edge| edge.2 != EdgeKind::Taken);
@@ -216,27 +165,13 @@ fn arcs(cfg: &Cfg<'_>, graph: &FlowGraph, score: impl Fn((u32, u32, EdgeKind)) -
         let weights =
             smallvec::SmallVec::<[f64; 2]>::from_iter(edges.iter().map(|&edge| score(edge).exp()));
         let total = weights.iter().sum::<f64>() + f64::from(branches_out);
-        let way = |to, weight: f64| Arc {
-            from: Some(2 * node + 1),
-            to,
-            role: Role::Way {
-                odds: weight / total,
-                prior,
-            },
-        };
-
-        arcs.extend(
-            edges
-                .iter()
-                .zip(&weights)
-                .map(|(edge, &weight)| way(Some(2 * edge.1), weight)),
-        );
-        exits.extend(branches_out.then(|| way(None, 1.0)));
-        exits.extend(edges.is_empty().then_some(Arc {
-            from: Some(2 * node + 1),
-            to: None,
-            role: Role::Exit,
-        }));
+        let leaving = |to, role| Arc::new(Some(2 * node + 1), to, role);
+        let way = |to, odds| leaving(to, Role::Way { odds, prior });
+        for (edge, weight) in edges.iter().zip(weights) {
+            arcs.push(way(Some(2 * edge.1), weight / total));
+        }
+        exits.extend(branches_out.then(|| way(None, 1.0 / total)));
+        exits.extend(edges.is_empty().then(|| leaving(None, Role::Exit)));
     }
     arcs.extend(exits);
     arcs
@@ -268,63 +203,69 @@ fn arrival(edges: &[(u32, EdgeKind)]) -> Arrival {
     }
 }
 
-/// One block's code.
-struct Place<'a> {
-    code: &'a [Instruction],
-    operations: &'a [Lowered],
-    arrival: Arrival,
-    stack_pointer: Reg,
+/// One block's code and samples.
+#[derive(Default)]
+struct SampledBlock {
+    code: Vec<Instruction>,
+    operations: Vec<Lowered>,
+    samples: Vec<(u64, f64)>,
 }
 
-fn observe(
-    place: Place<'_>,
-    sampling: Sampling,
-    mut samples: &[(u64, f64)],
-    out: &mut Vec<Observation>,
-) {
-    let Place {
-        code,
-        mut operations,
-        arrival,
-        stack_pointer,
-    } = place;
-    if sampling.is_by_block || sampling.event == Event::Branches {
-        let can_draw = |it: &&Instruction| sampling.event != Event::Branches || it.kind.is_some();
-        let chances = code
-            .iter()
-            .filter(can_draw)
-            .count()
-            .max(usize::from(!samples.is_empty()));
-        let each = samples.iter().fold(0.0, |sum, sample| sum + sample.1) / chances.max(1) as f64;
-        return out.extend(std::iter::repeat_n(
-            Observation::new([None; 2], each),
-            chances,
-        ));
+impl SampledBlock {
+    fn load(
+        &mut self,
+        context: &BinaryContext<'_>,
+        block: &Block,
+        samples: impl Iterator<Item = (u64, f64)>,
+    ) {
+        self.code.clear();
+        self.operations.clear();
+        self.samples.clear();
+        self.samples.extend(samples);
+        if block.exit != Exit::Data {
+            let (program, start, size) = (context.program(), block.address, block.size.into());
+            program.describe(start, size, &mut self.code);
+            let bytes = program.image.bytes(start, size);
+            program.decoder().lower(bytes, start, &mut self.operations);
+        }
     }
-    let mut before = None;
-    for (position, instruction) in code.iter().enumerate() {
-        let (own_samples, own_operations);
-        (own_samples, samples) = samples.split_at(
-            samples
-                .iter()
-                .take_while(|it| it.0 <= instruction.address)
-                .count(),
-        );
-        (own_operations, operations) = operations.split_at(
-            operations
-                .iter()
-                .take_while(|it| it.address <= instruction.address)
-                .count(),
-        );
-        let start = [Trait::First(arrival), Trait::Second(arrival)]
-            .get(position)
-            .copied();
-        out.push(Observation::new(
-            [start, before.map(Trait::After)],
-            own_samples.iter().fold(0.0, |sum, sample| sum + sample.1),
-        ));
-        before = work(instruction, own_operations, stack_pointer);
+
+    fn observe(
+        &self,
+        arrival: Arrival,
+        sampling: Sampling,
+        stack_pointer: Reg,
+        out: &mut Vec<Observation>,
+    ) {
+        let (mut samples, mut operations) = (&self.samples[..], &self.operations[..]);
+        if sampling.is_by_block || sampling.event == Event::Branches {
+            let can_draw =
+                |it: &&Instruction| sampling.event != Event::Branches || it.kind.is_some();
+            let chances = self.code.iter().filter(can_draw).count();
+            let chances = chances.max(usize::from(!samples.is_empty()));
+            let each = Observation::new([None; 2], total(samples) / chances.max(1) as f64);
+            return out.extend(std::iter::repeat_n(each, chances));
+        }
+        let mut starts = [Trait::First(arrival), Trait::Second(arrival)].into_iter();
+        let mut before = None;
+        for instruction in &self.code {
+            let drawn = total(split_while(&mut samples, |it| it.0 <= instruction.address));
+            out.push(Observation::new([starts.next(), before], drawn));
+            let own = split_while(&mut operations, |it| it.address <= instruction.address);
+            before = work(instruction, own, stack_pointer).map(Trait::After);
+        }
     }
+}
+
+fn total(samples: &[(u64, f64)]) -> f64 {
+    samples.iter().fold(0.0, |sum, sample| sum + sample.1)
+}
+
+/// Takes the leading items that are `wanted` off `rest`.
+fn split_while<'a, T>(rest: &mut &'a [T], wanted: impl Fn(&T) -> bool) -> &'a [T] {
+    let taken;
+    (taken, *rest) = rest.split_at(rest.iter().take_while(|it| wanted(it)).count());
+    taken
 }
 
 fn work(instruction: &Instruction, operations: &[Lowered], stack_pointer: Reg) -> Option<Work> {
@@ -340,10 +281,8 @@ fn work(instruction: &Instruction, operations: &[Lowered], stack_pointer: Reg) -
         _ => None,
     };
     let computes = instruction.class == Class::Other && !instruction.is_nop;
-    let call = instruction
-        .kind
-        .is_some_and(InstructionKind::is_call)
-        .then_some(Work::Call);
+    let is_call = instruction.kind.is_some_and(InstructionKind::is_call);
+    let call = is_call.then_some(Work::Call);
     call.or(operations.iter().filter_map(access).min())
         .or(computes.then_some(Work::Computation))
 }

@@ -36,17 +36,10 @@ pub(super) fn improve(
     steps: usize,
 ) {
     let likelihoods = likelihoods(family, costs, callees);
-    let Family {
-        arcs,
-        flow,
-        laplacian,
-        ..
-    } = family;
+    let (arcs, flow) = (&family.arcs, &mut family.flow);
     let (mut wished, mut conductances) = (flow.clone(), flow.clone());
-    let (mut potentials, mut outflows) = (
-        vec![0.0; 2 * likelihoods.len()],
-        vec![0.0; 2 * likelihoods.len()],
-    );
+    let mut potentials = vec![0.0; 2 * likelihoods.len()];
+    let mut outflows = potentials.clone();
     for _ in 0..steps {
         potentials.fill(0.0);
         outflows.fill(0.0);
@@ -70,23 +63,20 @@ pub(super) fn improve(
                 Role::RareEntry => gamma(RARE_ENTRY_PRIOR),
             };
             let give = count / (curvature + MIN_CURVATURE);
-            (conductances[index], wished[index]) = (count * give, count + slope * give);
-            arc.to
-                .inspect(|&to| potentials[to as usize] += wished[index]);
-            arc.from
-                .inspect(|&from| potentials[from as usize] -= wished[index]);
+            let wish = count + slope * give;
+            (conductances[index], wished[index]) = (count * give, wish);
+            arc.to.inspect(|&to| potentials[to as usize] += wish);
+            arc.from.inspect(|&from| potentials[from as usize] -= wish);
         }
-        laplacian.solve(&conductances, &mut potentials);
+        family.laplacian.solve(&conductances, &mut potentials);
         let potential = |node: Option<u32>| node.map_or(0.0, |node| potentials[node as usize]);
         let mut is_settled = true;
         for (index, arc) in arcs.iter().enumerate() {
             let next =
                 wished[index] - conductances[index] * (potential(arc.to) - potential(arc.from));
             let last = flow[index];
-            flow[index] = next
-                .max(last * MAX_SHRINK)
-                .min(last * MAX_GROWTH)
-                .max(MIN_FLOW);
+            let bounded = next.max(last * MAX_SHRINK).min(last * MAX_GROWTH);
+            flow[index] = bounded.max(MIN_FLOW);
             is_settled &= (flow[index] - last).abs() <= TOLERANCE * last + 100.0 * MIN_FLOW;
         }
         if is_settled {
@@ -101,16 +91,9 @@ fn likelihoods(
     costs: &Costs,
     callees: &FxHashMap<u64, Callee>,
 ) -> Vec<Likelihood> {
-    let mut likelihoods = Vec::from_iter(
-        family
-            .observed()
-            .map(|(observations, _)| costs.likelihood(observations)),
-    );
-    for (block, callee) in family
-        .calls
-        .iter()
-        .filter_map(|(block, target)| Some((*block as usize, callees.get(target)?)))
-    {
+    let mut likelihoods = Vec::from_iter(family.observed().map(|(own, _)| costs.likelihood(own)));
+    let calls = family.calls.iter();
+    for (block, callee) in calls.filter_map(|(at, to)| Some((*at as usize, callees.get(to)?))) {
         let share = family.flow[block] / callee.called;
         let weight =
             (CALLEE_WEIGHT * share * callee.samples / (callee.samples + CALLEE_SAMPLES)) as f32;
@@ -133,8 +116,6 @@ fn derivatives(likelihood: &Likelihood, count: f64) -> (f64, f64) {
         [level - 1, level, level + 1].map(|level| f64::from(likelihood[level]));
     let bend = above - 2.0 * here + below;
     let slope = ((above - below) / 2.0 + (position - level as f64) * bend) / LN_2;
-    (
-        slope,
-        (slope.max(0.0) + (-bend / (LN_2 * LN_2)).max(0.0)).max(-slope / 2.0),
-    )
+    let curvature = slope.max(0.0) + (-bend / (LN_2 * LN_2)).max(0.0);
+    (slope, curvature.max(-slope / 2.0))
 }

@@ -62,11 +62,8 @@ impl Laplacian {
             (Some(a), Some(b)) => network.link(a, b),
             (a, b) => a.or(b).unwrap_or(0),
         }));
-        let mut queue = BinaryHeap::from_iter(
-            (0..)
-                .zip(&network.degrees)
-                .map(|(node, &degree)| Reverse((degree, node))),
-        );
+        let by_degree = network.degrees.iter().copied().zip(0u32..);
+        let mut queue = BinaryHeap::from_iter(by_degree.map(Reverse));
         let (mut order, mut neighbours, mut joins, mut is_gone) =
             (Vec::new(), Csr::default(), Vec::new(), vec![false; nodes]);
         while let Some(Reverse((degree, node))) = queue.pop() {
@@ -79,20 +76,18 @@ impl Laplacian {
             let all = std::mem::take(&mut network.neighbours[node as usize]);
             let left: &[(u32, u32)] =
                 neighbours.push(all.into_iter().filter(|it| !is_gone[it.0 as usize]));
-            let before = SmallVec::<[u32; 4]>::from_iter(
-                left.iter().map(|it| network.degrees[it.0 as usize]),
-            );
+            let degrees = left.iter().map(|it| network.degrees[it.0 as usize]);
+            let before = SmallVec::<[u32; 4]>::from_iter(degrees);
             for (position, &(a, _)) in left.iter().enumerate() {
                 network.degrees[a as usize] -= 1;
                 if left.len() <= MAX_JOINED {
                     joins.extend(left[..position].iter().map(|&(b, _)| network.link(a, b)));
                 }
             }
-            let changed = left
-                .iter()
-                .zip(before)
-                .filter(|(it, before)| network.degrees[it.0 as usize] != *before);
-            queue.extend(changed.map(|(it, _)| Reverse((network.degrees[it.0 as usize], it.0))));
+            for (&(other, _), before) in left.iter().zip(before) {
+                let degree = network.degrees[other as usize];
+                queue.extend((degree != before).then_some(Reverse((degree, other))));
+            }
         }
         Self {
             order,
@@ -106,19 +101,15 @@ impl Laplacian {
     /// Turns the current that is fed into each node into its potential.
     pub fn solve(&self, arc_conductances: &[f64], values: &mut [f64]) {
         let mut conductances = vec![0.0; self.links];
-        self.arc_links
-            .iter()
-            .zip(arc_conductances)
-            .for_each(|(&link, value)| conductances[link as usize] += value);
+        for (&link, value) in self.arc_links.iter().zip(arc_conductances) {
+            conductances[link as usize] += value;
+        }
         let mut joins = self.joins.iter();
         for (step, &node) in (0..).zip(&self.order) {
             let (node, neighbours) = (node as usize, self.neighbours.of(step));
             let ground = conductances[node] + LEAK;
-            let total = ground
-                + neighbours
-                    .iter()
-                    .map(|it| conductances[it.1 as usize])
-                    .sum::<f64>();
+            let links = neighbours.iter().map(|it| conductances[it.1 as usize]);
+            let total = ground + links.sum::<f64>();
             for (position, &(other, link)) in neighbours.iter().enumerate() {
                 let (other, own) = (other as usize, conductances[link as usize]);
                 let share = own / total;
@@ -135,11 +126,8 @@ impl Laplacian {
             conductances[node] = total;
         }
         for (step, &node) in self.order.iter().enumerate().rev() {
-            let pulls = self
-                .neighbours
-                .of(step as u32)
-                .iter()
-                .map(|it| conductances[it.1 as usize] * values[it.0 as usize]);
+            let neighbours = self.neighbours.of(step as u32).iter();
+            let pulls = neighbours.map(|it| conductances[it.1 as usize] * values[it.0 as usize]);
             values[node as usize] =
                 (values[node as usize] + pulls.sum::<f64>()) / conductances[node as usize];
         }

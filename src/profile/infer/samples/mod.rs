@@ -46,41 +46,26 @@ pub(in crate::profile) fn from_samples(
     sampling: Sampling,
     samples: &[(u64, f64)],
 ) -> Families {
-    let unit = samples
-        .iter()
-        .map(|sample| sample.1 / MAX_SAMPLES)
-        .fold(1.0, f64::max);
-    let leader = |address| {
-        context
-            .function_containing(address)
-            .map(|it| it.leader().id())
+    let most = samples.iter().map(|sample| sample.1).fold(0.0, f64::max);
+    let unit = f64::max(most / MAX_SAMPLES, 1.0);
+    let place = |&(address, count): &(u64, f64)| {
+        let leader = context.function_containing(address)?.leader().id();
+        Some((leader, (address, count / unit)))
     };
-    let mut placed = Vec::from_iter(
-        samples
-            .iter()
-            .filter_map(|&(address, count)| Some((leader(address)?, (address, count / unit)))),
-    );
+    let mut placed = Vec::from_iter(samples.iter().filter_map(place));
     placed.sort_by_key(|sample| sample.0);
     let mut families: Vec<Family> = (placed.par_chunk_by(|a, b| a.0 == b.0))
         .map_init(Cfg::default, |cfg, samples| {
             context.rebuild_cfg(cfg, samples[0].0);
-            Family::new(
-                context,
-                cfg,
-                sampling,
-                samples.iter().map(|sample| sample.1),
-            )
+            Family::new(context, cfg, sampling, samples.iter().map(|it| it.1))
         })
         .collect();
 
     let mut costs = Costs::new(&mut families);
     for (pass, steps) in STEPS.into_iter().enumerate() {
-        let callees = if pass > 0 {
-            callees(&families)
-        } else {
-            FxHashMap::default()
-        };
+        let mut callees = FxHashMap::default();
         if pass > 0 {
+            callees = callees_of(&families);
             costs.fit(&families);
         }
         families
@@ -88,14 +73,11 @@ pub(in crate::profile) fn from_samples(
             .for_each(|family| fit::improve(family, &costs, &callees, steps));
     }
 
-    let mut counted: Vec<_> = (families.into_par_iter())
+    let counted: Vec<_> = (families.into_par_iter())
         .map_init(Cfg::default, |cfg, family| {
             context.rebuild_cfg(cfg, family.leader);
             let mut counts = rounding::round(cfg, &family, unit * COUNTS_PER_SAMPLE);
-            let executed: f64 = cfg
-                .block_ids()
-                .map(|block| counts.execution(cfg, block))
-                .sum();
+            let executed: f64 = cfg.block_ids().map(|it| counts.execution(cfg, it)).sum();
             counts.sampled = family.block_samples;
             counts.sampled.truncate(cfg.blocks().len());
             (family.leader, counts, executed)
@@ -103,14 +85,11 @@ pub(in crate::profile) fn from_samples(
         .collect();
     let per_sample =
         counted.iter().map(|it| it.2).sum::<f64>() / placed.iter().map(|it| it.1.1).sum::<f64>();
-    counted
-        .iter_mut()
-        .flat_map(|it| &mut it.1.sampled)
-        .for_each(|samples| *samples *= per_sample);
-    counted
-        .into_iter()
-        .map(|(leader, counts, _)| (leader, counts))
-        .collect()
+    let scaled = counted.into_iter().map(|(leader, mut counts, _)| {
+        counts.sampled.iter_mut().for_each(|it| *it *= per_sample);
+        (leader, counts)
+    });
+    scaled.collect()
 }
 
 /// What the last pass found of a function.
@@ -121,20 +100,18 @@ struct Callee {
     called: f64,
 }
 
-fn callees(families: &[Family]) -> FxHashMap<u64, Callee> {
+fn callees_of(families: &[Family]) -> FxHashMap<u64, Callee> {
     let mut callees = FxHashMap::default();
     for family in families {
         let samples = family.block_samples.iter().sum();
-        callees.extend(family.starts.iter().map(|&(address, arc)| {
-            (
-                address,
-                Callee {
-                    entered: family.flow[arc],
-                    samples,
-                    called: 0.0,
-                },
-            )
-        }));
+        for &(address, arc) in &family.starts {
+            let callee = Callee {
+                entered: family.flow[arc],
+                samples,
+                called: 0.0,
+            };
+            callees.insert(address, callee);
+        }
     }
     for family in families {
         for &(block, target) in &family.calls {

@@ -30,15 +30,11 @@ pub(super) fn of_condition(block: &[Instruction]) -> [f64; 2] {
     let Some(predicate) = block.last().and_then(|last| last.predicate) else {
         return [0.0; 2];
     };
-    let test = block
-        .iter()
-        .rfind(|it| matches!(it.class, Class::Compare | Class::TestBits));
+    let is_test = |it: &&Instruction| matches!(it.class, Class::Compare | Class::TestBits);
+    let test = block.iter().rfind(is_test);
+    let tests_mask = test.is_some_and(|it| it.class == Class::TestBits && it.immediate.is_some());
     let score = match predicate.relation {
-        Relation::Equal
-            if test.is_some_and(|it| it.class == Class::TestBits && it.immediate.is_some()) =>
-        {
-            BITS_CLEAR
-        }
+        Relation::Equal if tests_mask => BITS_CLEAR,
         Relation::Equal => EQUAL,
         Relation::Negative => NEGATIVE,
         Relation::Below | Relation::BelowOrEqual => BELOW,
@@ -87,10 +83,8 @@ impl<'a> Scorer<'a> {
     /// The logarithm of an edge's odds, but for its condition.
     pub fn score(&self, (from, to, kind): (u32, u32, EdgeKind)) -> f64 {
         let when = |holds: bool, score: f64| if holds { score } else { 0.0 };
-        let doom = when(
-            self.can_return[from as usize] && !self.can_return[to as usize],
-            NEVER_RETURNS,
-        );
+        let is_doomed = self.can_return[from as usize] && !self.can_return[to as usize];
+        let doom = when(is_doomed, NEVER_RETURNS);
         let [Some(source), Some(target)] =
             [from, to].map(|node| self.cfg.blocks().get(node as usize))
         else {
@@ -103,28 +97,20 @@ impl<'a> Scorer<'a> {
             return score;
         }
         let arrivals = self.predecessors.of(to);
-        let jumps_back = target.exit == Exit::Jump
-            && self
-                .cfg
-                .own_edges(BlockId(to))
-                .next()
-                .is_some_and(|edge| edge.to.0 < to);
+        let onward = self.cfg.own_edges(BlockId(to)).next();
+        let jumps_back = target.exit == Exit::Jump && onward.is_some_and(|edge| edge.to.0 < to);
+        let calls = self.cfg.records(BlockId(to)).any(|it| it.1.kind.is_call());
         let is_fallen_into = || {
             fall_through(self.cfg, BlockId(to - 1)).is_some()
                 && self.cfg[BlockId(to - 1)].is_reachable
         };
+        let is_out_of_line = kind == EdgeKind::Taken && to > from && !is_fallen_into();
         score
             + when(to == from, LOOPS_TO_ITSELF)
             + when(target.exit == Exit::Return, RETURNS)
-            + when(
-                self.cfg.records(BlockId(to)).any(|it| it.1.kind.is_call()),
-                CALLS,
-            )
+            + when(calls, CALLS)
             + when(arrivals.len() > 1, JOINS)
             + when(arrivals.len() == 1 && jumps_back, JUMPS_BACK)
-            + when(
-                kind == EdgeKind::Taken && to > from && !is_fallen_into(),
-                OUT_OF_LINE,
-            )
+            + when(is_out_of_line, OUT_OF_LINE)
     }
 }
