@@ -58,10 +58,8 @@ impl Parser<'_> {
         for _ in 0..self.bytes.read_uleb128()? {
             let address = self.next_address()?;
             parent = parent.wrapping_add(self.bytes.read_uleb128()? as usize);
-            let hot = fragments[..hot_count]
-                .get(parent)
-                .ok_or(gimli::Error::BadUnsignedLeb128)?
-                .address;
+            let hot = fragments[..hot_count].get(parent);
+            let hot = hot.ok_or(gimli::Error::BadUnsignedLeb128)?.address;
             let skew = self.bytes.read_uleb128()?;
             let rows = self.rows(address, skew)?;
             fragments.push(Fragment { address, hot, rows });

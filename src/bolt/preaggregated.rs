@@ -47,26 +47,19 @@ pub(crate) fn parse(text: &[u8]) -> Result<Preaggregated, SyntaxError> {
 }
 
 fn trace(kind: u8, fields: &mut Fields<'_>) -> Result<Trace, String> {
-    let from = if b"TRB".contains(&kind) {
-        address(fields)?
-    } else {
-        None
-    };
+    let has_source = b"TRB".contains(&kind);
+    let from = if has_source { address(fields)? } else { None };
     let to = address(fields)?;
     let end = if kind == b'B' { None } else { address(fields)? };
     let count = fields.count()?;
-    let has_mispredictions = kind == b'B' || b"TR".contains(&kind) && !fields.rest.is_empty();
-    let mispredictions = if has_mispredictions {
-        fields.count()?.min(count)
-    } else {
-        0
-    };
+    let goes_on = kind == b'B' || has_source && !fields.rest.is_empty();
+    let mispredictions = if goes_on { fields.count()? } else { 0 };
     Ok(Trace {
         branch: Branch {
             from,
             to,
             count,
-            mispredictions,
+            mispredictions: mispredictions.min(count),
         },
         // No `B` line goes with the return before an `r`.
         has_branch: !b"Ff".contains(&kind),

@@ -95,9 +95,7 @@ impl Splitting {
     /// Sums `profile`, which must have been read for `context`.
     pub fn of(context: &BinaryContext<'_>, profile: &Profile) -> Self {
         let leaders = context.functions().filter(|it| it.leader().id() == it.id());
-        let counted: Vec<_> = leaders
-            .filter_map(|it| Some((it.id(), profile.counts(it)?)))
-            .collect();
+        let counted = Vec::from_iter(leaders.filter_map(|it| Some((it.id(), profile.counts(it)?))));
         let families: Vec<Sums> = counted
             .par_iter()
             .map_init(Cfg::default, |cfg, &(leader, counts)| {

@@ -55,9 +55,8 @@ pub(crate) struct Target {
 
 pub(crate) fn is_yaml(text: &[u8]) -> bool {
     let starts = [&b"---"[..], b"#", b"header:", b"functions:"];
-    starts
-        .iter()
-        .any(|start| text.trim_ascii_start().starts_with(start))
+    let text = text.trim_ascii_start();
+    starts.iter().any(|start| text.starts_with(start))
 }
 
 pub(crate) fn parse(text: &[u8]) -> Result<Document<'_>, SyntaxError> {
@@ -67,9 +66,8 @@ pub(crate) fn parse(text: &[u8]) -> Result<Document<'_>, SyntaxError> {
     let read = document.read(&mut parser);
     // BOLT ends each file with a marker, so what stands before a missing one is no whole profile.
     let must_end = has_start && document.has_version;
-    let last_line = super::text::lines(text).map(|line| line.1);
-    let is_cut =
-        must_end && !parser.take_marker(b"...") && !{ last_line }.any(|line| line == b"...");
+    let has_end = || super::text::lines(text).any(|(_, line)| line == b"...");
+    let is_cut = must_end && !parser.take_marker(b"...") && !has_end();
     let cause = match read {
         Ok(()) | Err(_) if is_cut => "the file is cut short: its last line is not `...`".into(),
         Err(cause) => cause,

@@ -214,11 +214,9 @@ impl<'a> Parser<'a> {
             match byte {
                 b' ' | b'\t' => {
                     // Most of a profile is indentation.
-                    let eight = self.text[at..]
-                        .first_chunk()
-                        .map_or(0, |&bytes| u64::from_le_bytes(bytes));
-                    at += ((eight ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() as usize / 8)
-                        .max(1);
+                    let eight = self.text[at..].first_chunk().copied().unwrap_or_default();
+                    let differing = u64::from_le_bytes(eight) ^ u64::from_le_bytes([b' '; 8]);
+                    at += (differing.trailing_zeros() as usize / 8).max(1);
                 }
                 b'\n' | b'\r' => {
                     at += 1;
@@ -290,15 +288,10 @@ fn unescape(escape: &[u8], out: &mut Vec<u8>) -> Parsed<usize> {
             text::number(digits, "hexadecimal digits", 16).ok()
         }
         Some(&[letter]) => {
-            let (letters, meanings) = (
-                b"0abtnvfre \"/\\N_LP",
-                "\0\x07\x08\t\n\x0b\x0c\r\x1b \"/\\\u{85}\u{a0}\u{2028}\u{2029}",
-            );
-            let found = letters
-                .iter()
-                .zip(meanings.chars())
-                .find(|pair| *pair.0 == letter);
-            found.map(|pair| pair.1.into())
+            let letters = b"0abtnvfre \"/\\N_LP";
+            let meanings = "\0\x07\x08\t\n\x0b\x0c\r\x1b \"/\\\u{85}\u{a0}\u{2028}\u{2029}";
+            let position = letters.iter().position(|&it| it == letter);
+            position.and_then(|at| Some(meanings.chars().nth(at)?.into()))
         }
         _ => None,
     };

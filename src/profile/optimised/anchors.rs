@@ -34,24 +34,14 @@ pub(super) fn pair(
     ran: &Families,
 ) -> Result<Vec<Pair>, ProfileError> {
     let namesakes = Namesakes::new(original, optimised);
-    let note = optimised
-        .program()
-        .image
-        .bolt_address_translation()
-        .map(|note| {
+    let note = match optimised.program().image.bolt_address_translation() {
+        Some(note) => bat::parse(note).ok_or_else(|| {
             let path = optimised.binary().path().display();
-            bat::parse(note).ok_or_else(|| {
-                ProfileError::Unrelated(format!(
-                    "the address translation note of {path} is damaged"
-                ))
-            })
-        });
-    let note = note.transpose()?.unwrap_or_default();
-    let leader_at = |address| {
-        optimised
-            .function_containing(address)
-            .map(|it| it.leader().id())
+            ProfileError::Unrelated(format!("the address translation note of {path} is damaged"))
+        })?,
+        None => Vec::new(),
     };
+    let leader_at = |address| Some(optimised.function_containing(address)?.leader().id());
     let has_run = |address| leader_at(address).is_some_and(|leader| ran.contains_key(&leader));
     let paired = verify::pair(original, optimised.binary(), has_run)
         .map_err(|error| ProfileError::Unrelated(error.to_string()))?;
@@ -69,10 +59,8 @@ pub(super) fn pair(
     }
     let mut pairs = Vec::new();
     for leader in distinct(ran.keys().copied()) {
-        let is_noted = optimised
-            .function(leader)
-            .family()
-            .any(|it| !run_of(&note, |it| it.address, it.address()).is_empty());
+        let mut members = optimised.function(leader).family();
+        let is_noted = members.any(|it| !run_of(&note, |it| it.address, it.address()).is_empty());
         let family = match walked.remove(&leader) {
             Some((anchors, is_doubtful)) if !(is_doubtful && is_noted) => anchors,
             _ => namesakes.anchors(leader, &note),
@@ -104,19 +92,12 @@ impl<'c> Namesakes<'c> {
                     || it.fragment.is_some()
             };
             let mut seen = FxHashMap::<&[u8], u32>::default();
-            context
-                .program()
-                .image
-                .symbols
-                .iter()
-                .filter(is_code)
-                .map(move |symbol| {
-                    let earlier = seen
-                        .entry(symbol.name)
-                        .and_modify(|count| *count += 1)
-                        .or_default();
-                    ((symbol.name, *earlier), symbol.address)
-                })
+            let all = context.program().image.symbols.iter();
+            all.filter(is_code).map(move |symbol| {
+                let namesakes = seen.entry(symbol.name).or_default();
+                *namesakes += 1;
+                ((symbol.name, *namesakes), symbol.address)
+            })
         };
         let old: FxHashMap<_, _> = symbols(original).collect();
         let moves =
@@ -131,14 +112,11 @@ impl<'c> Namesakes<'c> {
     /// The functions of the input that became the one at `address`.
     fn origins(&self, address: u64) -> impl Iterator<Item = Function<'c>> {
         let moves = run_of(&self.moves, |it| it.0, address);
-        let starts = moves
-            .iter()
-            .map(|it| it.1)
-            .chain(moves.is_empty().then_some(address));
+        let unmoved = moves.is_empty().then_some(address);
+        let starts = moves.iter().map(|it| it.1).chain(unmoved);
         starts.filter_map(|start| {
-            self.original
-                .function_containing(start)
-                .filter(|it| it.address() == start)
+            let function = self.original.function_containing(start)?;
+            (function.address() == start).then_some(function)
         })
     }
 
@@ -164,11 +142,8 @@ impl<'c> Namesakes<'c> {
                     && origin.size() == size
                     && scans[0].boundaries == scans[1].boundaries
                 {
-                    anchors.extend(
-                        (0..size)
-                            .filter(|&offset| scans[0].is_boundary(offset))
-                            .map(|offset| (start + offset, start + offset)),
-                    );
+                    let offsets = (0..size).filter(|&offset| scans[0].is_boundary(offset));
+                    anchors.extend(offsets.map(|offset| (start + offset, start + offset)));
                 } else if !member.kind().is_fragment() {
                     anchors.push((start, origin.address()));
                 }

@@ -33,6 +33,7 @@ pub(super) fn carry(
     let detours = old
         .block_ids()
         .filter(|&block| old[block].exit != Exit::Indirect && is_idle(block));
+    let detours = detours.filter_map(|block| Some((counted_edges(old, block).next()?.to, block)));
     let mut carrier = Carrier {
         context,
         old,
@@ -40,51 +41,32 @@ pub(super) fn carry(
         anchors,
         entries,
         origins: origins(old, new, anchors, ran),
-        detours: distinct(
-            detours.filter_map(|block| Some((counted_edges(old, block).next()?.to, block))),
-        ),
+        detours: distinct(detours),
         counts: FamilyCounts::zeros(old),
         carried: 0.0,
         lost: 0.0,
     };
     let is_entry = entry_blocks(context, old);
-    for block in new
-        .block_ids()
-        .filter(|block| ran.blocks[block.index()] > 0)
-    {
+    for block in new.block_ids().filter(|it| ran.blocks[it.index()] > 0) {
         carrier.carry_block(block, ran, &is_entry);
     }
     for &(from, to, count) in &ran.edges {
-        let mispredictions = count_of(
-            &ran.mispredictions,
-            new.last_instruction(from),
-            Some(new[to].address),
-        );
+        let (site, target) = (new.last_instruction(from), Some(new[to].address));
+        let mispredictions = count_of(&ran.mispredictions, site, target);
         carrier.carry_edge(from, to, count, mispredictions);
     }
     for &(site, to, count) in &ran.calls {
         let found = carrier.carry_call(site, to, count, count_of(&ran.mispredictions, site, to));
         carrier.tally(found, count);
     }
-    let Carrier {
-        mut counts,
-        carried,
-        lost,
-        ..
-    } = carrier;
+    let (mut counts, mut share) = (carrier.counts, 1.0);
     counts.sort();
-    if lost > 0.0 {
+    if carrier.lost > 0.0 {
         infer::fill_gaps(old, &is_entry, &mut counts);
+        share = carrier.carried / (carrier.carried + carrier.lost);
     }
     counts.total_blocks(old);
-    (
-        counts,
-        if lost > 0.0 {
-            carried / (carried + lost)
-        } else {
-            1.0
-        },
-    )
+    (counts, share)
 }
 
 /// For each block of the output, the input's blocks that it is made of, in order.
@@ -129,38 +111,29 @@ struct Carrier<'a> {
 
 impl Carrier<'_> {
     fn tally(&mut self, found: Option<()>, count: u64) {
-        *(if found.is_some() {
-            &mut self.carried
-        } else {
-            &mut self.lost
-        }) += count as f64;
+        match found {
+            Some(()) => self.carried += count as f64,
+            None => self.lost += count as f64,
+        }
     }
 
     fn carry_block(&mut self, block: BlockId, ran: &FamilyCounts, is_entry: &[bool]) {
-        let (count, origins) = (
-            ran.blocks[block.index()],
-            SmallVec::<[_; 4]>::from_slice(self.origins.of(block.0)),
-        );
-        origins
-            .iter()
-            .for_each(|origin| add(&mut self.counts.blocks[origin.index()], count));
+        let (count, entered) = (ran.blocks[block.index()], ran.entered[block.index()]);
+        let origins = SmallVec::<[_; 4]>::from_slice(self.origins.of(block.0));
+        for origin in &origins {
+            add(&mut self.counts.blocks[origin.index()], count);
+        }
         for step in origins.windows(2) {
             let found = self.step(step[0], step[1], count, 0);
             self.tally(found, count);
         }
-        let first = self
-            .first_origin(block)
-            .ok()
-            .filter(|_| ran.entered[block.index()] > 0);
         // BOLT drops the padding or the jump that an entry may begin with.
-        if let Some(path) =
-            first.and_then(|first| self.path_to(first, &|block| is_entry[block.index()]))
+        if entered > 0
+            && let Ok(first) = self.first_origin(block)
+            && let Some(path) = self.path_to(first, &|block| is_entry[block.index()])
         {
-            add(
-                &mut self.counts.entered[path[0].index()],
-                ran.entered[block.index()],
-            );
-            self.count_path(&path, ran.entered[block.index()], 0);
+            add(&mut self.counts.entered[path[0].index()], entered);
+            self.count_path(&path, entered, 0);
         }
     }
 
@@ -211,32 +184,22 @@ impl Carrier<'_> {
             if is_start(block) {
                 let next =
                     |&block: &BlockId| counted_edges(self.old, block).next().map(|edge| edge.to);
-                return Some(
-                    std::iter::successors(Some(block), next)
-                        .take(depth + 1)
-                        .collect(),
-                );
+                let path = std::iter::successors(Some(block), next);
+                return Some(path.take(depth + 1).collect());
             } else if depth < LONGEST_DETOUR {
-                pending.extend(
-                    run_of(&self.detours, |it| it.0, block)
-                        .iter()
-                        .map(|it| (it.1, depth + 1)),
-                );
+                let earlier = run_of(&self.detours, |it| it.0, block);
+                pending.extend(earlier.iter().map(|it| (it.1, depth + 1)));
             }
         }
         None
     }
 
     fn count_path(&mut self, path: &[BlockId], count: u64, mispredictions: u64) {
-        self.counts
-            .edges
-            .extend(path.windows(2).map(|step| (step[0], step[1], count)));
-        if let ([from, to, ..], 1..) = (path, mispredictions) {
-            self.counts.mispredictions.push((
-                self.old.last_instruction(*from),
-                Some(self.old[*to].address),
-                mispredictions,
-            ));
+        let steps = path.windows(2).map(|step| (step[0], step[1], count));
+        self.counts.edges.extend(steps);
+        if let (&[from, to, ..], 1..) = (path, mispredictions) {
+            let (site, to) = (self.old.last_instruction(from), Some(self.old[to].address));
+            self.counts.mispredictions.push((site, to, mispredictions));
         }
     }
 
@@ -283,23 +246,16 @@ impl Carrier<'_> {
         let mut exit = source;
         if !leaves(source) {
             let is_exit = |&block: &BlockId| is_lone_jump(self.old, block) && leaves(block);
-            let exits = SmallVec::<[_; 2]>::from_iter(
-                counted_edges(self.old, source)
-                    .map(|edge| edge.to)
-                    .filter(is_exit),
-            );
+            let successors = counted_edges(self.old, source).map(|edge| edge.to);
+            let exits = SmallVec::<[_; 2]>::from_iter(successors.filter(is_exit));
             let leads_there = |block: &&BlockId| {
                 transfer_at(self.context, self.old[**block].address).map(|it| it.target) == to
             };
             exit = *exits.iter().find(leads_there).or(exits.first())?;
             self.count_path(&[source, exit], count, mispredictions);
         }
-        self.call(
-            self.old.last_instruction(exit),
-            to,
-            count,
-            if exit == source { mispredictions } else { 0 },
-        )
+        let mispredictions = if exit == source { mispredictions } else { 0 };
+        self.call(self.old.last_instruction(exit), to, count, mispredictions)
     }
 
     /// A direct call keeps its own target, which folding may have changed.

@@ -18,9 +18,8 @@ use crate::binary::bolt::is_rewritten_build_id;
 /// Refuses a binary that llvm-bolt wrote, where its input is needed.
 pub(crate) fn refuse_optimised(context: &BinaryContext<'_>) -> Result<(), ProfileError> {
     if context.program().image.is_bolt_output() {
-        return Err(ProfileError::AlreadyOptimised(
-            context.binary().path().display().to_string(),
-        ));
+        let path = context.binary().path().display();
+        return Err(ProfileError::AlreadyOptimised(path.to_string()));
     }
     Ok(())
 }
@@ -31,10 +30,8 @@ pub(super) fn check(
 ) -> Result<(), ProfileError> {
     let [input, output] = [original, optimised].map(|it| &it.program().image);
     let [input_path, output_path] = [original, optimised].map(|it| it.binary().path().display());
-    let ids_differ = input
-        .build_id
-        .zip(output.build_id)
-        .is_some_and(|(a, b)| a != b && !is_rewritten_build_id(a, b));
+    let ids = input.build_id.zip(output.build_id);
+    let ids_differ = ids.is_some_and(|(a, b)| a != b && !is_rewritten_build_id(a, b));
     let cause = match (input.is_bolt_output(), output.is_bolt_output()) {
         (true, false) => {
             format!("{input_path} is llvm-bolt's output and {output_path} is not: swap the two")
@@ -71,14 +68,8 @@ pub(super) fn carry_back(
         .map_init(<[Cfg<'_>; 2]>::default, |[old, new], pair| {
             original.rebuild_cfg(old, pair.original);
             optimised.rebuild_cfg(new, pair.optimised);
-            carry::carry(
-                original,
-                old,
-                new,
-                &pair.anchors,
-                &entries,
-                &ran[&pair.optimised],
-            )
+            let ran = &ran[&pair.optimised];
+            carry::carry(original, old, new, &pair.anchors, &entries, ran)
         })
         .collect();
     let (mut families, mut kept) = (Families::default(), 0.0);

@@ -91,14 +91,13 @@ impl Events {
         let field =
             |offset: Option<usize>| offset.and_then(|offset| word(body, offset)).unwrap_or(0);
         let time = layout.info.sample_record_time_offset_from_start;
+        let stack = layout.stack(body);
         Ok(Sample {
             time: field(time.filter(|_| !self.lacks_times).map(usize::from)),
             process: field(layout.process) as u32,
             address: field(layout.address),
             event: layout.event,
-            stack: layout
-                .stack(body)
-                .ok_or("a sample is smaller than its fields")?,
+            stack: stack.ok_or("a sample is smaller than its fields")?,
         })
     }
 
@@ -117,12 +116,8 @@ impl Events {
 }
 
 fn raw<'a>(record: Record<'a>, layout: &Layout) -> RawEventRecord<'a> {
-    RawEventRecord::new(
-        RecordType(record.kind),
-        record.flags,
-        RawData::Single(record.body),
-        layout.info,
-    )
+    let (kind, body) = (RecordType(record.kind), RawData::Single(record.body));
+    RawEventRecord::new(kind, record.flags, body, layout.info)
 }
 
 /// The stacks that `perf inject` makes from a trace name no kind of branch at all.
@@ -162,11 +157,8 @@ impl Layout {
         }
         if has(SampleFormat::READ) {
             let words = |bits: u64| u64::from((self.read_format & bits).count_ones());
-            let members = if words(READ_GROUP) > 0 {
-                word(rest, 0)?
-            } else {
-                1
-            };
+            let is_group = self.read_format & READ_GROUP != 0;
+            let members = if is_group { word(rest, 0)? } else { 1 };
             rest = after_words(rest, words(READ_GROUP | READ_TIMES))?;
             rest = after_words(rest, members.checked_mul(1 + words(READ_ID_AND_LOST))?)?;
         }
@@ -178,10 +170,8 @@ impl Layout {
             rest = data.get(u32::from_le_bytes(*size) as usize..)?;
         }
         let size = (word(rest, 0)? as usize).checked_mul(STACK_ENTRY_SIZE)?;
-        let has_index = self
-            .info
-            .branch_sample_format
-            .contains(BranchSampleFormat::HW_INDEX);
+        let branches = self.info.branch_sample_format;
+        let has_index = branches.contains(BranchSampleFormat::HW_INDEX);
         after_words(rest, 1 + u64::from(has_index))?.get(..size)
     }
 }

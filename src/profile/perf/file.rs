@@ -26,10 +26,8 @@ pub(super) fn read(
     timeline: &mut Timeline<'_>,
 ) -> Result<(), Failure> {
     let position = MAGIC.len() as u64;
-    let start = reader
-        .stream_position()
-        .ok()
-        .and_then(|here| here.checked_sub(position));
+    let here = reader.stream_position().ok();
+    let start = here.and_then(|here| here.checked_sub(position));
     let mut input = Input {
         reader,
         position,
@@ -70,10 +68,8 @@ fn read_file(
     for entry in input.section(attributes)?.chunks_exact(attribute_size) {
         let (attribute, ids) = entry.split_at(attribute_size - SECTION_SIZE);
         let ids = section_at(ids, 0)?;
-        let listed = ids
-            .start
-            .checked_sub(lists_start)
-            .and_then(|start| lists.get(start as usize..(ids.end - lists_start) as usize));
+        let start = ids.start.checked_sub(lists_start);
+        let listed = start.and_then(|at| lists.get(at as usize..(ids.end - lists_start) as usize));
         match listed {
             Some(listed) => timeline.events.add(attribute, listed)?,
             None => timeline.events.add(attribute, &input.section(ids)?)?,
@@ -106,9 +102,8 @@ fn read_features(
     if features[0] >> BUILD_IDS & 1 != 0 {
         let position = (features[0] & ((1 << BUILD_IDS) - 1)).count_ones();
         let mut framer = Framer::default();
-        framer.feed(&input.section(section(position)?)?, &mut |record| {
-            timeline.add_build_id(record)
-        })?;
+        let records = input.section(section(position)?)?;
+        framer.feed(&records, &mut |record| timeline.add_build_id(record))?;
         framer.finish()?;
     }
     let end = (0..count).try_fold(0, |end, position| {
@@ -122,9 +117,8 @@ fn read_features(
 
 fn section_at(bytes: &[u8], at: usize) -> Result<Range<u64>, Failure> {
     let section = || Some(word(bytes, at)?..word(bytes, at)?.checked_add(word(bytes, at + 8)?)?);
-    section()
-        .filter(|it| it.end < 1 << 56)
-        .ok_or("a section lies past the end of any file".into())
+    let section = section().filter(|it| it.end < 1 << 56);
+    section.ok_or("a section lies past the end of any file".into())
 }
 
 struct Input<R> {
@@ -137,22 +131,14 @@ struct Input<R> {
 
 impl<R: Read + Seek> Input<R> {
     fn move_to(&mut self, offset: u64) -> Result<(), Failure> {
-        match (self.start, offset.checked_sub(self.position)) {
-            (Some(start), _) => drop(
-                self.reader
-                    .seek(SeekFrom::Start(start + offset))
-                    .map_err(|_| cut_short(offset))?,
-            ),
-            (None, Some(gap)) => drop(io::copy(
-                &mut self.reader.by_ref().take(gap),
-                &mut io::sink(),
-            )?),
-            (None, None) => {
-                return Err(
-                    "its parts are in an order that a pipe cannot give; name the file itself"
-                        .into(),
-                );
-            }
+        if let Some(start) = self.start {
+            let moved = self.reader.seek(SeekFrom::Start(start + offset));
+            moved.map_err(|_| cut_short(offset))?;
+        } else {
+            let gap = offset
+                .checked_sub(self.position)
+                .ok_or("its parts are in an order that a pipe cannot give; name the file itself")?;
+            io::copy(&mut self.reader.by_ref().take(gap), &mut io::sink())?;
         }
         self.position = offset;
         Ok(())
@@ -161,9 +147,7 @@ impl<R: Read + Seek> Input<R> {
     fn section(&mut self, range: Range<u64>) -> Result<Vec<u8>, Failure> {
         let (mut bytes, size) = (Vec::new(), range.end - range.start);
         if size > MAX_SECTION_SIZE {
-            return Err(Failure::Damaged(format!(
-                "its header gives a list of {size} bytes"
-            )));
+            return Err(format!("its header gives a list of {size} bytes").into());
         } else if size > 0 {
             self.move_to(range.start)?;
             self.position += self.reader.by_ref().take(size).read_to_end(&mut bytes)? as u64;
@@ -180,10 +164,9 @@ impl<R: Read + Seek> Input<R> {
         let (mut framer, mut unpacker) = (Framer::default(), Unpacker::default());
         let mut chunk = vec![0; CHUNK_SIZE];
         while Some(self.position) != end {
-            let room = end
-                .map_or(u64::MAX, |end| end - self.position)
-                .min(CHUNK_SIZE as u64);
-            let size = match (self.reader.read(&mut chunk[..room as usize]), end) {
+            let left = end.map_or(u64::MAX, |end| end - self.position);
+            let room = left.min(CHUNK_SIZE as u64) as usize;
+            let size = match (self.reader.read(&mut chunk[..room]), end) {
                 (Err(error), _) if error.kind() == io::ErrorKind::Interrupted => continue,
                 (Ok(0), Some(end)) => return Err(cut_short(end)),
                 (Ok(0), None) => break,
@@ -193,9 +176,7 @@ impl<R: Read + Seek> Input<R> {
                 unpacker.unpack(record, &mut |record| timeline.add(record))
             });
             self.position += size as u64;
-            fed.map_err(|cause| {
-                Failure::Damaged(format!("{cause}, before byte {}", self.position))
-            })?;
+            fed.map_err(|cause| format!("{cause}, before byte {}", self.position))?;
         }
         framer.finish()?;
         unpacker.finish()
@@ -203,7 +184,5 @@ impl<R: Read + Seek> Input<R> {
 }
 
 fn cut_short(size: u64) -> Failure {
-    Failure::Damaged(format!(
-        "it is cut short: it should have at least {size} bytes"
-    ))
+    format!("it is cut short: it should have at least {size} bytes").into()
 }

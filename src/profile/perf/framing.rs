@@ -83,12 +83,8 @@ fn deliver(
     visit: &mut impl FnMut(Record<'_>) -> Result<(), Failure>,
 ) -> Result<u64, Failure> {
     let header = word(bytes, 0).unwrap_or(0);
-    let (kind, body) = (header as u32, &bytes[HEADER_SIZE..]);
-    visit(Record {
-        kind,
-        flags: (header >> 32) as u16,
-        body,
-    })?;
+    let (kind, flags, body) = (header as u32, (header >> 32) as u16, &bytes[HEADER_SIZE..]);
+    visit(Record { kind, flags, body })?;
     Ok(match kind {
         TRACING_DATA => body
             .first_chunk()
@@ -127,11 +123,8 @@ impl Unpacker {
         let mut input = InBuffer::around(packed);
         loop {
             let mut output = OutBuffer::around(&mut buffer[..]);
-            decoder
-                .decompress_stream(&mut output, &mut input)
-                .map_err(|code| {
-                    Failure::Damaged(format!("zstd says: {}", zstd_safe::get_error_name(code)))
-                })?;
+            let result = decoder.decompress_stream(&mut output, &mut input);
+            result.map_err(|code| format!("zstd says: {}", zstd_safe::get_error_name(code)))?;
             let size = output.pos();
             self.framer.feed(&buffer[..size], visit)?;
             if size < buffer.len() && input.pos() == packed.len() {

@@ -24,9 +24,8 @@ pub(super) struct BuildId(pub [u8; BUILD_ID_SIZE]);
 
 impl BuildId {
     pub fn new(bytes: &[u8]) -> Self {
-        Self(std::array::from_fn(|at| {
-            bytes.get(at).copied().unwrap_or(0)
-        }))
+        let byte = |at| bytes.get(at).copied().unwrap_or(0);
+        Self(std::array::from_fn(byte))
     }
 }
 
@@ -80,6 +79,12 @@ pub(super) enum Failure {
     Io(#[from] io::Error),
     #[error("{0}")]
     Damaged(String),
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self::Damaged(cause)
+    }
 }
 
 impl From<&str> for Failure {

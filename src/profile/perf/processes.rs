@@ -19,6 +19,13 @@ pub(super) struct Mapping {
     pub is_tallied: bool,
 }
 
+impl Mapping {
+    fn part(mut self, start: u64, end: u64) -> Self {
+        self.offset = self.offset.wrapping_add(start - self.start);
+        Self { start, end, ..self }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct AddressSpace {
     /// Disjoint and in address order.
@@ -47,33 +54,15 @@ impl AddressSpace {
             return;
         }
         let changes_tallied = new.is_tallied || replaced.iter().any(|it| it.is_tallied);
-        let before = replaced
-            .first()
-            .filter(|it| it.start < new.start)
-            .map(|&it| Mapping {
-                end: new.start,
-                ..it
-            });
-        let after = replaced
-            .last()
-            .filter(|it| it.end > new.end)
-            .map(|&it| Mapping {
-                start: new.end,
-                offset: it.offset.wrapping_add(new.end - it.start),
-                ..it
-            });
-        self.mappings.splice(
-            first..last,
-            [before, Some(new), after].into_iter().flatten(),
-        );
+        let before = replaced.first().filter(|it| it.start < new.start);
+        let before = before.map(|it| it.part(it.start, new.start));
+        let after = replaced.last().filter(|it| it.end > new.end);
+        let after = after.map(|it| it.part(new.end, it.end));
+        let pieces = [before, Some(new), after].into_iter().flatten();
+        self.mappings.splice(first..last, pieces);
         self.program = self.program.or((!is_anonymous).then_some(new.file));
         if changes_tallied {
-            self.tallied = self
-                .mappings
-                .iter()
-                .copied()
-                .filter(|it| it.is_tallied)
-                .collect();
+            self.tallied = Vec::from_iter(self.mappings.iter().copied().filter(|it| it.is_tallied));
             self.tallied.sort_by_key(|it| it.file);
         }
     }
@@ -109,13 +98,8 @@ impl Processes {
 
     pub fn fork(&mut self, parent: u32, child: u32) {
         let space = self.by_id.get(&parent).map(|it| Rc::clone(&it.space));
-        self.by_id.insert(
-            child,
-            Process {
-                space: space.unwrap_or_default(),
-                seems_gone: false,
-            },
-        );
+        let process = self.by_id.entry(child).or_default();
+        (process.space, process.seems_gone) = (space.unwrap_or_default(), false);
     }
 
     pub fn exec(&mut self, id: u32) {

@@ -17,9 +17,6 @@ const MISPREDICTED: u64 = 1;
 const SPECULATION: u64 = 3 << 24;
 const WRONG_PATH: u64 = 1 << 24;
 
-/// How many traces the table of recent ones holds, as a power of two.
-const RECENT_BITS: u32 = 15;
-
 /// What the stack says of the run after a branch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::profile) enum End {
@@ -31,15 +28,23 @@ pub(in crate::profile) enum End {
     Repeated,
 }
 
-/// The offsets of a branch's source and target and of the next branch's source, and whether it was mispredicted.
-type Key = [u32; 4];
+/// A taken branch, by offsets. `None` is in another file.
+pub(in crate::profile) struct TalliedBranch {
+    pub from: Option<u32>,
+    pub to: Option<u32>,
+    pub end: End,
+    pub is_mispredicted: bool,
+    pub count: u64,
+}
+
+/// A branch's source and target, then the next branch's source and whether the branch was
+/// mispredicted. Two words hash and compare faster than four halves.
+type Key = (u64, u64);
 
 #[derive(Debug, Default)]
 pub(in crate::profile) struct Tally {
     traces: FxHashMap<Key, u64>,
-    /// Counts on their way to `traces`, each in the one slot that its key hashes to. A hit here
-    /// costs a third of one in the map.
-    recent: Vec<(Key, u64)>,
+
     /// How many samples have a branch in this file.
     pub stacks: u64,
     /// Samples without a stack, by event and offset.
@@ -57,9 +62,8 @@ impl Tally {
         stack: &[u8],
     ) -> bool {
         let offset = |address| {
-            mappings
-                .iter()
-                .fold(ELSEWHERE, |least, it| least.min(offset_in(it, address)))
+            let offsets = mappings.iter().map(|it| offset_in(it, address));
+            offsets.fold(ELSEWHERE, u32::min)
         };
         let is_counted = match mappings {
             _ if stack.is_empty() => false,
@@ -77,8 +81,6 @@ impl Tally {
 
     /// This is the hot loop. The user's code runs on across an interrupt, so entries in the kernel are stepped over.
     fn add_stack(&mut self, stack: &[u8], offset: impl Fn(u64) -> u32) -> bool {
-        self.recent.resize(1 << RECENT_BITS, ([ELSEWHERE; 4], 0));
-        let (recent, traces) = (&mut self.recent[..1 << RECENT_BITS], &mut self.traces);
         let mut entries = stack.as_chunks::<STACK_ENTRY_SIZE>().0;
         let mut end = NEWEST;
         if let [newest, second, ..] = entries
@@ -90,34 +92,35 @@ impl Tally {
         let mut least = ELSEWHERE;
         for entry in entries.iter().filter(|entry| is_users(entry)) {
             let [from, to, flags] = fields(entry);
-            let key = [offset(from), offset(to), end, (flags & MISPREDICTED) as u32];
-            let slot = &mut recent[slot_of(key)];
-            if slot.0 != key {
-                evict(slot, key, traces);
+            let (from, to) = (offset(from), offset(to));
+            let key = (
+                u64::from(from) << 32 | u64::from(to),
+                u64::from(end) << 32 | flags & MISPREDICTED,
+            );
+            match self.traces.get_mut(&key) {
+                Some(count) => *count += 1,
+                None => _ = self.traces.insert(key, 1),
             }
-            slot.1 += 1;
-            (end, least) = (key[0], least.min(key[0]).min(key[1]));
+            (end, least) = (from, least.min(from).min(to));
         }
         least != ELSEWHERE
     }
 
-    /// Each source, target and end, with whether it was mispredicted and its count. One may come twice.
-    pub fn traces(&self) -> impl Iterator<Item = (Option<u32>, Option<u32>, End, bool, u64)> {
+    pub fn branches(&self) -> impl Iterator<Item = TalliedBranch> {
         let offset = |offset| (offset != ELSEWHERE).then_some(offset);
-        let all = self
-            .traces
-            .iter()
-            .map(|(&key, &count)| (key, count))
-            .chain(self.recent.iter().copied());
-        all.filter(|&([from, to, ..], count)| count > 0 && from.min(to) != ELSEWHERE)
-            .map(move |([from, to, end, flag], count)| {
-                let end = match end {
-                    NEWEST => End::Unknown,
-                    NEWEST_TWICE => End::Repeated,
-                    end => End::At(offset(end)),
-                };
-                (offset(from), offset(to), end, flag != 0, count)
-            })
+        let unpack = move |(&(ends, rest), &count): (&Key, &u64)| TalliedBranch {
+            from: offset((ends >> 32) as u32),
+            to: offset(ends as u32),
+            end: match (rest >> 32) as u32 {
+                NEWEST => End::Unknown,
+                NEWEST_TWICE => End::Repeated,
+                end => End::At(offset(end)),
+            },
+            is_mispredicted: rest & MISPREDICTED != 0,
+            count,
+        };
+        let all = self.traces.iter().map(unpack);
+        all.filter(|it| it.from.or(it.to).is_some())
     }
 }
 
@@ -138,20 +141,4 @@ fn offset_in(mapping: &Mapping, address: u64) -> u32 {
     let distance = address.wrapping_sub(mapping.start);
     let offset = distance.wrapping_add(mapping.offset).min(ELSEWHERE.into()) as u32;
     std::hint::select_unpredictable(distance < mapping.end - mapping.start, offset, ELSEWHERE)
-}
-
-#[inline]
-fn slot_of([from, to, end, flag]: Key) -> usize {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    let packed =
-        u64::from(from) ^ u64::from(to) << 20 ^ u64::from(end) << 38 ^ u64::from(flag) << 19;
-    (packed.wrapping_mul(GOLDEN_RATIO) >> (64 - RECENT_BITS)) as usize
-}
-
-#[cold]
-fn evict(slot: &mut (Key, u64), key: Key, traces: &mut FxHashMap<Key, u64>) {
-    let (old, count) = std::mem::replace(slot, (key, 0));
-    if count > 0 {
-        *traces.entry(old).or_default() += count;
-    }
 }

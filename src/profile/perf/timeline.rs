@@ -114,11 +114,7 @@ impl<'a> Timeline<'a> {
             }
             AUXTRACE => self.recording.has_hardware_trace = true,
             kind if KINDS.contains(&kind) => {}
-            kind => {
-                return Err(Failure::Damaged(format!(
-                    "a record has the unknown type {kind}"
-                )));
-            }
+            kind => return Err(format!("a record has the unknown type {kind}").into()),
         }
         if self.round_size > self.max_round_size {
             self.finish_round();
@@ -128,18 +124,12 @@ impl<'a> Timeline<'a> {
 
     /// A process id, the build id in 24 bytes, and a path.
     pub fn add_build_id(&mut self, record: Record<'_>) -> Result<(), Failure> {
-        let (fields, path) = record
-            .body
-            .split_at_checked(28)
-            .ok_or("a build id is cut short")?;
+        let parts = record.body.split_at_checked(28);
+        let (fields, path) = parts.ok_or("a build id is cut short")?;
         let path = path.split(|&byte| byte == 0).next().unwrap_or(path);
         let has_size = record.flags & perf::PERF_RECORD_MISC_BUILD_ID_SIZE != 0;
-        let size = if has_size {
-            usize::from(fields[24])
-        } else {
-            BUILD_ID_SIZE
-        };
-        let id = BuildId::new(&fields[4..4 + size.min(BUILD_ID_SIZE)]);
+        let size = has_size.then_some(usize::from(fields[24]));
+        let id = BuildId::new(&fields[4..4 + size.unwrap_or(BUILD_ID_SIZE).min(BUILD_ID_SIZE)]);
         if id != BuildId::new(&[]) {
             self.listed_ids.entry(path.into()).or_default().push(id);
         }
@@ -176,25 +166,17 @@ impl<'a> Timeline<'a> {
         // The crate asserts what it should check.
         let has_id = record.kind == perf::PERF_RECORD_MMAP2
             && record.flags & perf::PERF_RECORD_MISC_MMAP_BUILD_ID != 0;
-        if has_id
-            && record
-                .body
-                .get(32)
-                .is_some_and(|&size| usize::from(size) > BUILD_ID_SIZE)
-        {
+        let id_size = record.body.get(32).filter(|_| has_id);
+        if id_size.is_some_and(|&size| usize::from(size) > BUILD_ID_SIZE) {
             return Err("a mapping's build id is longer than its field".into());
         }
         let (raw, time) = self.events.side_band(record)?;
-        let (process, action) = match raw
-            .parse()
-            .map_err(|_| "a record is smaller than its fields")?
-        {
+        let parsed = raw.parse();
+        let (process, action) = match parsed.map_err(|_| "a record is smaller than its fields")? {
             EventRecord::Mmap(it) if it.is_executable && is_users(it.cpu_mode) => {
                 let file = (it.path.as_slice().into(), 0, None);
-                (
-                    it.pid,
-                    self.mapping(it.address, it.length, it.page_offset, file),
-                )
+                let action = self.mapping(it.address, it.length, it.page_offset, file);
+                (it.pid, action)
             }
             EventRecord::Mmap2(it) if it.protection & PROT_EXEC != 0 && is_users(it.cpu_mode) => {
                 let (inode, id) = match it.file_id {
@@ -202,10 +184,8 @@ impl<'a> Timeline<'a> {
                     Mmap2FileId::BuildId(id) => (0, (!id.is_empty()).then(|| BuildId::new(&id))),
                 };
                 let file = (it.path.as_slice().into(), inode, id);
-                (
-                    it.pid,
-                    self.mapping(it.address, it.length, it.page_offset, file),
-                )
+                let action = self.mapping(it.address, it.length, it.page_offset, file);
+                (it.pid, action)
             }
             EventRecord::Comm(it) if it.is_execve => (it.pid, Action::Exec),
             EventRecord::Fork(it)
@@ -257,22 +237,17 @@ impl<'a> Timeline<'a> {
         let mut pending = std::mem::take(&mut self.pending);
         pending.sort_by_key(|it| it.time);
         let due = pending.partition_point(|it| it.time <= self.settled_until);
-        self.settled_until = pending
-            .last()
-            .map_or(0, |it| it.time)
-            .max(self.settled_until);
-        pending.drain(..due).for_each(|it| self.play(it));
+        let latest = pending.last().map_or(0, |it| it.time);
+        self.settled_until = self.settled_until.max(latest);
+        for it in pending.drain(..due) {
+            self.play(it.process, it.action);
+        }
         (self.pending, self.round, self.round_size) = (pending, self.round + 1, 0);
         self.stacks[self.round % 2].clear();
     }
 
     #[inline]
-    fn play(
-        &mut self,
-        Pending {
-            process, action, ..
-        }: Pending,
-    ) {
+    fn play(&mut self, process: u32, action: Action) {
         match action {
             Action::Sample {
                 address,
@@ -282,18 +257,13 @@ impl<'a> Timeline<'a> {
             } => {
                 let (recording, stack) = (&mut self.recording, &self.stacks[stack.0][stack.1]);
                 let is_guest = matches!(mode, CpuMode::GuestKernel | CpuMode::GuestUser);
-                let space = self
-                    .processes
-                    .sampled(process, !is_users(mode))
-                    .filter(|_| !is_guest);
+                let space = self.processes.sampled(process, !is_users(mode));
+                let space = space.filter(|_| !is_guest);
+                let tallied = space.map_or(&[][..], |it| &it.tallied);
                 let mut is_tallied = false;
-                for mappings in space
-                    .map_or(&[][..], |it| &it.tallied)
-                    .chunk_by(|a, b| a.file == b.file)
-                {
-                    let tally = recording.files[mappings[0].file]
-                        .tally
-                        .get_or_insert_default();
+                for mappings in tallied.chunk_by(|a, b| a.file == b.file) {
+                    let file = &mut recording.files[mappings[0].file];
+                    let tally = file.tally.get_or_insert_default();
                     is_tallied |= tally.add(mappings, event, address, stack);
                 }
                 recording.samples += 1;
@@ -311,7 +281,7 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn map(&mut self, process: u32, mapping: Mapping) {
+    fn map(&mut self, process: u32, mut mapping: Mapping) {
         let file = &mut self.recording.files[mapping.file];
         find_build_ids(file, &self.listed_ids);
         let candidate = Candidate {
@@ -324,10 +294,7 @@ impl<'a> Timeline<'a> {
         }
         let is_anonymous =
             file.path.starts_with(b"//anon") || file.path.starts_with(b"/anon_hugepage");
-        let mapping = Mapping {
-            is_tallied: file.tally.is_some(),
-            ..mapping
-        };
+        mapping.is_tallied = file.tally.is_some();
         if mapping.start < mapping.end {
             self.processes.map(process, mapping, is_anonymous);
         }

@@ -3,14 +3,14 @@
 //! The numbers are BOLT's own, but the low 16 bits of a block's hash are its offset.
 
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Mismatches, Observations, Translated};
 use crate::analysis::cfg::{BlockId, Cfg, Exit};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::bolt::fdata::Branch;
-use crate::bolt::names::{self, BoltNames};
+use crate::bolt::names::{BoltNames, is_stub, without_name_count};
 use crate::bolt::text::Event;
 use crate::bolt::yaml::{Block, Document, Function, Target};
 use crate::profile::Format;
@@ -18,7 +18,7 @@ use crate::profile::counts::add;
 use crate::profile::graph::{
     counted_edges, entry_blocks, fall_through, is_instruction, secondary_entries, transfer_at,
 };
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, run_within};
 use crate::symbols::names::printable;
 
 const OFFSET_RANGE: usize = 1 << 16;
@@ -30,49 +30,39 @@ pub(super) fn translate(
     context: &BinaryContext<'_>,
     names: &BoltNames<'_>,
 ) -> Translated {
-    let ids = names.resolve(
-        document
-            .functions
-            .iter()
-            .map(|it| names::without_name_count(&it.name)),
-    );
-    let functions = || document.functions.iter().zip(&ids);
-    let callees = functions()
-        .filter_map(|(function, &id)| Some((function.id, id?)))
+    let functions = &document.functions;
+    let ids = names.resolve(functions.iter().map(|it| without_name_count(&it.name)));
+    let resolved = functions.iter().zip(&ids);
+    let callees = resolved
+        .filter_map(|(it, &id)| Some((it.id, id?)))
         .collect();
-    let translate = |cfg: &mut _, (function, id): (&Function<'_>, &Option<FunctionId>)| {
-        context.rebuild_cfg(cfg, (*id)?);
+    let translate = |cfg: &mut _, (function, &id): (&Function<'_>, &Option<FunctionId>)| {
+        context.rebuild_cfg(cfg, id?);
         let mut reader = Reader {
             context,
             document,
             callees: &callees,
             cfg,
-            function: context.function((*id)?),
+            function: context.function(id?),
             listed: Vec::new(),
+            listed_addresses: Vec::new(),
         };
         reader.read(function)
     };
-    let read: Vec<_> = document
-        .functions
-        .par_iter()
-        .zip(&ids)
-        .map_init(Cfg::default, translate)
-        .collect();
+    let resolved = functions.par_iter().zip(&ids);
+    let read: Vec<_> = resolved.map_init(Cfg::default, translate).collect();
 
     let (mut records, mut entries, mut mismatches) =
         (Vec::new(), Vec::new(), Mismatches::default());
-    for (function, read) in document.functions.iter().zip(read) {
-        let name = names::without_name_count(&function.name);
+    for (function, read) in functions.iter().zip(read) {
+        let name = without_name_count(&function.name);
         if let Some(read) = read {
             records.extend(read.records);
             entries.extend(read.entries);
-        } else if !names::is_stub(name) {
+        } else if !is_stub(name) {
             let counts = function.blocks.iter().flat_map(|block| {
-                block
-                    .successors
-                    .iter()
-                    .map(|it| it.count)
-                    .chain([block.samples])
+                let edges = block.successors.iter().map(|it| it.count);
+                edges.chain([block.samples])
             });
             for count in counts.chain([function.count]).filter(|&count| count > 0) {
                 mismatches.add(count, || printable(name).into());
@@ -82,23 +72,17 @@ pub(super) fn translate(
     // An entry's count includes the calls that are listed too.
     let mut called: FxHashMap<u64, u64> = entries.iter().map(|entry| (entry.0, 0)).collect();
     for record in records.iter().filter(|record| record.from.is_some()) {
-        record
-            .to
-            .and_then(|to| called.get_mut(&to))
-            .into_iter()
-            .for_each(|sum| add(sum, record.count));
+        if let Some(sum) = record.to.and_then(|to| called.get_mut(&to)) {
+            add(sum, record.count);
+        }
     }
-    records.extend(
-        entries
-            .iter()
-            .map(|&(to, count)| arrival(to, count.saturating_sub(called[&to]))),
-    );
+    for (to, count) in entries {
+        records.push(arrival(to, count.saturating_sub(called[&to])));
+    }
     records.retain(|record| record.count > 0);
     let observations = if document.is_sampled {
-        Observations::Samples(
-            Event::named(&document.events),
-            records.iter().map(|it| (it.to, it.count)).collect(),
-        )
+        let samples = records.iter().map(|it| (it.to, it.count));
+        Observations::Samples(Event::named(&document.events), samples.collect())
     } else {
         Observations::Records(records)
     };
@@ -134,6 +118,8 @@ struct Reader<'a> {
     function: crate::analysis::context::Function<'a>,
     /// The number and address of each block that the profile lists, in order.
     listed: Vec<(u32, u64)>,
+    /// Sorted.
+    listed_addresses: Vec<u64>,
 }
 
 impl Reader<'_> {
@@ -145,14 +131,12 @@ impl Reader<'_> {
             self.listed.push((block.id, self.address(block, previous)?));
         }
         let mut read = Read::default();
-        let blocks = function
-            .blocks
-            .iter()
-            .zip(self.listed.iter().map(|listed| listed.1));
+        let addresses = self.listed.iter().map(|listed| listed.1);
+        self.listed_addresses = distinct(addresses.clone());
+        let blocks = function.blocks.iter().zip(addresses);
         if self.document.is_sampled {
-            read.records.extend(
-                blocks.map(|(block, address)| arrival(address, self.samples(block, address))),
-            );
+            let sampled = |(block, address)| arrival(address, self.samples(block, address));
+            read.records.extend(blocks.map(sampled));
             return Some(read);
         }
         read.entries.push((start, function.count));
@@ -167,18 +151,12 @@ impl Reader<'_> {
                     read.records.push(arrival(address, block.count));
                 }
             }
-            let mut add = |from,
-                           to,
-                           &Target {
-                               count,
-                               mispredictions,
-                               ..
-                           }: &Target| {
+            let mut add = |from, to, target: &Target| {
                 read.records.push(Branch {
                     from: Some(from),
                     to,
-                    count,
-                    mispredictions,
+                    count: target.count,
+                    mispredictions: target.mispredictions,
                 })
             };
             for call in &block.calls {
@@ -189,10 +167,8 @@ impl Reader<'_> {
             let mut unlisted = None;
             for edge in block.successors.iter().filter(|edge| edge.count > 0) {
                 let to = self.listed(edge.id).or_else(|| {
-                    unlisted
-                        .get_or_insert_with(|| self.unlisted_targets(source, block))
-                        .get(&edge.id)
-                        .copied()
+                    let all = unlisted.get_or_insert_with(|| self.unlisted_targets(source, block));
+                    all.get(&edge.id).copied()
                 });
                 add(self.cfg.last_instruction(source), Some(to?), edge);
             }
@@ -211,23 +187,14 @@ impl Reader<'_> {
         if call.entry == 0 {
             return Some(callee.address());
         }
-        let is_inside = |address: &u64| {
-            (callee.address() + 1..callee.address() + callee.size()).contains(address)
-        };
-        let direct = transfer_at(self.context, site)
-            .map(|record| record.target)
-            .filter(is_inside);
-        direct.or_else(|| {
+        let inside = callee.address() + 1..callee.address() + callee.size();
+        let direct = transfer_at(self.context, site).map(|record| record.target);
+        direct.filter(|it| inside.contains(it)).or_else(|| {
             let labels = &self.context.program().functions.labels;
-            let labels =
-                labels[labels.partition_point(|it| it.address <= callee.address())..].iter();
-            let labels = labels.map(|it| it.address).take_while(is_inside);
+            let labels = run_within(labels, |label| label.address, &inside).iter();
             let cfg = self.context.cfg(callee.id());
-            let entries = distinct(
-                secondary_entries(self.context, &cfg)
-                    .filter(is_inside)
-                    .chain(labels),
-            );
+            let entered = secondary_entries(self.context, &cfg).filter(|it| inside.contains(it));
+            let entries = distinct(entered.chain(labels.map(|label| label.address)));
             entries.get(call.entry as usize - 1).copied()
         })
     }
@@ -239,11 +206,8 @@ impl Reader<'_> {
         let chances = match self.cfg.block_containing(address) {
             _ if has("cycles") || has("instructions") => block.instructions as usize,
             Some(id) if has("branches") => {
-                1 + self
-                    .cfg
-                    .records(id)
-                    .filter(|(_, record)| record.kind.is_call())
-                    .count()
+                let records = self.cfg.records(id);
+                1 + records.filter(|(_, record)| record.kind.is_call()).count()
             }
             _ => 1,
         };
@@ -253,17 +217,14 @@ impl Reader<'_> {
     /// Of the addresses with the block's 16 bits of offset, the first from `previous` on that starts a block.
     fn address(&self, block: &Block, previous: u64) -> Option<u64> {
         let start = self.function.address();
-        let candidates = || {
-            (start + u64::from(block.offset)..start + self.function.size()).step_by(OFFSET_RANGE)
-        };
-        let starts = || candidates().filter(|&address| self.cfg.block_at(address).is_some());
-        let inner = || {
-            candidates().find(|&address| address >= previous && is_instruction(self.cfg, address))
-        };
-        starts()
-            .find(|&address| address >= previous)
-            .or_else(|| starts().next())
-            .or_else(inner)
+        let end = start + self.function.size();
+        let candidates = (start + u64::from(block.offset)..end).step_by(OFFSET_RANGE);
+        let later = || candidates.clone().filter(|&address| address >= previous);
+        let starts_block = |&address: &u64| self.cfg.block_at(address).is_some();
+        later()
+            .find(starts_block)
+            .or_else(|| candidates.clone().find(starts_block))
+            .or_else(|| later().find(|&address| is_instruction(self.cfg, address)))
     }
 
     /// The last of our blocks that make up one of BOLT's.
@@ -292,22 +253,18 @@ impl Reader<'_> {
         }
         // Through BAT only the edges that ran are listed. Each leads to a target that lies between the
         // listed blocks around its number, and about as many blocks on as that number says.
-        let known: FxHashSet<u64> = self.listed.iter().map(|listed| listed.1).collect();
-        targets = distinct(targets.into_iter().filter(|target| !known.contains(target)));
+        targets.retain(|target| self.listed_addresses.binary_search(target).is_err());
+        let targets = distinct(targets);
         let numbers = distinct(numbers.filter(|&id| self.listed(id).is_none()));
         if numbers.len() == targets.len() {
             return numbers.into_iter().zip(targets).collect();
         }
         let place = |id: u32| {
             let next = self.listed.partition_point(|listed| listed.0 < id);
-            let (base, low) = self.listed[..next]
-                .last()
-                .copied()
-                .unwrap_or((0, self.function.address()));
+            let before = self.listed[..next].last().copied();
+            let (base, low) = before.unwrap_or((0, self.function.address()));
             let high = self.listed.get(next).map_or(u64::MAX, |listed| listed.1);
-            let between = targets[targets.partition_point(|&it| it < low)..]
-                .iter()
-                .take_while(|&&it| it < high);
+            let between = run_within(&targets, |&it| it, &(low..high)).iter();
             let distance =
                 |target: &&u64| (self.blocks_between(low, **target) - i64::from(id - base)).abs();
             between.min_by_key(distance).map(|&target| (id, target))
@@ -322,28 +279,23 @@ impl Reader<'_> {
             _ => to,
         };
         let blocks = counted_edges(self.cfg, source).map(|edge| &self.cfg[through(edge.to)]);
-        blocks
-            .filter(|to| to.function == self.function.id())
-            .map(|to| to.address)
-            .collect()
+        let own = blocks.filter(|to| to.function == self.function.id());
+        own.map(|to| to.address).collect()
     }
 
     /// To BOLT, a jump right after a branch is part of that branch's block.
     fn is_joined(&self, block: BlockId) -> bool {
         self.cfg[block].exit == Exit::Jump
             && self.cfg.last_instruction(block) == self.cfg[block].address
-            && block
-                .0
-                .checked_sub(1)
-                .is_some_and(|before| self.cfg[BlockId(before)].exit == Exit::Branch)
+            && block.0 > 0
+            && self.cfg[BlockId(block.0 - 1)].exit == Exit::Branch
     }
 
     /// How many blocks BOLT has from one address up to another.
     fn blocks_between(&self, low: u64, high: u64) -> i64 {
         let [low, high] =
             [low, high].map(|address| self.cfg.block_containing(address).map_or(0, |id| id.0));
-        (low..high)
-            .filter(|&block| !self.is_joined(BlockId(block)))
-            .count() as i64
+        let blocks = (low..high).map(BlockId);
+        blocks.filter(|&block| !self.is_joined(block)).count() as i64
     }
 }

@@ -9,14 +9,15 @@ use std::path::Path;
 
 use super::{Observations, Translated};
 use crate::analysis::context::BinaryContext;
-use crate::binary::elf::Segment;
+use crate::arch::Record;
+use crate::binary::elf::{Image, Segment};
 use crate::bolt::fdata::Branch;
 use crate::bolt::preaggregated::Trace;
 use crate::bolt::text::Event;
 use crate::profile::graph::transfer_at;
 use crate::profile::perf::{self, BuildId, Candidate, End, Failure, MappedFile, Recording, Tally};
 use crate::profile::{Format, ProfileError, ProfileKind};
-use crate::support::sorted::distinct;
+use crate::support::sorted::{distinct, run_within};
 
 /// The largest of the processors that are read.
 const MAX_PAGE_SIZE: u64 = 1 << 16;
@@ -52,8 +53,7 @@ pub(super) fn translate<'c>(
                 let mut translated = target.translate(&recording, &files);
                 translated.summary.is_of_optimised = !std::ptr::eq(target.context, original);
                 // All that BOLT makes of one input has one build id.
-                translated.is_identified =
-                    by_id && !target.context.program().image.is_bolt_output();
+                translated.is_identified = by_id && !target.image.is_bolt_output();
                 return Ok(translated);
             }
         }
@@ -64,6 +64,7 @@ pub(super) fn translate<'c>(
 /// A binary that may have run.
 struct Target<'c> {
     context: &'c BinaryContext<'c>,
+    image: &'c Image<'c>,
     build_id: Option<BuildId>,
     /// With links resolved, as the kernel reports it.
     real_path: Option<std::path::PathBuf>,
@@ -75,13 +76,10 @@ impl<'c> Target<'c> {
         let image = &context.program().image;
         Self {
             context,
+            image,
             build_id: image.build_id.map(BuildId::new),
             real_path: context.binary().path().canonicalize().ok(),
-            code: image
-                .segments
-                .iter()
-                .filter(|segment| segment.is_code())
-                .collect(),
+            code: image.segments.iter().filter(|it| it.is_code()).collect(),
         }
     }
 
@@ -90,48 +88,33 @@ impl<'c> Target<'c> {
     }
 
     fn has_name_of(&self, file: &MappedFile) -> bool {
-        let own = [
-            Some(self.context.binary().path()),
-            self.real_path.as_deref(),
-        ];
-        own.into_iter()
-            .flatten()
-            .any(|own| own.file_name() == path_of(file).file_name())
+        let is_same = |own: &Path| own.file_name() == path_of(file).file_name();
+        is_same(self.context.binary().path()) || self.real_path.as_deref().is_some_and(is_same)
     }
 
     /// A file of another name may still turn out to be this one, if it is mapped just as this one would be.
     fn may_be(&self, candidate: &Candidate<'_>) -> bool {
-        let Candidate {
-            file,
-            offsets,
-            build_id_may_follow,
-        } = candidate;
+        let (file, offsets) = (candidate.file, &candidate.offsets);
         let is_like = |segment: &&Segment<'_>| {
+            let end = segment.offset.wrapping_add(segment.file_size);
             segment.offset.wrapping_sub(offsets.start) < MAX_PAGE_SIZE
-                && offsets
-                    .end
-                    .wrapping_sub(segment.offset.wrapping_add(segment.file_size))
-                    < MAX_PAGE_SIZE
+                && offsets.end.wrapping_sub(end) < MAX_PAGE_SIZE
         };
+        let may_get_id = candidate.build_id_may_follow && file.build_ids.is_empty();
         self.has_id_of(file)
             || self.has_name_of(file)
-            || *build_id_may_follow && file.build_ids.is_empty() && self.code.iter().any(is_like)
+            || may_get_id && self.code.iter().any(is_like)
     }
 
     fn by_build_id<'r>(&self, recording: &'r Recording) -> Vec<&'r Tally> {
-        self.that_fit(
-            sampled(recording)
-                .filter(|(file, _)| self.has_id_of(file))
-                .map(|it| it.1)
-                .collect(),
-        )
+        let files = sampled(recording).filter(|(file, _)| self.has_id_of(file));
+        self.that_fit(files.map(|it| it.1).collect())
     }
 
     fn by_name<'r>(&self, recording: &'r Recording) -> Result<Vec<&'r Tally>, String> {
         let lacks_id = |file: &MappedFile| self.build_id.is_none() || file.build_ids.is_empty();
-        let mut files = Vec::from_iter(
-            sampled(recording).filter(|(file, _)| lacks_id(file) && self.has_name_of(file)),
-        );
+        let mut files = Vec::from_iter(sampled(recording));
+        files.retain(|(file, _)| lacks_id(file) && self.has_name_of(file));
         let is_same_path = |file: &MappedFile| Some(path_of(file)) == self.real_path.as_deref();
         if files.iter().any(|it| is_same_path(it.0)) {
             files.retain(|it| is_same_path(it.0));
@@ -157,31 +140,18 @@ impl<'c> Target<'c> {
 
     fn fits(&self, tally: &Tally) -> bool {
         let program = self.context.program();
-        let is_branch = |offset| {
-            self.address(offset)
-                .and_then(|it| transfer_at(self.context, it))
-                .is_some()
+        let is_branch = |address| transfer_at(self.context, address).is_some();
+        let is_instruction = |address| {
+            let function = program.functions.containing(address);
+            function.is_some_and(|id| program.is_boundary(id, address))
         };
-        let is_instruction = |offset| {
-            let address = self.address(offset);
-            address.is_some_and(|it| {
-                program
-                    .functions
-                    .containing(it)
-                    .is_some_and(|id| program.is_boundary(id, it))
-            })
-        };
-        let branches = tally
-            .traces()
-            .filter_map(|(from, .., count)| Some((is_branch(from?), count)));
-        let samples = tally
-            .addresses
-            .iter()
-            .map(|(&(_, offset), &count)| (is_instruction(offset), count));
         let mut totals = [0, 0];
-        branches
-            .chain(samples)
-            .for_each(|(fits, count)| totals[usize::from(fits)] += count);
+        for (from, count) in tally.branches().filter_map(|it| Some((it.from?, it.count))) {
+            totals[usize::from(self.address(from).is_some_and(is_branch))] += count;
+        }
+        for (&(_, offset), count) in &tally.addresses {
+            totals[usize::from(self.address(offset).is_some_and(is_instruction))] += count;
+        }
         totals[1] as f64 >= MIN_FIT * (totals[0] + totals[1]) as f64
     }
 
@@ -196,14 +166,10 @@ impl<'c> Target<'c> {
         let stacks: u64 = tallies.iter().map(|tally| tally.stacks).sum();
         let addresses = || tallies.iter().flat_map(|tally| &tally.addresses);
         let plain: u64 = addresses().map(|(_, count)| count).sum();
-        let (mut translated, used);
-        if stacks > 0 && stacks * STACK_WORTH >= plain {
-            let mut repeated = 0;
-            translated = Translated::new(
-                Format::PerfData,
-                Observations::Traces(self.traces(tallies, &mut repeated)),
-            );
-            (translated.summary.repeated_entries, used) = (repeated, stacks);
+        let mut repeated = 0;
+        let (observations, used) = if stacks > 0 && stacks * STACK_WORTH >= plain {
+            let traces = self.traces(tallies, &mut repeated);
+            (Observations::Traces(traces), stacks)
         } else {
             let event = most_telling(addresses().map(|(&(event, _), &count)| (event, count)));
             let chosen = addresses().filter(|((its_event, _), _)| *its_event == event);
@@ -212,35 +178,35 @@ impl<'c> Target<'c> {
             if event.is_none() {
                 log::warn!("the samples are of no known event, and are taken for samples of time");
             }
-            used = samples.iter().map(|sample| sample.1).sum();
-            translated = Translated::new(
-                Format::PerfData,
-                Observations::Samples(event.unwrap_or(Event::Time), samples),
+            let (event, used) = (
+                event.unwrap_or(Event::Time),
+                samples.iter().map(|it| it.1).sum(),
             );
-        }
+            (Observations::Samples(event, samples), used)
+        };
+        let mut translated = Translated::new(Format::PerfData, observations);
         let summary = &mut translated.summary;
+        summary.repeated_entries = repeated;
         (summary.kind, summary.used_samples) = (ProfileKind::BranchStacks, Some(used));
         let dropped = &mut summary.dropped_samples;
         (dropped.in_kernel, dropped.unmapped, dropped.lost) =
             (recording.in_kernel, recording.unmapped, recording.lost);
         dropped.of_other_events = stacks + plain - used;
-        dropped.in_other_files = recording
-            .samples
-            .saturating_sub(stacks + plain + recording.in_kernel + recording.unmapped);
+        let placed = stacks + plain + recording.in_kernel + recording.unmapped;
+        dropped.in_other_files = recording.samples.saturating_sub(placed);
         translated
     }
 
     fn traces(&self, tallies: &[&Tally], repeated: &mut u64) -> Vec<Trace> {
         let mut traces = Vec::new();
-        for (from, to, end, is_mispredicted, count) in
-            tallies.iter().flat_map(|tally| tally.traces())
-        {
-            let [from, to] = [from, to].map(|offset| self.address(offset?));
+        for tallied in tallies.iter().flat_map(|tally| tally.branches()) {
+            let [from, to] = [tallied.from, tallied.to].map(|offset| self.address(offset?));
+            let count = tallied.count;
             let branch = Branch {
                 from,
                 to,
                 count,
-                mispredictions: if is_mispredicted { count } else { 0 },
+                mispredictions: if tallied.is_mispredicted { count } else { 0 },
             };
             let mut add = |end| {
                 traces.push(Trace {
@@ -249,14 +215,11 @@ impl<'c> Target<'c> {
                     end,
                 })
             };
-            match end {
+            let is_loop = |(from, to)| self.runs_straight(to, from);
+            match tallied.end {
                 End::At(end) => add(end.and_then(|end| self.address(end))),
                 End::Unknown => add(None),
-                End::Repeated
-                    if from
-                        .zip(to)
-                        .is_some_and(|(from, to)| self.runs_straight(to, from)) =>
-                {
+                End::Repeated if from.zip(to).is_some_and(is_loop) => {
                     [from, None].into_iter().for_each(add)
                 }
                 End::Repeated => {
@@ -270,16 +233,13 @@ impl<'c> Target<'c> {
 
     /// Whether the code from `start` can reach `end` without a taken branch.
     fn runs_straight(&self, start: u64, end: u64) -> bool {
-        let function = self
-            .context
-            .function_containing(start)
-            .filter(|it| (start..it.address() + it.size()).contains(&end));
+        let function = self.context.function_containing(start);
+        let function = function.filter(|it| (start..it.address() + it.size()).contains(&end));
         function.is_some_and(|function| {
             let records = self.context.program().scan_of(function.id()).records;
-            let [first, last] = [start, end].map(|at| {
-                records.partition_point(|it| u64::from(it.offset) < at - function.address())
-            });
-            records[first..last]
+            let address = |it: &Record| function.address() + u64::from(it.offset);
+            let passed = run_within(&records, address, &(start..end));
+            passed
                 .iter()
                 .all(|it| it.kind.falls_through() && !it.kind.is_call())
         })
@@ -288,29 +248,20 @@ impl<'c> Target<'c> {
 
 /// The files whose tallies hold something.
 fn sampled(recording: &Recording) -> impl Iterator<Item = (&MappedFile, &Tally)> {
-    let tallies = recording
-        .files
-        .iter()
-        .filter_map(|file| Some((file, file.tally.as_deref()?)));
+    let files = recording.files.iter();
+    let tallies = files.filter_map(|file| Some((file, file.tally.as_deref()?)));
     tallies.filter(|(_, tally)| tally.stacks > 0 || !tally.addresses.is_empty())
 }
 
 /// The first in the order of [`Event`] that has at least a quarter as many samples as any other.
 fn most_telling(samples: impl Iterator<Item = (Option<Event>, u64)> + Clone) -> Option<Event> {
-    let total = |event| {
-        samples
-            .clone()
-            .filter(|it| it.0 == Some(event))
-            .map(|it| it.1)
-            .sum::<u64>()
+    let total = |event| -> u64 {
+        let own = samples.clone().filter(|it| it.0 == Some(event));
+        own.map(|it| it.1).sum()
     };
-    let totals =
-        [Event::Instructions, Event::Time, Event::Branches].map(|event| (event, total(event)));
-    let most = totals.iter().map(|it| it.1).max()?;
-    totals
-        .iter()
-        .find(|it| it.1 > 0 && it.1 >= most / 4)
-        .map(|it| it.0)
+    let events = [Event::Instructions, Event::Time, Event::Branches];
+    let least = (events.map(total).into_iter().max()? / 4).max(1);
+    events.into_iter().find(|&event| total(event) >= least)
 }
 
 fn path_of(file: &MappedFile) -> &Path {
