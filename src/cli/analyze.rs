@@ -12,7 +12,7 @@ use super::profile::ProfileOptions;
 use super::{Session, Status, output, walk};
 use crate::analysis::checks::{Code, Severity};
 use crate::report::analysis_text::Total;
-use crate::report::diagnostic::diagnostics;
+
 use crate::report::levels::Levels;
 use crate::report::{analysis_json, analysis_text, sarif, text};
 use crate::symbols::names;
@@ -66,13 +66,8 @@ fn codes() -> PossibleValuesParser {
 impl Arguments {
     fn levels(&self) -> Levels {
         let lists = |names: &[String], name: &str| names.iter().any(|listed| listed == name);
-        let codes = |wanted: &dyn Fn(Code) -> bool| {
-            Code::ALL
-                .iter()
-                .copied()
-                .filter(|&code| wanted(code))
-                .collect()
-        };
+        let codes =
+            |wanted: &dyn Fn(&Code) -> bool| Code::ALL.iter().copied().filter(wanted).collect();
         let denies_warnings = lists(&self.deny, WARNINGS);
         let allows_warnings = lists(&self.allow, WARNINGS) && !denies_warnings;
         Levels {
@@ -82,16 +77,9 @@ impl Arguments {
             }),
             denied: codes(&|code| lists(&self.deny, code.as_str())),
             denies_warnings,
+            lists_notes: self.notes,
         }
     }
-}
-
-/// A file to analyse.
-struct Input {
-    path: PathBuf,
-    /// Whether it was found in a directory, and so need not be a binary.
-    is_found: bool,
-    failure: Option<anyhow::Error>,
 }
 
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
@@ -114,39 +102,33 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         !(arguments.profile.is_given() && arguments.format == Format::Sarif),
         "SARIF holds only findings: use --profile with text or json"
     );
-    let inputs: Vec<Vec<Input>> = arguments.binaries.iter().map(|it| inputs_at(it)).collect();
+    let inputs = Vec::from_iter(arguments.binaries.iter().map(|it| walk::inputs_at(it)));
     let progress = match inputs.iter().map(Vec::len).sum() {
         ..=1 => indicatif::ProgressBar::hidden(),
         count => session.progress(count),
     };
-    let mut run = Run::new(arguments, session, progress);
+    let mut run = Run {
+        arguments,
+        session,
+        progress,
+        levels: arguments.levels(),
+        total: Total::default(),
+        sarif: sarif::Log::new(Code::ALL.iter().map(|&code| code.into()).collect()),
+    };
     for (given, inputs) in arguments.binaries.iter().zip(inputs) {
         let before = run.total.binaries + run.total.failures;
-        inputs.into_iter().try_for_each(|input| run.add(input))?;
+        let is_found = given.is_dir();
+        inputs
+            .into_iter()
+            .try_for_each(|it| run.add(it, is_found))?;
         // A gate that was pointed at the wrong place must not pass.
         if run.total.binaries + run.total.failures == before {
             let folder = given.display();
-            run.fail(
-                given,
-                &anyhow!("{folder}: the directory has no executable or shared object"),
-            );
+            let error = anyhow!("{folder}: the directory has no executable or shared object");
+            run.fail(given, &error);
         }
     }
     run.finish(has_folder)
-}
-
-fn inputs_at(path: &Path) -> Vec<Input> {
-    let is_found = path.is_dir();
-    let files = match is_found {
-        true => walk::files_below(path),
-        false => vec![(path.to_owned(), None)],
-    };
-    let input = |(path, failure)| Input {
-        path,
-        is_found,
-        failure,
-    };
-    files.into_iter().map(input).collect()
 }
 
 /// Analyses one file after another, and writes their reports.
@@ -155,43 +137,21 @@ struct Run<'r> {
     session: &'r Session,
     progress: indicatif::ProgressBar,
     levels: Levels,
-    least: Severity,
+
     total: Total,
     sarif: sarif::Log,
 }
 
-impl<'r> Run<'r> {
-    fn new(
-        arguments: &'r Arguments,
-        session: &'r Session,
-        progress: indicatif::ProgressBar,
-    ) -> Self {
-        Self {
-            arguments,
-            session,
-            progress,
-            levels: arguments.levels(),
-            least: if arguments.notes {
-                Severity::Note
-            } else {
-                Severity::Warning
-            },
-            total: Total::default(),
-            sarif: sarif::Log::new(Code::ALL.iter().map(|&code| code.into()).collect()),
-        }
-    }
-
-    /// Fails only if the output cannot be written.
-    fn add(&mut self, input: Input) -> anyhow::Result<()> {
+impl Run<'_> {
+    /// Fails only if the output cannot be written. What `is_found` in a directory need not be a binary.
+    fn add(&mut self, input: walk::Input, is_found: bool) -> anyhow::Result<()> {
         self.progress.set_message(text::path(&input.path));
         match input.failure.map_or_else(|| self.analyze(&input.path), Err) {
             Ok(()) => {}
             Err(error) if error.is::<output::StdoutFailed>() => return Err(error),
-            Err(error) if input.is_found && walk::is_no_binary(&error) => {
-                log::info!(
-                    "passed over {}",
-                    names::printable(error.to_string().as_bytes())
-                );
+            Err(error) if is_found && walk::is_no_binary(&error) => {
+                let cause = error.to_string();
+                log::info!("passed over {}", names::printable(cause.as_bytes()));
                 self.total.passed_over += 1;
             }
             Err(error) => self.fail(&input.path, &error),
@@ -201,7 +161,7 @@ impl<'r> Run<'r> {
     }
 
     fn analyze(&mut self, path: &Path) -> anyhow::Result<()> {
-        let (arguments, session, least) = (self.arguments, self.session, self.least);
+        let (arguments, session) = (self.arguments, self.session);
         let binary = arguments.debug.open(path)?;
         let context = &session.analyze(&binary)?;
         let execution = session.execution(&arguments.profile, context)?;
@@ -213,19 +173,19 @@ impl<'r> Run<'r> {
                 if self.total.binaries > 1 {
                     writeln!(out)?;
                 }
-                analysis_text::write(out, context, execution, levels, least)
+                analysis_text::write(out, context, execution, levels)
             }),
-            (Format::Text, true) => session
-                .print_styled(|out| analysis_text::write_findings(out, context, levels, least)),
+            (Format::Text, true) => {
+                session.print_styled(|out| analysis_text::write_findings(out, context, levels))
+            }
             (Format::Json, false) => {
-                output::print(|out| analysis_json::write(out, context, execution, levels, least))
+                output::print(|out| analysis_json::write(out, context, execution, levels))
             }
             (Format::Json, true) => {
-                output::print(|out| analysis_json::write_findings(out, context, levels, least))
+                output::print(|out| analysis_json::write_findings(out, context, levels))
             }
             (Format::Sarif, _) => {
-                let listed = diagnostics(context, levels.at_least(context, least), least);
-                self.sarif.add(context, &listed);
+                self.sarif.add(context, &levels.diagnostics(context));
                 Ok(())
             }
         };

@@ -19,13 +19,8 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // The generator panics if a write fails, so it gets a buffer.
-    let mut script = Vec::new();
-    clap_complete::generate(
-        arguments.shell,
-        &mut Cli::command(),
-        "boltlite",
-        &mut script,
-    );
+    let (mut command, mut script) = (Cli::command(), Vec::new());
+    clap_complete::generate(arguments.shell, &mut command, "boltlite", &mut script);
     output::print(|out| out.write_all(&script))?;
     Ok(Status::Done)
 }

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::profile::{self, WeightedFile};
-use super::{Session, Status, input, output};
+use super::{Format, Session, Status, input, output};
 use crate::profile::refuse_optimised;
 use crate::report::convert as report;
 
@@ -35,12 +35,6 @@ pub(super) struct Arguments {
     debug: input::DebugOptions,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {
     let options = profile::ProfileOptions {
         profiles: arguments.profiles.clone(),
@@ -49,7 +43,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = arguments.debug.open(&arguments.binary)?;
     let mut inputs = input::files_of(&binary);
     inputs.extend(options.files());
-    output::check(&arguments.output, &inputs)?;
+    let path = &arguments.output;
+    output::check(path, &inputs)?;
 
     let context = session.analyze(&binary)?;
     if options.optimised.is_none() {
@@ -57,13 +52,11 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     }
     let profile = options.read_all(&context, session)?;
     let fdata = session.time("write", || profile.to_fdata(&context));
-    output::write_to(Some(&arguments.output), &inputs, |out| {
-        out.write_all(&fdata)
-    })?;
+    output::write_to(Some(path), &inputs, |out| out.write_all(&fdata))?;
 
     let paths = Vec::from_iter(options.profiles.iter().map(WeightedFile::path));
     // The summary must not end up inside a profile that was sent to standard output.
-    if !output::is_stdout(&arguments.output) {
+    if !output::is_stdout(path) {
         match arguments.format {
             Format::Text => {
                 session.print_styled(|out| report::write_text(out, &profile, &paths))?

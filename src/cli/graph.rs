@@ -9,10 +9,9 @@ use super::input::{self, DebugOptions};
 use super::profile::ProfileOptions;
 use super::select::select;
 use super::{Session, Status, output};
-use crate::report::fragment_graph::model::{Scope, fragment_graph};
+use crate::report::fragment_graph::model::{Scope, fragment_graph, leaders_of};
 use crate::report::fragment_graph::{write_dot, write_json};
 use crate::report::{block_graph, html};
-use crate::support::sorted::distinct;
 
 /// Write the graph of fragments or of one family's blocks, or a report for the browser
 #[derive(Args)]
@@ -60,13 +59,11 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let mut inputs = input::files_of(&binary);
     inputs.extend(arguments.profile.files());
     let path = arguments.output.as_deref();
-    path.iter()
-        .try_for_each(|path| output::check(path, &inputs))?;
+    path.map_or(Ok(()), |path| output::check(path, &inputs))?;
     let context = &session.analyze(&binary)?;
     let query = arguments.function.as_deref();
     let selected = query.map(|query| select(context, query)).transpose()?;
-    let leaders = selected.iter().flatten();
-    let leaders = distinct(leaders.map(|&id| context.function(id).leader().id()));
+    let leaders = leaders_of(context, selected.iter().flatten());
     let execution = session.execution(&arguments.profile, context)?;
     let execution = execution.as_ref();
     let scope = match query {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
 
 use super::input::DebugOptions;
@@ -56,18 +56,15 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let layouts = session
         .time("layout", || Layouts::analyze(&context, options))
         .with_context(|| described_in.to_string())?;
-    layouts
-        .warnings
-        .iter()
-        .for_each(|warning| log::warn!("{described_in}: {warning}"));
-    if let Some(name) = options.name {
-        let hint = if layouts.has_debug_info {
-            ""
-        } else {
-            "; without DWARF there are no types"
+    for warning in &layouts.warnings {
+        log::warn!("{described_in}: {warning}");
+    }
+    if let Some(name) = options.name.filter(|_| layouts.allocations.is_empty()) {
+        let hint = match layouts.has_debug_info {
+            true => "",
+            false => "; without DWARF there are no types",
         };
-        ensure!(
-            !layouts.allocations.is_empty(),
+        bail!(
             "{}: no type is named `{name}`{hint}",
             binary.path().display()
         );

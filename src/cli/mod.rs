@@ -24,7 +24,7 @@ mod walk;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{Args, ColorChoice, Parser, Subcommand};
+use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
 
 use session::Session;
 
@@ -102,6 +102,13 @@ struct GlobalOptions {
     /// Print the time that each stage took to stderr
     #[arg(long, global = true)]
     timings: bool,
+}
+
+/// For the commands that write nothing else.
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 /// The exit status.

@@ -51,13 +51,9 @@ impl WeightedFile {
 
     /// Standard input can seek if it is a file.
     fn open(&self) -> std::io::Result<File> {
-        if self.is_stdin() {
-            std::io::stdin()
-                .as_fd()
-                .try_clone_to_owned()
-                .map(File::from)
-        } else {
-            File::open(&self.path)
+        match self.is_stdin() {
+            true => Ok(std::io::stdin().as_fd().try_clone_to_owned()?.into()),
+            false => File::open(&self.path),
         }
     }
 
@@ -67,10 +63,8 @@ impl WeightedFile {
         } else {
             self.path.display().to_string()
         };
-        let file = self.open().with_context(|| format!("cannot read {name}"))?;
-        let metadata = file
-            .metadata()
-            .with_context(|| format!("cannot read {name}"))?;
+        let opened = self.open().and_then(|file| Ok((file.metadata()?, file)));
+        let (metadata, file) = opened.with_context(|| format!("cannot read {name}"))?;
         ensure!(!metadata.is_dir(), "cannot read {name}: it is a folder");
         let style = if metadata.is_file() {
             "{bar:30} {bytes}/{total_bytes} {wide_msg}"
@@ -106,16 +100,12 @@ impl ProfileOptions {
 
     /// The files that are read, which no output may replace.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let profiles = self.profiles.iter().map(|file| {
-            if file.is_stdin() {
-                Path::new("/dev/stdin")
-            } else {
-                file.path()
-            }
+        let profiles = self.profiles.iter().map(|file| match file.is_stdin() {
+            true => Path::new("/dev/stdin"),
+            false => file.path(),
         });
-        profiles
-            .filter(|path| path.is_file())
-            .chain(self.optimised.as_deref())
+        let files = profiles.filter(|path| path.is_file());
+        files.chain(self.optimised.as_deref())
     }
 
     /// The merged profile of `context`'s binary, if any was given.
@@ -140,26 +130,16 @@ impl ProfileOptions {
             "only one profile can come from standard input"
         );
         let binary = self.optimised.as_ref().map(Binary::open).transpose()?;
-        let optimised = binary
-            .as_ref()
-            .map(|binary| session.analyze(binary))
-            .transpose()?;
+        let optimised = binary.as_ref().map(|binary| session.analyze(binary));
+        let optimised = optimised.transpose()?;
         let mut reader = ProfileReader::new(context);
         if let Some(optimised) = &optimised {
             reader = reader.with_optimised(optimised)?;
         }
-        session.time("profile", || {
-            self.profiles
-                .iter()
-                .try_for_each(|file| file.add_to(&mut reader, session))
-        })?;
+        let add = |file: &WeightedFile| file.add_to(&mut reader, session);
+        session.time("profile", || self.profiles.iter().try_for_each(add))?;
         let profile = session.time("infer, merge", || reader.finish())?;
-        if optimised.is_some()
-            && !profile
-                .sources()
-                .iter()
-                .any(|source| source.is_of_optimised)
-        {
+        if optimised.is_some() && !profile.sources().iter().any(|it| it.is_of_optimised) {
             log::warn!(
                 "no profile is a recording of the optimised binary, so --optimised has no use"
             );

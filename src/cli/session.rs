@@ -1,6 +1,7 @@
 //! What every subcommand gets: threads, logs, colour, progress and timings.
 
 use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anstream::AutoStream;
@@ -30,23 +31,22 @@ pub(super) struct Session {
 
 impl Session {
     pub fn start(options: GlobalOptions) -> Self {
-        let level = [
-            LevelFilter::Warn,
-            LevelFilter::Info,
-            LevelFilter::Debug,
-            LevelFilter::Trace,
-        ][usize::from(options.verbose.min(3))];
+        let level = match options.verbose {
+            0 => LevelFilter::Warn,
+            1 => LevelFilter::Info,
+            2 => LevelFilter::Debug,
+            _ => LevelFilter::Trace,
+        };
         let session = Self { options };
         let mut logger = env_logger::Builder::new();
-        logger
-            .filter_level(LevelFilter::Off)
-            .filter_module("boltlite", level)
-            .format_timestamp(None)
-            .format_target(false);
-        if let Ok(filters) = std::env::var("RUST_LOG") {
-            logger = env_logger::Builder::new();
-            logger.parse_filters(&filters).format_timestamp(None);
-        }
+        match std::env::var("RUST_LOG") {
+            Ok(filters) => logger.parse_filters(&filters),
+            Err(_) => logger
+                .filter_level(LevelFilter::Off)
+                .filter_module("boltlite", level)
+                .format_target(false),
+        };
+        logger.format_timestamp(None);
         logger.write_style(session.colour().into()).init();
         session
     }
@@ -55,12 +55,9 @@ impl Session {
         &self,
         work: impl FnOnce() -> anyhow::Result<T> + Send,
     ) -> anyhow::Result<T> {
-        let threads = self
-            .options
-            .threads
-            .map_or(0, |threads| threads.get().min(MAX_THREADS));
+        let threads = self.options.threads.map_or(0, NonZeroUsize::get);
         let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
+            .num_threads(threads.min(MAX_THREADS))
             .use_current_thread()
             .build();
         pool.context("cannot start threads")?.install(work)
@@ -98,10 +95,8 @@ impl Session {
 
     /// Writes a line to standard error. If even that fails, there is nowhere to say so.
     pub fn say(&self, line: std::fmt::Arguments<'_>) {
-        let _ = writeln!(
-            AutoStream::new(io::stderr().lock(), self.colour()),
-            "{line}"
-        );
+        let mut stream = AutoStream::new(io::stderr().lock(), self.colour());
+        let _ = writeln!(stream, "{line}");
     }
 
     pub fn report_error(&self, error: &anyhow::Error) {
@@ -125,11 +120,9 @@ impl Session {
     /// Runs the analysis, and prints its timings if they are wanted.
     pub fn analyze<'a>(&self, binary: &'a Binary) -> anyhow::Result<BinaryContext<'a>> {
         let context = BinaryContext::analyze(binary)?;
-        context
-            .timings()
-            .stages()
-            .iter()
-            .for_each(|&(stage, time)| self.report_time(stage, time));
+        for &(stage, time) in context.timings().stages() {
+            self.report_time(stage, time);
+        }
         Ok(context)
     }
 
@@ -153,10 +146,8 @@ impl Session {
 
     fn report_time(&self, stage: &str, time: Duration) {
         if self.options.timings {
-            self.say(format_args!(
-                "{stage:>16} {:9.2} ms",
-                time.as_secs_f64() * 1e3
-            ));
+            let milliseconds = time.as_secs_f64() * 1e3;
+            self.say(format_args!("{stage:>16} {milliseconds:9.2} ms"));
         }
     }
 }

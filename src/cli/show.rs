@@ -10,8 +10,8 @@ use super::profile::ProfileOptions;
 use super::select::select;
 use super::{Session, Status};
 use crate::arch;
+use crate::report::fragment_graph::model::leaders_of;
 use crate::report::listing;
-use crate::support::sorted::distinct;
 
 /// Past this, the listings would bury the list of namesakes.
 const MAX_FAMILIES: usize = 3;
@@ -53,11 +53,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let binary = arguments.debug.open(&arguments.binary)?;
     let context = session.analyze(&binary)?;
     let selected = session.time("look up", || select(&context, &arguments.function))?;
-    let leaders = distinct(
-        selected
-            .iter()
-            .map(|&id| context.function(id).leader().id()),
-    );
+    let leaders = leaders_of(&context, &selected);
     let execution = session.execution(&arguments.profile, &context)?;
     let options = listing::Options {
         execution: execution.as_ref(),

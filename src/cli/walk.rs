@@ -9,9 +9,19 @@ use walkdir::WalkDir;
 
 use crate::binary::elf::{LoadError, LoadFailure};
 
-/// The files below `folder` in the order of their paths, each once however many links it has.
-/// Links to directories are not followed. What cannot be listed is given with the cause.
-pub(super) fn files_below(folder: &Path) -> Vec<(PathBuf, Option<anyhow::Error>)> {
+/// A file to analyse, or what could not be listed, with the cause.
+pub(super) struct Input {
+    pub path: PathBuf,
+    pub failure: Option<anyhow::Error>,
+}
+
+/// The files below `folder` in the order of their paths, each once however many links it has; or
+/// itself, if it is no folder. Links to directories are not followed.
+pub(super) fn inputs_at(folder: &Path) -> Vec<Input> {
+    let input = |path, failure| Input { path, failure };
+    if !folder.is_dir() {
+        return vec![input(folder.to_owned(), None)];
+    }
     let (mut files, mut found) = (Vec::new(), Vec::new());
     for entry in WalkDir::new(folder).sort_by_file_name() {
         match entry {
@@ -22,7 +32,7 @@ pub(super) fn files_below(folder: &Path) -> Vec<(PathBuf, Option<anyhow::Error>)
                     .io_error()
                     .map_or(error.to_string(), ToString::to_string);
                 let error = anyhow!("{}: {cause}", path.display());
-                found.push((path, Some(error)));
+                found.push(input(path, Some(error)));
             }
         }
     }
@@ -35,9 +45,9 @@ pub(super) fn files_below(folder: &Path) -> Vec<(PathBuf, Option<anyhow::Error>)
             // Opening it will say what is wrong, unless it is only a dangling link.
             Err(_) => !entry.path_is_symlink(),
         };
-        found.extend(is_wanted.then(|| (entry.into_path(), None)));
+        found.extend(is_wanted.then(|| input(entry.into_path(), None)));
     }
-    found.sort_by(|a, b| a.0.cmp(&b.0));
+    found.sort_by(|a, b| a.path.cmp(&b.path));
     found
 }
 

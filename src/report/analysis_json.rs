@@ -9,15 +9,15 @@ use super::diagnostic::diagnostics;
 use super::diagnostic_json;
 use super::execution::json::Usage;
 use super::execution::{self, Execution};
-use super::json::{self, Hex, Name, SCHEMA, Streamed};
+use super::json::{self, Hex, Name, Streamed};
 use super::levels::Levels;
-use crate::analysis::checks::Severity;
+
 use crate::analysis::context::{BinaryContext, Function};
+use crate::analysis::fragments::Parent;
 use crate::analysis::summary::Summary;
 
 #[derive(Serialize)]
 struct Document<'d, F, T, P, D> {
-    schema: u32,
     file: Cow<'d, str>,
     architecture: String,
     summary: Summary,
@@ -63,35 +63,30 @@ pub(super) fn function_entry<'c>(
     function: Function<'c>,
     execution: Option<&Execution>,
 ) -> FunctionEntry<'c> {
-    let parents = if function.kind().is_fragment() {
-        function.parents()
-    } else {
-        &[]
-    };
+    let is_fragment = function.kind().is_fragment();
+    let parents = if is_fragment { function.parents() } else { &[] };
+    let address = |link: &Parent| Hex(context.function(link.parent).address());
     FunctionEntry {
         name: function.name().map(Name),
         aliases: function.aliases().map(Name).collect(),
         address: Hex(function.address()),
         size: function.size(),
         kind: function.kind().as_str(),
-        parents: parents
-            .iter()
-            .map(|link| Hex(context.function(link.parent).address()))
-            .collect(),
+        parents: parents.iter().map(address).collect(),
         evidence: parents.iter().map(|link| link.evidence.as_str()).collect(),
         family: Hex(function.leader().address()),
         usage: execution.map(|it| it.usage(function)),
     }
 }
 
-/// Findings below `least` get no source lines, as reading DWARF can take longer than the analysis.
+/// Notes get source lines only if they are asked for, as DWARF can take longer than the analysis.
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     execution: Option<&Execution>,
     levels: &Levels,
-    least: Severity,
 ) -> io::Result<()> {
+    let entry = |function| function_entry(context, function, None);
     let hexes = |addresses: Vec<u64>| addresses.into_iter().map(Hex).collect();
     let tables = || {
         context.jump_tables().into_iter().map(|table| Table {
@@ -109,43 +104,35 @@ pub(crate) fn write(
             address: Hex(pad.address),
         })
     };
-    let diagnostics = diagnostics(context, levels.apply(context), least);
+    let diagnostics = diagnostics(context, levels.apply(context), levels.least());
     let document = Document {
-        schema: SCHEMA,
         file: context.binary().path().to_string_lossy(),
         architecture: context.architecture().to_string(),
         summary: context.summary(),
-        functions: Streamed(|| {
-            context
-                .functions()
-                .map(|function| function_entry(context, function, None))
-        }),
+        functions: Streamed(|| context.functions().map(entry)),
         jump_tables: Streamed(tables),
         landing_pads: Streamed(pads),
         diagnostics: Streamed(|| diagnostics.iter().map(diagnostic_json::entry)),
         profile: execution.map(|it| it.document(context)),
     };
-    json::write_line(out, &document)
+    json::write_document(out, document)
 }
 
-/// Only the findings that are not below `least`.
+/// Only the findings that are listed.
 pub(crate) fn write_findings(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     levels: &Levels,
-    least: Severity,
 ) -> io::Result<()> {
     #[derive(Serialize)]
     struct Findings<'d> {
-        schema: u32,
         file: Cow<'d, str>,
         diagnostics: Vec<diagnostic_json::Entry<'d>>,
     }
-    let diagnostics = diagnostics(context, levels.at_least(context, least), least);
+    let diagnostics = levels.diagnostics(context);
     let document = Findings {
-        schema: SCHEMA,
         file: context.binary().path().to_string_lossy(),
         diagnostics: diagnostics.iter().map(diagnostic_json::entry).collect(),
     };
-    json::write_line(out, &document)
+    json::write_document(out, document)
 }

@@ -3,25 +3,23 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use super::diagnostic::diagnostics;
 use super::diagnostic_text::{write_diagnostic, write_diagnostics};
 use super::execution::{self, Execution};
 use super::levels::{FindingCounts, Levels};
 use super::text::{self, BOLD, counted, number};
-use crate::analysis::checks::Severity;
+
 use crate::analysis::context::BinaryContext;
 
-/// Findings below `least` are counted, but not listed.
 pub(crate) fn write(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     execution: Option<&Execution>,
     levels: &Levels,
-    least: Severity,
 ) -> io::Result<()> {
     write_summary(out, context)?;
     let counts = levels.count(context);
-    let hint = if counts.notes > 0 && least > Severity::Note {
+    let hides_notes = counts.notes > 0 && !levels.lists_notes;
+    let hint = if hides_notes {
         " (--notes lists them)"
     } else {
         ""
@@ -30,8 +28,7 @@ pub(crate) fn write(
     if let Some(execution) = execution {
         execution::text::write(out, context, execution)?;
     }
-    let listed = levels.at_least(context, least);
-    write_diagnostics(out, context, &diagnostics(context, listed, least))
+    write_diagnostics(out, context, &levels.diagnostics(context))
 }
 
 /// Only the findings, each followed by an empty line.
@@ -39,9 +36,8 @@ pub(crate) fn write_findings(
     out: &mut impl Write,
     context: &BinaryContext<'_>,
     levels: &Levels,
-    least: Severity,
 ) -> io::Result<()> {
-    for diagnostic in diagnostics(context, levels.at_least(context, least), least) {
+    for diagnostic in levels.diagnostics(context) {
         let mut text = Vec::new();
         write_diagnostic(&mut text, context, &diagnostic)?;
         out.write_all(text.trim_ascii_start())?;
@@ -71,14 +67,10 @@ impl fmt::Display for Total {
         if self.failures > 0 {
             write!(out, "; {} not analysed", counted(self.failures, "file"))?;
         }
-        if self.passed_over > 0 {
-            write!(
-                out,
-                "; {} passed over",
-                counted(self.passed_over, "other file")
-            )?;
+        match self.passed_over {
+            0 => Ok(()),
+            count => write!(out, "; {} passed over", counted(count, "other file")),
         }
-        Ok(())
     }
 }
 
@@ -101,58 +93,43 @@ pub(super) fn provenance(context: &BinaryContext<'_>) -> String {
 fn write_summary(out: &mut impl Write, context: &BinaryContext<'_>) -> io::Result<()> {
     let (summary, file) = (context.summary(), text::path(context.binary().path()));
     writeln!(out, "{BOLD}{file}{BOLD:#}: {}", provenance(context))?;
-    let mut row = |label: &str, total: u64, parts: &[(u64, &str)]| {
-        let parts: Vec<_> = parts
-            .iter()
-            .filter(|part| part.0 > 0)
-            .map(|(count, what)| format!("{} {what}", number(*count)))
-            .collect();
-        let detail = if parts.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", parts.join(", "))
-        };
-        writeln!(out, "  {label:<16}{}{detail}", number(total))
-    };
     let fragments = [
         (summary.cold.count, "cold"),
         (summary.warm.count, "warm"),
         (summary.part.count, "block sections"),
     ];
-    let stubs = summary.plt.count;
-    row(
-        "functions",
-        summary.main.count + stubs,
-        &[(stubs, "PLT stubs")],
-    )?;
-    row(
-        "fragments",
-        fragments.iter().map(|part| part.0).sum(),
-        &fragments,
-    )?;
-    row("split families", summary.split_families, &[])?;
-    row("instructions", summary.instructions, &[])?;
-    row("blocks", summary.blocks, &[])?;
-    row(
-        "jump tables",
-        summary.jump_tables,
-        &[(summary.guessed_jump_tables, "of guessed size")],
-    )?;
-    row("landing pads", summary.landing_pads, &[])?;
-    writeln!(
-        out,
-        "  indirect jumps  {} ({} unresolved)",
-        number(summary.indirect_jumps),
-        number(summary.unresolved_jumps)
-    )?;
+    let stubs = [(summary.plt.count, "PLT stubs")];
+    let guessed = [(summary.guessed_jump_tables, "of guessed size")];
+    let rows: [(_, _, &[_]); _] = [
+        ("functions", summary.main.count + summary.plt.count, &stubs),
+        (
+            "fragments",
+            fragments.iter().map(|it| it.0).sum(),
+            &fragments,
+        ),
+        ("split families", summary.split_families, &[]),
+        ("instructions", summary.instructions, &[]),
+        ("blocks", summary.blocks, &[]),
+        ("jump tables", summary.jump_tables, &guessed),
+        ("landing pads", summary.landing_pads, &[]),
+    ];
+    for (label, total, parts) in rows {
+        write!(out, "  {label:<16}{}", number(total))?;
+        let parts = parts.iter().filter(|part| part.0 > 0);
+        let parts = Vec::from_iter(parts.map(|(count, what)| format!("{} {what}", number(*count))));
+        match parts.is_empty() {
+            true => writeln!(out)?,
+            false => writeln!(out, " ({})", parts.join(", "))?,
+        }
+    }
+    let [jumps, unresolved] = [summary.indirect_jumps, summary.unresolved_jumps].map(number);
+    writeln!(out, "  indirect jumps  {jumps} ({unresolved} unresolved)")?;
     let share = summary.analyzed_bytes as f64 / summary.code_bytes.max(1) as f64;
     let (share, size) = (text::percent(share), text::bytes(summary.code_bytes));
     writeln!(out, "  analysed        {share} of {size} of code")?;
-    if summary.original.count > 0 {
-        let (count, size) = (
-            number(summary.original.count),
-            text::bytes(summary.original.bytes),
-        );
+    let copies = summary.original;
+    if copies.count > 0 {
+        let (count, size) = (number(copies.count), text::bytes(copies.bytes));
         writeln!(
             out,
             "  old copies      {count} ({size} that BOLT left behind; in no other total)"

@@ -2,27 +2,13 @@
 
 use std::io::{self, Write};
 
-use serde::Serialize;
-
-use super::json::{SCHEMA, write_line};
+use super::json;
 use super::text::{BOLD, DIM, counted, number};
 use crate::profile::stale::{Evidence, Level, Summary, Uncounted};
 use crate::symbols::names::demangle;
 
 pub(crate) fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Document<'a> {
-        schema: u32,
-        #[serde(flatten)]
-        summary: &'a Summary,
-    }
-    write_line(
-        out,
-        &Document {
-            schema: SCHEMA,
-            summary,
-        },
-    )
+    json::write_document(out, summary)
 }
 
 /// How many of the functions without counts are named.
@@ -77,12 +63,9 @@ fn write_weights(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
         };
         (weight, label)
     });
-    let uncounted = (!notable_uncounted(summary).is_empty()).then(|| {
-        (
-            uncounted_weight(summary),
-            "estimated, in functions that the profile has no counts for",
-        )
-    });
+    let estimated = "estimated, in functions that the profile has no counts for";
+    let is_notable = !notable_uncounted(summary).is_empty();
+    let uncounted = is_notable.then(|| (uncounted_weight(summary), estimated));
     let rest = [
         (summary.inferred, "inferred from flow"),
         (summary.lost, "lost"),
@@ -95,11 +78,8 @@ fn write_weights(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
 
 fn write_functions(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     let functions = &summary.functions;
-    writeln!(
-        out,
-        "{BOLD}Functions{BOLD:#}: {} with counts",
-        number(functions.profiled as u64)
-    )?;
+    let profiled = number(functions.profiled as u64);
+    writeln!(out, "{BOLD}Functions{BOLD:#}: {profiled} with counts")?;
     let paired = functions.paired.iter().map(|(evidence, &count)| {
         let label = match evidence {
             Evidence::Name => "paired by name",
@@ -126,10 +106,8 @@ fn write_functions(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
 
 fn write_losses(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     if !summary.losses.is_empty() {
-        writeln!(
-            out,
-            "{BOLD}Largest losses{BOLD:#}\n{DIM}    lost  inferred{DIM:#}"
-        )?;
+        writeln!(out, "{BOLD}Largest losses{BOLD:#}")?;
+        writeln!(out, "{DIM}    lost  inferred{DIM:#}")?;
     }
     for loss in &summary.losses {
         let [lost, inferred] = [loss.lost, loss.inferred].map(|weight| share(summary, weight));
@@ -137,10 +115,8 @@ fn write_losses(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     }
     let uncounted = notable_uncounted(summary);
     if !uncounted.is_empty() {
-        writeln!(
-            out,
-            "{BOLD}Called, but without counts{BOLD:#}\n{DIM}estimate          calls{DIM:#}"
-        )?;
+        writeln!(out, "{BOLD}Called, but without counts{BOLD:#}")?;
+        writeln!(out, "{DIM}estimate          calls{DIM:#}")?;
     }
     for function in uncounted {
         let (weight, calls) = (share(summary, function.weight), number(function.calls));

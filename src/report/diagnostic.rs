@@ -123,9 +123,8 @@ pub(crate) fn add_source_lines<'d>(
     if excerpts.is_empty() {
         return;
     }
-    let addresses = excerpts
-        .iter()
-        .flat_map(|excerpt| excerpt.target.into_iter().chain([excerpt.address]));
+    let ends = |it: &&mut Excerpt| it.target.into_iter().chain([it.address]);
+    let addresses = excerpts.iter().flat_map(ends);
     let lines = lines_or_warning(context, addresses);
     for excerpt in excerpts {
         excerpt.source = lines.get(&excerpt.address).cloned();

@@ -11,19 +11,13 @@ pub(crate) struct Entry<'d> {
     code: &'static str,
     severity: &'static str,
     address: Hex,
-    #[serde(flatten)]
-    source: Source<'d>,
+    file: Option<&'d str>,
+    line: Option<u32>,
+    column: Option<u32>,
     message: &'d str,
     sites: Vec<Site<'d>>,
     notes: &'d [String],
     help: &'d str,
-}
-
-#[derive(Serialize)]
-struct Source<'d> {
-    file: Option<&'d str>,
-    line: Option<u32>,
-    column: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -51,11 +45,9 @@ pub(crate) fn entry(diagnostic: &Diagnostic) -> Entry<'_> {
         code: diagnostic.code,
         severity: diagnostic.severity.as_str(),
         address: Hex(diagnostic.address),
-        source: Source {
-            file: source.map(|it| it.file.as_str()),
-            line: source.map(|it| it.line),
-            column: source.and_then(|it| it.column),
-        },
+        file: source.map(|it| it.file.as_str()),
+        line: source.map(|it| it.line),
+        column: source.and_then(|it| it.column),
         message: &diagnostic.words.message,
         sites: sites.collect(),
         notes: &diagnostic.words.notes,

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::diagnostic::{Diagnostic, Excerpt, place};
+use super::diagnostic::{Diagnostic, place};
 use super::text::{self, DIM, GUTTER, severity_style};
 use crate::analysis::context::BinaryContext;
 
@@ -35,10 +35,8 @@ pub(super) fn write_diagnostic(
     let last = diagnostic.excerpts.last();
     let width = last.map_or(2, |last| format!("{:#x}", last.address).len());
     let margin = " ".repeat(width);
-    let (file, place) = (
-        text::path(context.binary().path()),
-        place(context, diagnostic.culprit()),
-    );
+    let file = text::path(context.binary().path());
+    let place = place(context, diagnostic.culprit());
     match diagnostic.source() {
         Some(source) => {
             writeln!(out, "{margin}{GUTTER}-->{GUTTER:#} {source}")?;
@@ -49,12 +47,7 @@ pub(super) fn write_diagnostic(
     let bar = format!("{margin} {GUTTER}|{GUTTER:#}");
     writeln!(out, "{bar}")?;
     for (position, excerpt) in diagnostic.excerpts.iter().enumerate() {
-        let Excerpt {
-            address,
-            instruction,
-            label,
-            ..
-        } = excerpt;
+        let (address, instruction, label) = (excerpt.address, &excerpt.instruction, &excerpt.label);
         write!(out, "{GUTTER}{address:#width$x} |{GUTTER:#} {instruction}")?;
         if let Some(source) = excerpt.source.as_ref().filter(|_| position > 0) {
             write!(out, "  {DIM}# {source}{DIM:#}")?;

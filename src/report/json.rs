@@ -57,6 +57,18 @@ pub(crate) fn write_line(out: &mut impl Write, document: &impl Serialize) -> io:
     out.write_all(b"\n")
 }
 
+/// Writes the schema's number and the fields of `body` as one document, on one line.
+pub(crate) fn write_document(out: &mut impl Write, body: impl Serialize) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Document<T> {
+        schema: u32,
+        #[serde(flatten)]
+        body: T,
+    }
+    let schema = SCHEMA;
+    write_line(out, &Document { schema, body })
+}
+
 /// Writes a document that can stand inside an HTML `script` element.
 pub(crate) fn write_embedded(out: &mut impl Write, document: &impl Serialize) -> io::Result<()> {
     let mut text = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::diagnostic::{Diagnostic, diagnostics};
 use super::text::counted;
 use crate::analysis::checks::{Code, Finding, Severity};
 use crate::analysis::context::BinaryContext;
@@ -11,11 +12,13 @@ pub(crate) struct Levels {
     pub allowed: Vec<Code>,
     pub denied: Vec<Code>,
     pub denies_warnings: bool,
+    /// Otherwise notes are only counted.
+    pub lists_notes: bool,
 }
 
 impl Levels {
     /// `None` if the code is allowed. Naming a code beats `--deny warnings`, and denying beats allowing.
-    pub fn severity(&self, code: Code) -> Option<Severity> {
+    fn severity(&self, code: Code) -> Option<Severity> {
         match code.severity() {
             _ if self.denied.contains(&code) => Some(Severity::Error),
             _ if self.allowed.contains(&code) => None,
@@ -24,14 +27,18 @@ impl Levels {
         }
     }
 
-    /// Those of `apply` that are not below `least`.
-    pub fn at_least<'c>(
-        &self,
-        context: &'c BinaryContext<'_>,
-        least: Severity,
-    ) -> impl Iterator<Item = (&'c Finding, Severity)> {
-        self.apply(context)
-            .filter(move |&(_, severity)| severity >= least)
+    /// The lowest severity that is listed.
+    pub fn least(&self) -> Severity {
+        match self.lists_notes {
+            true => Severity::Note,
+            false => Severity::Warning,
+        }
+    }
+
+    /// The findings to list, with their source lines.
+    pub fn diagnostics(&self, context: &BinaryContext<'_>) -> Vec<Diagnostic> {
+        let listed = self.apply(context).filter(|it| it.1 >= self.least());
+        diagnostics(context, listed, self.least())
     }
 
     pub fn count(&self, context: &BinaryContext<'_>) -> FindingCounts {
@@ -48,10 +55,8 @@ impl Levels {
         &self,
         context: &'c BinaryContext<'_>,
     ) -> impl Iterator<Item = (&'c Finding, Severity)> {
-        context
-            .findings()
-            .iter()
-            .filter_map(|finding| Some((finding, self.severity(finding.code)?)))
+        let findings = context.findings().iter();
+        findings.filter_map(|finding| Some((finding, self.severity(finding.code)?)))
     }
 }
 
@@ -72,10 +77,8 @@ impl std::ops::AddAssign for FindingCounts {
 
 impl fmt::Display for FindingCounts {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (errors, warnings) = (
-            counted(self.errors, "error"),
-            counted(self.warnings, "warning"),
-        );
+        let errors = counted(self.errors, "error");
+        let warnings = counted(self.warnings, "warning");
         write!(out, "{errors}, {warnings}, {}", counted(self.notes, "note"))
     }
 }

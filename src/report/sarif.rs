@@ -124,21 +124,15 @@ impl Log {
         let mut related = Vec::new();
         for excerpt in &diagnostic.excerpts {
             let text = format!("`{}`: {}", excerpt.instruction, excerpt.label);
-            let target = excerpt
-                .target_source
-                .as_ref()
-                .map(|line| (self.in_source(line), "the target"));
-            for (physical, text) in [(in_binary(excerpt.address), &text[..])]
-                .into_iter()
-                .chain(target)
-            {
-                related.push(json!({"id": related.len(), "physicalLocation": physical, "message": message(text)}));
+            let mut relate = |place: Value, text: &str| {
+                related.push(json!({"id": related.len(), "physicalLocation": place, "message": message(text)}))
+            };
+            relate(in_binary(excerpt.address), &text);
+            if let Some(line) = &excerpt.target_source {
+                relate(self.in_source(line), "the target");
             }
         }
-        let notes: String = diagnostic
-            .notes()
-            .map(|note| format!("note: {note}\n"))
-            .collect();
+        let notes = String::from_iter(diagnostic.notes().map(|note| format!("note: {note}\n")));
         json!({
             "ruleId": diagnostic.code,
             "ruleIndex": self.rules.iter().position(|rule| rule.id == diagnostic.code),

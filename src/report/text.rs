@@ -77,11 +77,8 @@ pub(crate) fn percent(share: f64) -> String {
 
 /// `1 error`, `2 errors`
 pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        number(count),
-        if count == 1 { "" } else { "s" }
-    )
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", number(count))
 }
 
 /// `name+0x12`
@@ -128,14 +125,11 @@ pub(crate) fn abridged(name: &str) -> String {
 pub(crate) fn shortened(text: &str) -> String {
     const KEPT: usize = WIDTH / 2;
     let characters: Vec<char> = text.chars().collect();
-    match characters.len().checked_sub(WIDTH) {
-        None | Some(0) => text.to_owned(),
-        Some(_) => characters[..KEPT]
-            .iter()
-            .chain(&['…'])
-            .chain(&characters[characters.len() - KEPT..])
-            .collect(),
+    if characters.len() <= WIDTH {
+        return text.to_owned();
     }
+    let (head, tail) = (&characters[..KEPT], &characters[characters.len() - KEPT..]);
+    head.iter().chain(&['…']).chain(tail).collect()
 }
 
 #[cfg(test)]

@@ -10,10 +10,11 @@ use crate::analysis::functions::FunctionId;
 use crate::arch::Syntax;
 use crate::code::FamilyCode;
 use crate::report::disassembly::{self, Label, Line};
-use crate::report::dot::{self, quoted};
+use crate::report::dot::{self, UNRELATED, quoted};
 use crate::report::execution::{Counts, Execution};
 use crate::report::fragment_graph::model::unrelated_sites;
 use crate::report::text::{abridged, counted, number};
+use crate::support::sorted::run_within;
 
 /// A longer block is shown by its first lines and its last.
 const MAX_LINES: usize = 24;
@@ -64,21 +65,16 @@ impl Family<'_> {
         dot::open_cluster(out, member.address(), &member.display_name())?;
         for &id in blocks {
             let (block, count) = (&self.cfg[id], self.counts.map(|it| it.block(id)));
-            let dashed = if block.is_reachable {
-                ""
-            } else {
-                ", style=\"filled,rounded,dashed\""
+            let dashed = match block.is_reachable {
+                true => "",
+                false => ", style=\"filled,rounded,dashed\"",
             };
             let ran = count.map(|it| format!(", ran {}", counted(it, "time")));
             let (ran, code) = (ran.unwrap_or_default(), self.lines(id).join("\n  "));
             let text = format!("{} at {:#x}{ran}\n  {code}\n", Label(id), block.address);
-            writeln!(
-                out,
-                "    b{:x} [label={}, {}{dashed}];",
-                block.address,
-                dot::quoted_flush_left(&text),
-                dot::paint(member.kind(), count != Some(0))
-            )?;
+            let (address, label) = (block.address, dot::quoted_flush_left(&text));
+            let paint = dot::paint(member.kind(), count != Some(0));
+            writeln!(out, "    b{address:x} [label={label}, {paint}{dashed}];")?;
         }
         writeln!(out, "  }}")
     }
@@ -102,10 +98,8 @@ impl Family<'_> {
         };
         let mut lines: Vec<String> = lines.into_iter().map(annotated).collect();
         if hidden > 0 {
-            lines.insert(
-                MAX_LINES - 1,
-                format!("... {}", counted(hidden as u64, "more line")),
-            );
+            let more = counted(hidden as u64, "more line");
+            lines.insert(MAX_LINES - 1, format!("... {more}"));
         }
         lines
     }
@@ -123,11 +117,8 @@ impl Family<'_> {
                 EdgeKind::LocalCall => "style=dotted",
             };
 
-            let width = if cfg[edge.to].function == block.function {
-                1
-            } else {
-                2
-            };
+            let is_crossing = cfg[edge.to].function != block.function;
+            let width = if is_crossing { 2 } else { 1 };
             let label = count_label(self.counts.and_then(|it| it.edge(id, edge)));
             let to = cfg[edge.to].address;
             writeln!(
@@ -135,14 +126,12 @@ impl Family<'_> {
                 "  b{from:x} -> b{to:x} [{style}, penwidth={width}{label}];"
             )?;
         }
-        let later = &unrelated[unrelated.partition_point(|site| site.from < from)..];
-        for &Site { to, .. } in later.iter().take_while(|site| site.from < block.end()) {
+        for &Site { to, .. } in run_within(unrelated, |site| site.from, &(from..block.end())) {
             let name = quoted(&abridged(&self.context.describe_address(to)));
             writeln!(out, "  u{to:x} [label={name}, color=red, fillcolor=white];")?;
             writeln!(
                 out,
-                "  b{from:x} -> u{to:x} [label=unrelated, {}];",
-                dot::UNRELATED
+                "  b{from:x} -> u{to:x} [label=unrelated, {UNRELATED}];"
             )?;
         }
         Ok(())

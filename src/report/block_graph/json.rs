@@ -11,11 +11,10 @@ use crate::analysis::functions::FunctionId;
 use crate::report::analysis_json::{FunctionEntry, function_entry};
 use crate::report::disassembly::Label;
 use crate::report::execution::Execution;
-use crate::report::json::{self, Hex, SCHEMA};
+use crate::report::json::{self, Hex};
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Document<'c> {
-    schema: u32,
     functions: Vec<FunctionEntry<'c>>,
     blocks: Vec<Block>,
     edges: Vec<Edge>,
@@ -49,21 +48,17 @@ pub(crate) fn write_json(
     leaders: &[FunctionId],
     execution: Option<&Execution>,
 ) -> io::Result<()> {
-    let mut document = Document {
-        schema: SCHEMA,
-        ..Document::default()
-    };
+    let (mut functions, mut blocks) = (Vec::new(), Vec::new());
+    let (mut edges, mut jump_tables) = (Vec::new(), Vec::new());
     let mut cfg = Cfg::default();
     for &leader in leaders {
         context.rebuild_cfg(&mut cfg, leader);
         let counts = execution.map(|it| it.counts(context, leader));
         let family = context.function(leader).family();
-        document
-            .functions
-            .extend(family.map(|member| function_entry(context, member, execution)));
+        functions.extend(family.map(|member| function_entry(context, member, execution)));
         for id in cfg.block_ids() {
             let block = &cfg[id];
-            document.blocks.push(Block {
+            blocks.push(Block {
                 label: Label(id).to_string(),
                 address: Hex(block.address),
                 size: block.size,
@@ -72,24 +67,26 @@ pub(crate) fn write_json(
                 exit: exit_name(block.exit),
                 count: counts.map(|it| it.block(id)),
             });
-            document.edges.extend(cfg.own_edges(id).map(|edge| Edge {
+            edges.extend(cfg.own_edges(id).map(|edge| Edge {
                 from: Hex(block.address),
                 to: Hex(cfg[edge.to].address),
                 kind: edge_name(edge.kind),
                 count: counts.and_then(|it| it.edge(id, edge)),
             }));
         }
-        document
-            .jump_tables
-            .extend(tables(context, &cfg, leader, counts));
+        jump_tables.extend(tables(context, &cfg, leader, counts));
     }
-    document
-        .functions
-        .sort_by_key(|function| function.address.0);
-    document.blocks.sort_by_key(|block| block.address.0);
-    document.edges.sort_by_key(|edge| edge.from.0);
-    document.jump_tables.sort_by_key(|table| table.address.0);
-    json::write_line(out, &document)
+    functions.sort_by_key(|function| function.address.0);
+    blocks.sort_by_key(|block| block.address.0);
+    edges.sort_by_key(|edge| edge.from.0);
+    jump_tables.sort_by_key(|table| table.address.0);
+    let document = Document {
+        functions,
+        blocks,
+        edges,
+        jump_tables,
+    };
+    json::write_document(out, document)
 }
 
 fn edge_name(kind: EdgeKind) -> &'static str {

@@ -51,11 +51,8 @@ fn tables(
                 let arrivals = counts.arrivals_from(&jumps);
                 let departures = |&id| total(counts.edges_from(id).map(|edge| edge.1));
                 from_counts.extend(jumps.iter().map(departures));
-                to_counts.extend(
-                    targets
-                        .iter()
-                        .map(|id| arrivals.get(id).map_or(0, |&it| it)),
-                );
+                let arrived = |id| arrivals.get(id).copied().unwrap_or(0);
+                to_counts.extend(targets.iter().map(arrived));
             }
             Table {
                 address: Hex(table.address),

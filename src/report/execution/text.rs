@@ -20,10 +20,9 @@ pub(crate) fn write(
     let name = |part: &PartUsage| abridged(&context.function(part.function).display_name());
     let ran = counted(splitting.parts.len() as u64, "part");
     write!(out, "\n{BOLD}profile{BOLD:#}: {ran} ran")?;
-    execution
-        .caveat()
-        .iter()
-        .try_for_each(|it| write!(out, "; {it}"))?;
+    if let Some(caveat) = execution.caveat() {
+        write!(out, "; {caveat}")?;
+    }
     let [main, warm, cold] = [shares.main, shares.warm, shares.cold].map(percent);
     let unsplit = percent(shares.unsplit);
     write!(
@@ -41,21 +40,13 @@ pub(crate) fn write(
     writeln!(out)?;
 
     let running = splitting.running_cold_fragments();
-    let cold = context
-        .functions()
-        .filter(|it| it.kind() == FunctionKind::Cold);
-    let (count, all) = (number(running.len() as u64), cold.count() as u64);
-    writeln!(
-        out,
-        "  running cold    {count} of {}",
-        counted(all, "cold fragment")
-    )?;
+    let kinds = context.functions().map(|it| it.kind());
+    let cold = kinds.filter(|&kind| kind == FunctionKind::Cold).count() as u64;
+    let (count, all) = (number(running.len() as u64), counted(cold, "cold fragment"));
+    writeln!(out, "  running cold    {count} of {all}")?;
     write_list(out, &running, |part| {
-        let entered = counted(part.entries, "time");
-        (
-            percent(part.share),
-            format!("{}, entered {entered}", name(part)),
-        )
+        let words = format!("{}, entered {}", name(part), counted(part.entries, "time"));
+        (percent(part.share), words)
     })?;
 
     let mut hot = splitting.hot_parts();
@@ -70,10 +61,8 @@ pub(crate) fn write(
     hot.retain(|part| part.idle_bytes > 0);
     write_list(out, &hot, |part| {
         let size = bytes(part.idle_bytes + part.executed_bytes);
-        (
-            bytes(part.idle_bytes),
-            format!("of {size} in {}", name(part)),
-        )
+        let words = format!("of {size} in {}", name(part));
+        (bytes(part.idle_bytes), words)
     })?;
 
     let crossed = number(total(splitting.crossings.iter().map(|it| it.count)));

@@ -10,11 +10,10 @@ pub(crate) mod model;
 use super::analysis_json::function_entry;
 use super::dot::{self, quoted};
 use super::execution::Execution;
-use super::json::{self, Hex, SCHEMA, Streamed};
+use super::json::{self, Hex, Streamed};
 use super::text::{abridged, counted, percent};
 use crate::analysis::context::BinaryContext;
-use crate::report::fragment_graph::model::{Connection, FragmentGraph};
-use crate::support::sorted::distinct;
+use model::{Connection, FragmentGraph, leaders_of};
 
 pub(crate) fn write_dot(
     out: &mut impl Write,
@@ -24,11 +23,7 @@ pub(crate) fn write_dot(
 ) -> io::Result<()> {
     writeln!(out, "digraph fragments {{\n{}", dot::DEFAULTS)?;
     let address = |node| context.function(graph[node]).address();
-    for leader in distinct(
-        graph
-            .node_weights()
-            .map(|&id| context.function(id).leader().id()),
-    ) {
+    for leader in leaders_of(context, graph.node_weights()) {
         let main = context.function(context.relations().main_of(leader));
         dot::open_cluster(out, main.leader().address(), &main.display_name())?;
         for member in main.family() {
@@ -63,31 +58,19 @@ pub(crate) fn write_dot(
             Connection::Pad => "color=darkgreen",
         };
         let prefix = if arrow.is_unrelated { "unrelated " } else { "" };
-        let count = if arrow.count > 1 {
-            format!(" x{}", arrow.count)
-        } else {
-            String::new()
-        };
-        let (from, to, kind) = (
-            address(edge.source()),
-            address(edge.target()),
-            arrow.connection.as_str(),
-        );
-        let taken = arrow
-            .taken
-            .map(|it| format!("\\ntaken {}", counted(it, "time")));
-        let taken = taken.unwrap_or_default();
-        writeln!(
-            out,
-            "  f{from:x} -> f{to:x} [label=\"{prefix}{kind}{count}{taken}\", {style}];"
-        )?;
+        let mut label = format!("{prefix}{}", arrow.connection.as_str());
+        label.extend((arrow.count > 1).then(|| format!(" x{}", arrow.count)));
+        if let Some(taken) = arrow.taken {
+            label += &format!("\\ntaken {}", counted(taken, "time"));
+        }
+        let (from, to) = (address(edge.source()), address(edge.target()));
+        writeln!(out, "  f{from:x} -> f{to:x} [label=\"{label}\", {style}];")?;
     }
     writeln!(out, "}}")
 }
 
 #[derive(Serialize)]
 struct Document<N, E> {
-    schema: u32,
     nodes: N,
     edges: E,
 }
@@ -110,11 +93,8 @@ pub(crate) fn write_json(
     execution: Option<&Execution>,
 ) -> io::Result<()> {
     let address = |node| Hex(context.function(graph[node]).address());
-    let nodes = Streamed(|| {
-        graph
-            .node_weights()
-            .map(|&id| function_entry(context, context.function(id), execution))
-    });
+    let entry = |&id| function_entry(context, context.function(id), execution);
+    let nodes = Streamed(|| graph.node_weights().map(entry));
     let edges = Streamed(|| {
         graph.edge_references().map(|edge| Edge {
             from: address(edge.source()),
@@ -125,12 +105,5 @@ pub(crate) fn write_json(
             taken: edge.weight().taken,
         })
     });
-    json::write_line(
-        out,
-        &Document {
-            schema: SCHEMA,
-            nodes,
-            edges,
-        },
-    )
+    json::write_document(out, Document { nodes, edges })
 }

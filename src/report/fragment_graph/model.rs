@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::analysis::cfg::{Cfg, EdgeKind};
 use crate::analysis::checks::{Code, Finding, Severity, Site};
 use crate::analysis::context::{BinaryContext, Function};
-use crate::analysis::fragments::Evidence;
+use crate::analysis::fragments::{Evidence, Parent};
 use crate::analysis::functions::FunctionId;
 use crate::report::execution::Execution;
 use crate::support::sorted::distinct;
@@ -79,6 +79,15 @@ pub(crate) enum Scope<'s> {
     SplitOrRun,
 }
 
+/// The leaders of the families that these functions are in, sorted.
+pub(crate) fn leaders_of<'f>(
+    context: &BinaryContext<'_>,
+    functions: impl IntoIterator<Item = &'f FunctionId>,
+) -> Vec<FunctionId> {
+    let leader = |&id| context.function(id).leader().id();
+    distinct(functions.into_iter().map(leader))
+}
+
 pub(crate) fn fragment_graph(
     context: &BinaryContext<'_>,
     scope: Scope<'_>,
@@ -89,16 +98,12 @@ pub(crate) fn fragment_graph(
         Scope::Families(leaders) => leaders.to_vec(),
         Scope::Split | Scope::SplitOrRun => {
             let fragments = context.functions().filter(|it| it.kind().is_fragment());
-            let faults = context
-                .findings()
-                .iter()
-                .filter(|it| it.code.severity() > Severity::Note);
+            let findings = context.findings().iter();
+            let faults = findings.filter(|it| it.code.severity() > Severity::Note);
             let at_fault = faults.flat_map(|it| it.function.into_iter().chain(it.other));
             let run = execution.filter(|_| matches!(scope, Scope::SplitOrRun));
-            let run = run
-                .iter()
-                .flat_map(|it| &it.splitting.parts)
-                .map(|it| it.function);
+            let run = run.iter().flat_map(|it| &it.splitting.parts);
+            let run = run.map(|part| part.function);
             let shown = fragments.map(|it| it.id()).chain(at_fault).chain(run);
             distinct(shown.map(leader))
         }
@@ -107,11 +112,8 @@ pub(crate) fn fragment_graph(
     let is_shown =
         |id| !matches!(scope, Scope::Families(_)) || leaders.binary_search(&leader(id)).is_ok();
     unrelated.retain(|&(from, to, _)| is_shown(from) || is_shown(to));
-    leaders.extend(
-        unrelated
-            .iter()
-            .flat_map(|&(from, to, _)| [leader(from), leader(to)]),
-    );
+    let ends = unrelated.iter().flat_map(|&(from, to, _)| [from, to]);
+    leaders.extend(ends.map(leader));
     let leaders = distinct(leaders);
 
     let inner = leaders.par_iter().map_init(Cfg::default, |cfg, &leader| {
@@ -119,11 +121,8 @@ pub(crate) fn fragment_graph(
     });
     let mut references: Vec<Reference> = inner.flatten_iter().chain(unrelated).collect();
     references.par_sort_unstable();
-    let members = distinct(
-        leaders
-            .iter()
-            .flat_map(|&leader| context.function(leader).family().map(Function::id)),
-    );
+    let members = leaders.iter().flat_map(|&id| context.function(id).family());
+    let members = distinct(members.map(Function::id));
     let mut graph = FragmentGraph::with_capacity(members.len(), members.len());
     for &member in &members {
         graph.add_node(member);
@@ -135,16 +134,13 @@ pub(crate) fn fragment_graph(
         let is_unrelated = !context.are_related_fragments(from, to);
         let is_counted = matches!(connection, Connection::Branch | Connection::Table);
         let taken = taken.as_ref().filter(|_| is_counted && !is_unrelated);
-        graph.add_edge(
-            node(from),
-            node(to),
-            Arrow {
-                connection,
-                count,
-                is_unrelated,
-                taken: taken.map(|taken| taken.get(&run[0]).copied().unwrap_or(0)),
-            },
-        );
+        let arrow = Arrow {
+            connection,
+            count,
+            is_unrelated,
+            taken: taken.map(|taken| taken.get(&run[0]).copied().unwrap_or(0)),
+        };
+        graph.add_edge(node(from), node(to), arrow);
     }
     graph
 }
@@ -169,33 +165,20 @@ fn references_within<'c>(
 ) -> Vec<Reference> {
     let family = || context.function(leader).family();
     let parents = family().flat_map(Function::parents);
-    let mut references: Vec<Reference> = parents
-        .map(|link| {
-            (
-                link.fragment,
-                link.parent,
-                Connection::Parent(link.evidence),
-            )
-        })
-        .collect();
+    let to_parent = |it: &Parent| (it.fragment, it.parent, Connection::Parent(it.evidence));
+    let mut references = Vec::from_iter(parents.map(to_parent));
     if family().nth(1).is_none() {
         return references;
     }
     context.rebuild_cfg(cfg, leader);
     references.extend(table_references(cfg));
     for id in cfg.block_ids() {
-        let crossing = cfg
-            .own_edges(id)
-            .filter(|edge| cfg[edge.to].function != cfg[id].function);
-        let real =
-            crossing.filter(|edge| cfg[id].is_reachable || edge.kind != EdgeKind::FallThrough);
-        references.extend(real.map(|edge| {
-            (
-                cfg[id].function,
-                cfg[edge.to].function,
-                Connection::of(edge.kind),
-            )
-        }));
+        for edge in cfg.own_edges(id) {
+            let (from, to) = (cfg[id].function, cfg[edge.to].function);
+            if from != to && (cfg[id].is_reachable || edge.kind != EdgeKind::FallThrough) {
+                references.push((from, to, Connection::of(edge.kind)));
+            }
+        }
     }
     references
 }
@@ -210,11 +193,8 @@ fn table_references(cfg: &Cfg<'_>) -> Vec<Reference> {
     for sources in distinct(uses).chunk_by(|a, b| a.0 == b.0) {
         for &(table, from) in sources.iter().take(MAX_SOURCES_PER_TABLE) {
             let targets = cfg.table_targets(table).iter().map(|&to| cfg[to].function);
-            references.extend(
-                targets
-                    .filter(|&to| to != from)
-                    .map(|to| (from, to, Connection::Table)),
-            );
+            let others = targets.filter(|&to| to != from);
+            references.extend(others.map(|to| (from, to, Connection::Table)));
         }
     }
     references
@@ -224,21 +204,17 @@ fn table_references(cfg: &Cfg<'_>) -> Vec<Reference> {
 pub(crate) fn unrelated_sites<'c>(
     context: &'c BinaryContext<'_>,
 ) -> impl Iterator<Item = (&'c Finding, Site, Connection)> {
-    let leaving = context
-        .findings()
-        .iter()
-        .filter_map(|finding| match finding.code {
-            Code::UnrelatedFragmentReference => Some((finding, Connection::Branch)),
-            Code::JumpTableEscapesFamily => Some((finding, Connection::Table)),
-            Code::LandingPadOutsideFamily => Some((finding, Connection::Pad)),
-            _ => None,
-        });
-    leaving.flat_map(|(finding, connection)| {
-        finding
-            .sites
-            .iter()
-            .map(move |&site| (finding, site, connection))
-    })
+    let leaving = context.findings().iter().filter_map(|finding| {
+        let connection = match finding.code {
+            Code::UnrelatedFragmentReference => Connection::Branch,
+            Code::JumpTableEscapesFamily => Connection::Table,
+            Code::LandingPadOutsideFamily => Connection::Pad,
+            _ => return None,
+        };
+        let sites = finding.sites.iter();
+        Some(sites.map(move |&site| (finding, site, connection)))
+    });
+    leaving.flatten()
 }
 
 fn unrelated_references(context: &BinaryContext<'_>) -> Vec<Reference> {

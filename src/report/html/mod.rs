@@ -14,12 +14,12 @@ use super::execution::json::Totals;
 use super::json::{self, Hex};
 use super::levels::Levels;
 use super::text;
-use crate::analysis::checks::Severity;
+
 use crate::analysis::context::{BinaryContext, Function};
 use crate::analysis::functions::FunctionId;
 use crate::analysis::lookup::symbol_path;
 use crate::analysis::summary::Summary;
-use crate::report::fragment_graph::model::FragmentGraph;
+use crate::report::fragment_graph::model::{FragmentGraph, leaders_of};
 use crate::support::sorted::distinct;
 use crate::symbols::names::{self, FunctionKind};
 
@@ -132,13 +132,10 @@ fn page(
     execution: Option<&Execution>,
     filter: Option<(&str, FunctionId)>,
 ) -> Page {
-    let relations = context.relations();
     let members: Vec<FunctionId> = graph.node_weights().copied().collect();
-    let leaders = distinct(members.iter().map(|&id| relations.leader(id)));
-    let mains: Vec<Function<'_>> = leaders
-        .iter()
-        .map(|&id| context.function(relations.main_of(id)))
-        .collect();
+    let leaders = leaders_of(context, &members);
+    let main_of = |&id| context.function(context.relations().main_of(id));
+    let mains = Vec::from_iter(leaders.iter().map(main_of));
     let family = |main: &Function<'_>| {
         let symbol = main.name().unwrap_or_default();
         let name = main.display_name();
@@ -146,8 +143,9 @@ fn page(
         Family(name, names::printable(&symbol).into_owned(), path)
     };
     let node = |&id: &FunctionId| {
-        let family = leaders.partition_point(|&leader| leader < relations.leader(id));
-        node(context.function(id), family, mains[family], execution)
+        let member = context.function(id);
+        let family = leaders.partition_point(|&leader| leader < member.leader().id());
+        node(member, family, mains[family], execution)
     };
     let edges = graph.edge_references().map(|edge| {
         let arrow = edge.weight();
@@ -161,31 +159,27 @@ fn page(
             arrow.taken,
         )
     });
-    let nodes_of = |involved: &[FunctionId]| -> Vec<usize> {
-        involved
-            .iter()
-            .filter_map(|id| members.binary_search(id).ok())
-            .collect()
-    };
+    let node_of = |id: &FunctionId| members.binary_search(id).ok();
     let levels = Levels::default();
-    let faults = levels
-        .at_least(context, Severity::Warning)
-        .filter(|(it, _)| {
-            let involved = Vec::from_iter(it.function.into_iter().chain(it.other));
-            involved.is_empty() || !nodes_of(&involved).is_empty()
+    let faults = levels.apply(context).filter(|&(it, severity)| {
+        let mut involved = it.function.iter().chain(&it.other).peekable();
+        let is_touched = involved.peek().is_none() || involved.any(|id| node_of(id).is_some());
+        severity >= levels.least() && is_touched
+    });
+    let findings = diagnostics(context, faults, levels.least())
+        .into_iter()
+        .map(|it| {
+            let nodes = it.functions.iter().filter_map(node_of).collect();
+            finding(context, nodes, it)
         });
-    let split = context
-        .split_families()
-        .flatten()
-        .map(|&id| context.function(id));
+    let split = context.split_families().flatten();
+    let split = split.map(|&id| context.function(id));
+    let split_mains = split.filter(|it| it.kind() == FunctionKind::Main);
     Page {
         file: text::path(context.binary().path()),
         provenance: provenance(context),
         summary: context.summary(),
-        split_main_bytes: split
-            .filter(|it| it.kind() == FunctionKind::Main)
-            .map(Function::size)
-            .sum(),
+        split_main_bytes: split_mains.map(Function::size).sum(),
         finding_counts: levels.count(context).to_string(),
         filter: filter.map(|it| names::printable(it.0.as_bytes()).into_owned()),
         filtered_address: filter.map(|it| Hex(context.function(it.1).address())),
@@ -194,10 +188,7 @@ fn page(
         families: mains.par_iter().map(family).collect(),
         nodes: members.par_iter().map(node).collect(),
         edges: edges.collect(),
-        findings: diagnostics(context, faults, Severity::Warning)
-            .into_iter()
-            .map(|it| finding(context, nodes_of(&it.functions), it))
-            .collect(),
+        findings: findings.collect(),
     }
 }
 
@@ -235,10 +226,8 @@ fn node(
 }
 
 fn finding(context: &BinaryContext<'_>, nodes: Vec<usize>, diagnostic: Diagnostic) -> Finding {
-    let (place, source) = (
-        place(context, diagnostic.culprit()),
-        diagnostic.source().map(ToString::to_string),
-    );
+    let place = place(context, diagnostic.culprit());
+    let source = diagnostic.source().map(ToString::to_string);
     let notes = diagnostic.notes().collect();
     let excerpts = diagnostic.excerpts.into_iter();
     Finding {

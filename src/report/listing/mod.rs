@@ -1,11 +1,11 @@
 //! One family as an annotated disassembly.
 
-mod marks;
 mod namesakes;
 mod places;
 mod remarks;
 mod source;
 mod tables;
+mod underlines;
 
 pub(crate) use namesakes::write_namesakes;
 
@@ -25,9 +25,10 @@ use crate::arch::Syntax;
 use crate::binary::unwind::CallSite;
 use crate::support::sorted::distinct;
 use crate::symbols::names::{self, FunctionKind};
-use marks::Marks;
+
 use places::{Places, heat};
 use source::Source;
+use underlines::Underlines;
 
 const COMMENT_COLUMN: usize = 36;
 const MAX_ALIASES: usize = 8;
@@ -50,15 +51,14 @@ pub(crate) fn write(
     id: FunctionId,
     options: Options<'_>,
 ) -> io::Result<()> {
+    let program = context.program();
     let is_member = |other: &FunctionId| context.are_related_fragments(id, *other);
     let findings = context.findings().iter();
     let findings = findings.filter(|it| it.function.iter().chain(&it.other).any(is_member));
     let findings = findings.map(|it| (it, it.code.severity()));
     let mut diagnostics = diagnostics(context, findings, Severity::Note);
     for excerpt in diagnostics.iter_mut().flat_map(|it| &mut it.excerpts) {
-        excerpt.instruction = context
-            .program()
-            .instruction_text_in(excerpt.address, options.syntax);
+        excerpt.instruction = program.instruction_text_in(excerpt.address, options.syntax);
     }
     let code = context.code(id);
     let cfg = code.cfg();
@@ -86,7 +86,7 @@ struct Listing<'l> {
     lines: &'l [Vec<Line<'l>>],
     execution: Option<&'l Execution>,
     counts: Option<Counts<'l>>,
-    marks: Marks<'l>,
+    underlines: Underlines<'l>,
     names: DataNames<'l>,
     source: Option<Source>,
     /// Each jump, with a table that it uses.
@@ -112,10 +112,8 @@ impl<'l> Listing<'l> {
     ) -> Self {
         let id = cfg.members()[0].id;
         let tables = context.tables_of(id);
-        let mut dispatches: Vec<_> = tables
-            .iter()
-            .flat_map(|table| table.jumps.iter().map(move |&jump| (jump, table)))
-            .collect();
+        let jumps = |table: &'l JumpTable| table.jumps.iter().map(move |&jump| (jump, table));
+        let mut dispatches = Vec::from_iter(tables.iter().flat_map(jumps));
         dispatches.sort_by_key(|&(jump, table)| (jump, table.address));
         let crossings = cfg.block_ids().flat_map(|from| {
             let branches = cfg.own_edges(from).filter(|it| it.kind == EdgeKind::Taken);
@@ -134,7 +132,7 @@ impl<'l> Listing<'l> {
             lines,
             execution: options.execution,
             counts: options.execution.map(|it| it.counts(context, id)),
-            marks: Marks::new(cfg, diagnostics),
+            underlines: Underlines::new(cfg, diagnostics),
             names: DataNames::new(context),
             source: (options.has_source).then(|| Source::new(context, all().map(|it| it.address))),
             bytes_width: longest
@@ -232,15 +230,10 @@ impl<'l> Listing<'l> {
             writeln!(out, "  parent: {parent} at {address:#x} ({evidence})")?;
         }
         if let Some(part) = self.execution.and_then(|it| it.splitting.part(member.id())) {
-            let (entered, idle) = (
-                counted(part.entries, "time"),
-                counted(part.idle_bytes, "byte"),
-            );
-            writeln!(
-                out,
-                "  {}",
-                heat(format_args!("entered {entered}; {idle} never ran"))
-            )?;
+            let entered = counted(part.entries, "time");
+            let idle = counted(part.idle_bytes, "byte");
+            let usage = heat(format_args!("entered {entered}; {idle} never ran"));
+            writeln!(out, "  {usage}")?;
         }
         match member.kind() {
             kind if kind.is_fragment() && member.parents().is_empty() => {
@@ -267,17 +260,14 @@ impl<'l> Listing<'l> {
         let (width, text) = (self.address_width, &line.text);
         write!(out, "  {DIM}{:#width$x}{DIM:#}  ", line.address)?;
         if self.bytes_width > 0 {
-            let bytes = self
-                .context
-                .program()
-                .image
-                .bytes(line.address, line.end - line.address);
+            let image = &self.context.program().image;
+            let bytes = image.bytes(line.address, line.end - line.address);
             let bytes: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
             write!(out, "{DIM}{bytes:0$}{DIM:#}", self.bytes_width)?;
         }
         write!(out, "{text}")?;
         write_remarks(out, COMMENT_COLUMN.saturating_sub(text.len()), remarks)?;
-        self.marks.write(out, line, self.text_column())
+        self.underlines.write(out, line, self.text_column())
     }
 }
 

@@ -18,20 +18,14 @@ pub(crate) fn write_namesakes(
         out,
         "{BOLD}{count} have this name{BOLD:#}; give an address to pick one"
     )?;
-    let last = namesakes
-        .last()
-        .map_or(0, |&id| context.function(id).address());
+    let last = namesakes.last().map(|&id| context.function(id).address());
+    let (program, width) = (context.program(), format!("{:#x}", last.unwrap_or(0)).len());
     for &id in namesakes {
         let function = context.function(id);
-        write_row(out, function, format!("{last:#x}").len())?;
+        write_row(out, function, width)?;
         write!(out, "{}", function.display_name())?;
-        let file = context
-            .program()
-            .functions
-            .symbols(id)
-            .first()
-            .and_then(|symbol| symbol.file);
-        let file = file.and_then(|file| context.program().image.symbols.get(file as usize));
+        let symbol = program.functions.symbols(id).first();
+        let file = symbol.and_then(|it| program.image.symbols.get(it.file? as usize));
         match file.filter(|file| !file.name.is_empty()) {
             Some(file) => writeln!(out, "  {DIM}({}){DIM:#}", names::printable(file.name))?,
             None => writeln!(out)?,

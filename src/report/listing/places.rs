@@ -31,11 +31,8 @@ impl<'p> Places<'p> {
     /// `->` within a fragment, and `=>` out of it. `from` is `None` if there are several.
     pub fn destination(&mut self, from: Option<FunctionId>, target: u64) -> String {
         let location = self.location(from, target);
-        if from.is_some_and(|from| {
-            self.cfg
-                .member_containing(target)
-                .is_some_and(|it| it.id == from)
-        }) {
+        let reached = self.cfg.member_containing(target).map(|it| it.id);
+        if from.is_some() && from == reached {
             plain(format_args!("-> {location}"))
         } else {
             format!("{CROSSING}=> {location}{CROSSING:#}")

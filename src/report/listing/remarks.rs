@@ -60,16 +60,10 @@ impl Listing<'_> {
         sites: &[CallSite],
     ) -> Vec<String> {
         let references = line.references.iter();
-        let mut remarks: Vec<String> = references
-            .filter_map(|it| self.reference(block, it))
-            .collect();
+        let mut remarks = Vec::from_iter(references.filter_map(|it| self.reference(block, it)));
         for record in records {
             let tables = run_of(&self.dispatches, |dispatch| dispatch.0, line.address);
-            remarks.extend(
-                tables
-                    .iter()
-                    .map(|(_, table)| plain(tables::heading(table))),
-            );
+            remarks.extend(tables.iter().map(|it| plain(tables::heading(it.1))));
             if let Some(counts) = self.counts.filter(|it| it.block(block) > 0) {
                 remarks.extend(self.outcomes(counts, block, line, record).map(heat));
             }
@@ -102,10 +96,8 @@ impl Listing<'_> {
             Some(plain(name))
         } else {
             let section = super::section_name(self.context, to).map(|it| format!(" in {it}"));
-            Some(format!(
-                "{DIM}{to:#x}{}{DIM:#}",
-                section.unwrap_or_default()
-            ))
+            let section = section.unwrap_or_default();
+            Some(format!("{DIM}{to:#x}{section}{DIM:#}"))
         }
     }
 
@@ -156,10 +148,7 @@ impl Listing<'_> {
         // The unwinder looks up the byte before the return address.
         let site = sites[..sites.partition_point(|site| site.start < call.end)].last()?;
         let pad = site.pad.filter(|_| call.end <= site.end)?;
-        Some(format!(
-            "{} {}",
-            plain("unwinds"),
-            self.places.destination(Some(member), pad)
-        ))
+        let destination = self.places.destination(Some(member), pad);
+        Some(format!("{} {destination}", plain("unwinds")))
     }
 }

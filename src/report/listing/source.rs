@@ -56,11 +56,8 @@ impl Source {
         // The folder is given when the file changes.
         let name = file.rsplit('/').next().filter(|_| is_same_file);
         let name = printable(name.unwrap_or(file).as_bytes());
-        writeln!(
-            out,
-            "  {STYLE}{name}:{line}{}{STYLE:#}",
-            code.unwrap_or_default()
-        )
+        let code = code.unwrap_or_default();
+        writeln!(out, "  {STYLE}{name}:{line}{code}{STYLE:#}")
     }
 }
 

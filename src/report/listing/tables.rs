@@ -22,31 +22,22 @@ impl Listing<'_> {
         if sites.is_empty() {
             return Ok(());
         }
-        writeln!(
-            out,
-            "\n{BOLD}call sites{BOLD:#} of {}",
-            self.places.name(member)
-        )?;
-        let program = self.context.program();
-        let table = program
-            .fde(member)
-            .and_then(|fde| program.lsdas.table(&program.image, fde));
+        let (program, name) = (self.context.program(), self.places.name(member));
+        writeln!(out, "\n{BOLD}call sites{BOLD:#} of {name}")?;
+        let fde = program.fde(member);
+        let table = fde.and_then(|fde| program.lsdas.table(&program.image, fde));
         for site in sites {
             write!(out, "  {DIM}{:#x}..{:#x}{DIM:#}  ", site.start, site.end)?;
             let Some(pad) = site.pad else {
                 writeln!(out, "no landing pad")?;
                 continue;
             };
-            let role = if site.action == 0 {
-                "clean-up"
-            } else {
-                "handler"
+            let role = match site.action {
+                0 => "clean-up",
+                _ => "handler",
             };
-            write!(
-                out,
-                "{role} at {pad:#x} {}",
-                self.places.destination(Some(member), pad)
-            )?;
+            let destination = self.places.destination(Some(member), pad);
+            write!(out, "{role} at {pad:#x} {destination}")?;
             for action in table.iter().flat_map(|table| table.actions(site)) {
                 write!(out, "; {}", self.action(action))?;
             }
@@ -78,27 +69,15 @@ impl Listing<'_> {
         table: &JumpTable,
     ) -> io::Result<()> {
         let cfg = self.cfg;
-        let jumps = distinct(
-            table
-                .jumps
-                .iter()
-                .filter_map(|&it| cfg.block_containing(it)),
-        );
-        let mut users: Vec<String> = jumps
-            .iter()
-            .take(MAX_SOURCES)
-            .map(|&it| Label(it).to_string())
-            .collect();
-        users.extend(
-            (jumps.len() > users.len()).then(|| format!("{} more", jumps.len() - users.len())),
-        );
-        writeln!(
-            out,
-            "\n{BOLD}{}{BOLD:#}, {} each, used by {}",
-            heading(table),
-            counted(table.entry_size.into(), "byte"),
-            users.join(", ")
-        )?;
+        let block_of = |&jump: &u64| cfg.block_containing(jump);
+        let jumps = distinct(table.jumps.iter().filter_map(block_of));
+        let named = jumps.iter().take(MAX_SOURCES);
+        let mut users = Vec::from_iter(named.map(|&it| Label(it).to_string()));
+        let hidden = jumps.len() - users.len();
+        users.extend((hidden > 0).then(|| format!("{hidden} more")));
+        write!(out, "\n{BOLD}{}{BOLD:#}", heading(table))?;
+        let size = counted(table.entry_size.into(), "byte");
+        writeln!(out, ", {size} each, used by {}", users.join(", "))?;
         let homes = distinct(jumps.iter().map(|&jump| cfg[jump].function));
         let user = homes.first().copied().filter(|_| homes.len() == 1);
         let (width, mut first) = (2 * table.targets.len().to_string().len() + 1, 0);
@@ -108,20 +87,18 @@ impl Listing<'_> {
                 1 => first.to_string(),
                 count => format!("{first}-{}", first + count - 1),
             };
-            let mut destination = self.places.destination(user, run[0]);
-            // A profile counts by target, so only the first entry that leads there has the count.
-            let target = cfg.block_containing(run[0]);
-            if let Some(count) = arrivals.as_mut().and_then(|it| it.remove(&target?)) {
-                destination += &format!(
-                    "; {}",
-                    heat(format_args!("reached {}", counted(count, "time")))
-                );
-            }
-            writeln!(
+            let (target, destination) = (run[0], self.places.destination(user, run[0]));
+            write!(
                 out,
-                "  {DIM}{entries:>width$}{DIM:#}  {:#x} {destination}",
-                run[0]
+                "  {DIM}{entries:>width$}{DIM:#}  {target:#x} {destination}"
             )?;
+            // A profile counts by target, so only the first entry that leads there has the count.
+            let block = cfg.block_containing(target);
+            if let Some(count) = arrivals.as_mut().and_then(|it| it.remove(&block?)) {
+                let count = counted(count, "time");
+                write!(out, "; {}", heat(format_args!("reached {count}")))?;
+            }
+            writeln!(out)?;
             first += run.len();
         }
         Ok(())

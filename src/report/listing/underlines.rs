@@ -12,28 +12,28 @@ use crate::support::sorted::{distinct, run_of};
 
 /// One end of a finding.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Mark {
+struct Underline {
     /// The start of the instruction.
     address: u64,
-    /// The position in `Marks::diagnostics`.
+    /// The position in `Underlines::diagnostics`.
     diagnostic: usize,
     is_target: bool,
 }
 
-pub(super) struct Marks<'m> {
+pub(super) struct Underlines<'m> {
     diagnostics: &'m [Diagnostic],
     /// Sorted.
-    marks: Vec<Mark>,
+    underlines: Vec<Underline>,
     /// The diagnostics whose headline has been written.
     introduced: FxHashSet<usize>,
 }
 
-impl<'m> Marks<'m> {
+impl<'m> Underlines<'m> {
     pub fn new(cfg: &Cfg<'_>, diagnostics: &'m [Diagnostic]) -> Self {
-        let mut marks = Vec::new();
+        let mut underlines = Vec::new();
         for (position, diagnostic) in diagnostics.iter().enumerate() {
-            let mark = |address, is_target| {
-                Some(Mark {
+            let underline = |address, is_target| {
+                Some(Underline {
                     address: cfg.member_containing(address)?.instruction_at(address),
                     diagnostic: position,
                     is_target,
@@ -42,13 +42,13 @@ impl<'m> Marks<'m> {
             let (excerpts, sites) = (&diagnostic.excerpts, &diagnostic.sites);
             let others = sites.iter().skip(excerpts.len()).map(|site| site.from);
             let faults = excerpts.iter().map(|it| it.address).chain(others);
-            marks.extend(faults.filter_map(|address| mark(address, false)));
+            underlines.extend(faults.filter_map(|address| underline(address, false)));
             let targets = sites.iter().filter(|site| site.to != site.from);
-            marks.extend(targets.filter_map(|site| mark(site.to, true)));
+            underlines.extend(targets.filter_map(|site| underline(site.to, true)));
         }
         Self {
             diagnostics,
-            marks: distinct(marks),
+            underlines: distinct(underlines),
             introduced: FxHashSet::default(),
         }
     }
@@ -60,25 +60,24 @@ impl<'m> Marks<'m> {
         line: &Line<'_>,
         column: usize,
     ) -> io::Result<()> {
-        for mark in run_of(&self.marks, |mark| mark.address, line.address) {
-            let diagnostic = &self.diagnostics[mark.diagnostic];
-            let (style, code) = (severity_style(diagnostic.severity), diagnostic.code);
-            let (underline, words) = match mark.is_target {
+        for end in run_of(&self.underlines, |it| it.address, line.address) {
+            let diagnostic = &self.diagnostics[end.diagnostic];
+            let (stroke, words) = match end.is_target {
                 true => ("-", "this is the target"),
-                false if self.introduced.insert(mark.diagnostic) => {
-                    ("^", diagnostic.words.message.as_str())
+                false if self.introduced.insert(end.diagnostic) => {
+                    ("^", &*diagnostic.words.message)
                 }
                 false => ("^", "here too"),
             };
-            let (underline, level) = (
-                underline.repeat(line.text.len()),
-                diagnostic.severity.as_str(),
-            );
-            writeln!(
+            let style = severity_style(diagnostic.severity);
+            let level = diagnostic.severity.as_str();
+            write!(
                 out,
-                "{:column$}{style}{underline} {level}[{code}]: {words}{style:#}",
-                ""
+                "{:column$}{style}{}",
+                "",
+                stroke.repeat(line.text.len())
             )?;
+            writeln!(out, " {level}[{}]: {words}{style:#}", diagnostic.code)?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::json::{SCHEMA, write_line};
+use super::json;
 use super::text::{self, BOLD, counted, number};
 use crate::profile::{Format, Profile, ProfileKind, SourceSummary};
 
@@ -22,7 +22,6 @@ pub(crate) fn write_json(
     }
     #[derive(Serialize)]
     struct Document<'a> {
-        schema: u32,
         kind: ProfileKind,
         families: usize,
         unseen_share: Option<f64>,
@@ -30,22 +29,19 @@ pub(crate) fn write_json(
         untranslated_share: Option<f64>,
         sources: Vec<Source<'a>>,
     }
-    let sources = paths.iter().zip(profile.sources());
+    let source = |(path, summary): (&&Path, _)| Source {
+        path: path.display().to_string(),
+        summary,
+    };
     let document = Document {
-        schema: SCHEMA,
         kind: profile.kind(),
         families: profile.families(),
         unseen_share: profile.unseen_share(),
         enough_samples: profile.has_enough_samples(),
         untranslated_share: profile.untranslated_share(),
-        sources: sources
-            .map(|(path, summary)| Source {
-                path: path.display().to_string(),
-                summary,
-            })
-            .collect(),
+        sources: paths.iter().zip(profile.sources()).map(source).collect(),
     };
-    write_line(out, &document)
+    json::write_document(out, document)
 }
 
 pub(crate) fn write_text(
@@ -56,11 +52,8 @@ pub(crate) fn write_text(
     for (path, source) in paths.iter().zip(profile.sources()) {
         write_source(out, path, source)?;
     }
-    writeln!(
-        out,
-        "{BOLD}Profile{BOLD:#}: {} with counts",
-        counted(profile.families() as u64, "function")
-    )?;
+    let functions = counted(profile.families() as u64, "function");
+    writeln!(out, "{BOLD}Profile{BOLD:#}: {functions} with counts")?;
     if let Some(share) = profile.untranslated_share() {
         writeln!(
             out,
@@ -100,12 +93,9 @@ fn write_source(out: &mut impl Write, path: &Path, source: &SourceSummary) -> io
     } else {
         ""
     };
-    writeln!(
-        out,
-        "{BOLD}{}{BOLD:#}: {format}, {kind}{of}",
-        text::path(path)
-    )?;
-    let dropped = &source.dropped_samples;
+    let path = text::path(path);
+    writeln!(out, "{BOLD}{path}{BOLD:#}: {format}, {kind}{of}")?;
+    let (dropped, mismatched) = (&source.dropped_samples, source.mismatched_branches);
     let rows = [
         (source.used_samples.unwrap_or(0), "samples used"),
         (dropped.in_other_files, "dropped: in other files"),
@@ -118,14 +108,8 @@ fn write_source(out: &mut impl Write, path: &Path, source: &SourceSummary) -> io
         (dropped.outside_functions, "dropped: in no function"),
         (dropped.mismatched, "dropped: at no instruction"),
         (dropped.lost, "lost by perf while it recorded"),
-        (
-            source.branches.saturating_sub(source.mismatched_branches),
-            "branches used",
-        ),
-        (
-            source.mismatched_branches,
-            "dropped: the code has no such branch",
-        ),
+        (source.branches.saturating_sub(mismatched), "branches used"),
+        (mismatched, "dropped: the code has no such branch"),
         (
             source.repeated_entries,
             "dropped: repeated by the processor",
