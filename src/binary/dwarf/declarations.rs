@@ -1,13 +1,11 @@
-//! The types of a unit's variables and functions, and the addresses of its functions and globals.
+//! The types and addresses of a unit's functions and globals.
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::index::FunctionSite;
 use super::locations::{FrameBase, Location};
 use super::records::{RecordId, Shape};
-use super::types::{Measure, Types};
-use super::units::DieRef;
+use super::types::{Measure, Measures, Types};
 
 /// A variable, as a piece of memory.
 #[derive(Debug, Clone, Copy)]
@@ -17,8 +15,17 @@ pub(crate) struct Object {
     pub is_array: bool,
     /// Whether it is a pointer, or an array of them.
     pub is_pointer: bool,
-    /// Whether it is or leads to a number.
-    pub(super) is_scalar: bool,
+}
+
+impl From<Measure> for Object {
+    fn from(measure: Measure) -> Self {
+        Self {
+            size: measure.size.unwrap_or(0),
+            shape: measure.shape,
+            is_array: measure.count.is_some(),
+            is_pointer: measure.is_pointer,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -45,8 +52,6 @@ pub(super) struct Function {
 
 #[derive(Default)]
 pub(super) struct Declarations<'a> {
-    /// For each variable of the unit's index.
-    pub objects: Vec<Object>,
     pub globals: Vec<(u64, Object)>,
     pub functions: Vec<Function>,
     pub prototypes: Vec<(&'a [u8], Signature)>,
@@ -55,19 +60,14 @@ pub(super) struct Declarations<'a> {
 impl<'a> Declarations<'a> {
     pub fn of(
         types: &Types<'a>,
+        measures: &mut Measures,
         unit: u32,
         is_code: impl Fn(u64) -> bool,
         is_import: impl Fn(&[u8]) -> bool,
     ) -> Self {
         let (units, index) = (&types.units, &types.indexes[unit as usize]);
-        let (mut by_entry, mut by_type) = (FxHashMap::default(), FxHashMap::default());
-        // Inlined copies share their origin, and origins share their types.
-        let mut measure = |at: DieRef| -> Measure {
-            *by_entry.entry(at).or_insert_with(|| {
-                let type_ = types.declared_type(at).unwrap_or(at);
-                *by_type.entry(type_).or_insert_with(|| types.measure(type_))
-            })
-        };
+
+        let mut measure = |at| measures.of(types, at);
         let mut signature = |site: &FunctionSite<'_>| {
             // Line tables alone name no types, and then every function looks as if it took nothing.
             if index.parameters.is_empty() && index.records.is_empty() {
@@ -77,52 +77,37 @@ impl<'a> Declarations<'a> {
                 };
             }
             let result = site.described_by.map(&mut measure).unwrap_or_default();
-            let parameters =
-                &index.parameters[site.parameters.start as usize..site.parameters.end as usize];
-            Signature::of(
-                result,
-                parameters.iter().map(|&at| measure(at)),
-                site.is_variadic,
-            )
+            let own = site.parameters.start as usize..site.parameters.end as usize;
+            let parameters = index.parameters[own].iter().map(|&at| measure(at));
+            Signature::of(result, parameters, site.is_variadic)
         };
         let mut found = Self::default();
         for (site, position) in index.functions.iter().zip(0..) {
             if let Some(symbol) = site.declared.filter(|symbol| is_import(symbol)) {
                 found.prototypes.push((symbol, signature(site)));
             }
-            let frame_base = site
-                .frame_base
-                .and_then(|base| units.frame_base(unit, base));
+            let frame_base = units.frame_base(unit, site.frame_base);
             // The addresses of a function that the linker dropped count from zero.
             let starts = units.ranges(unit, site.extent).map(|range| range.start);
             for start in starts.filter(|&start| start != 0 && is_code(start)) {
-                let signature = signature(site);
                 found.functions.push(Function {
                     start,
                     unit,
                     position,
                     frame_base,
-                    signature,
+                    signature: signature(site),
                 });
             }
         }
-        found.objects.reserve(index.variables.len());
         for site in &index.variables {
-            let measure = measure(site.described_by);
-            let object = Object {
-                size: measure.size.unwrap_or(0),
-                shape: measure.shape,
-                is_array: measure.count.is_some(),
-                is_pointer: measure.is_pointer,
-                is_scalar: measure.is_scalar,
-            };
-            found.objects.push(object);
             let Some(expression) = site.location.exprloc_value() else {
                 continue;
             };
             units.locate(unit, expression, None, |location, piece| {
                 if let (Location::Address(address @ 1..), None) = (location, piece) {
-                    found.globals.push((address, object));
+                    found
+                        .globals
+                        .push((address, measure(site.described_by).into()));
                 }
             });
         }

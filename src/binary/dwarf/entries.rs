@@ -3,7 +3,7 @@
 use gimli::{AttributeValue, DwTag, EntriesRaw, UnitOffset, constants as dw};
 
 use super::Reader;
-use super::records::{Access, Language};
+use super::records::{Access, Language, RecordKind};
 use super::units::{DieRef, Units};
 
 pub(super) type Value<'a> = AttributeValue<Reader<'a>>;
@@ -14,6 +14,7 @@ const MAX_DEPTH: isize = 64;
 /// The attributes that the analysis reads, of an entry of any kind.
 #[derive(Default)]
 pub(super) struct Die<'a> {
+    tag: u16,
     pub name: Option<Value<'a>>,
     pub type_: Option<DieRef>,
     /// The entry that this one completes, or the unit that it stands for or imports.
@@ -46,6 +47,17 @@ pub(super) struct Die<'a> {
     pub extent: Extent<'a>,
 }
 
+impl Die<'_> {
+    pub fn tag(&self) -> DwTag {
+        DwTag(self.tag)
+    }
+
+    /// Whether it only stands for a record that a type unit defines.
+    pub fn is_stub(&self) -> bool {
+        is_record(self.tag()) && self.size.is_none() && self.origin.is_some()
+    }
+}
+
 /// The code that an entry covers, not yet decoded.
 #[derive(Default, Clone, Copy)]
 pub(super) struct Extent<'a> {
@@ -55,31 +67,21 @@ pub(super) struct Extent<'a> {
 }
 
 impl<'a> Units<'a> {
-    pub fn get(&self, at: DieRef) -> Option<(DwTag, Die<'a>)> {
+    pub fn get(&self, at: DieRef) -> Option<Die<'a>> {
         let mut entries = self.entries_at(at)?;
         let abbreviation = entries.read_abbreviation().ok()??;
-        Some((
-            abbreviation.tag(),
-            self.attributes(at.unit, &mut entries, abbreviation).ok()?,
-        ))
+        self.attributes(at.unit, &mut entries, abbreviation).ok()
     }
 
-    /// The direct children of an entry whose tags `wanted` accepts.
-    pub fn children(
-        &self,
-        at: DieRef,
-        wanted: impl Fn(DwTag) -> bool,
-    ) -> Option<Vec<(DwTag, Die<'a>)>> {
+    /// The direct children of an entry that have one of these tags.
+    pub fn children(&self, at: DieRef, tags: &[DwTag]) -> Option<Vec<Die<'a>>> {
         let mut entries = self.entries_at(at)?;
         let mut children = Vec::new();
         loop {
             let depth = entries.next_depth();
             if let Some(abbreviation) = entries.read_abbreviation().ok()? {
-                if depth == 1 && wanted(abbreviation.tag()) {
-                    children.push((
-                        abbreviation.tag(),
-                        self.attributes(at.unit, &mut entries, abbreviation).ok()?,
-                    ));
+                if depth == 1 && tags.contains(&abbreviation.tag()) {
+                    children.push(self.attributes(at.unit, &mut entries, abbreviation).ok()?);
                 } else {
                     entries.skip_attributes(abbreviation.attributes()).ok()?;
                 }
@@ -100,7 +102,10 @@ impl<'a> Units<'a> {
         entries: &mut EntriesRaw<'_, Reader<'a>>,
         abbreviation: &gimli::Abbreviation,
     ) -> gimli::Result<Die<'a>> {
-        let mut die = Die::default();
+        let mut die = Die {
+            tag: abbreviation.tag().0,
+            ..Die::default()
+        };
         let specifications = abbreviation.attributes();
         let mut unread = 0;
         for (position, &specification) in specifications.iter().enumerate() {
@@ -119,9 +124,7 @@ impl<'a> Units<'a> {
                 dw::DW_AT_abstract_origin
                 | dw::DW_AT_specification
                 | dw::DW_AT_signature
-                | dw::DW_AT_import => {
-                    die.origin = self.reference(unit, raw);
-                }
+                | dw::DW_AT_import => die.origin = self.reference(unit, raw),
                 dw::DW_AT_byte_size => die.size = raw.udata_value(),
                 dw::DW_AT_alignment => {
                     die.alignment = raw.udata_value().filter(|a| a.is_power_of_two())
@@ -162,16 +165,13 @@ impl<'a> Units<'a> {
     }
 
     fn entries_at(&self, at: DieRef) -> Option<EntriesRaw<'_, Reader<'a>>> {
-        self.unit(at.unit)
-            .entries_raw(Some(UnitOffset(at.offset as usize)))
-            .ok()
+        let offset = UnitOffset(at.offset as usize);
+        self.unit(at.unit).entries_raw(Some(offset)).ok()
     }
 
     /// DWARF 2 writes a member's offset as an expression.
     fn added_constant(&self, unit: u32, value: Value<'a>) -> Option<u64> {
-        let mut operations = value
-            .exprloc_value()?
-            .operations(self.unit(unit).encoding());
+        let mut operations = self.operations(unit, value.exprloc_value()?);
         match (operations.next(), operations.next()) {
             (Ok(Some(gimli::Operation::PlusConstant { value })), Ok(None)) => Some(value),
             _ => None,
@@ -198,8 +198,5 @@ fn is_ignored(name: gimli::DwAt, tag: DwTag) -> bool {
 }
 
 pub(super) fn is_record(tag: DwTag) -> bool {
-    matches!(
-        tag,
-        dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type
-    )
+    RecordKind::of(tag).is_some()
 }

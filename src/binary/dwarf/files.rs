@@ -63,10 +63,8 @@ impl<'a> DebugFiles<'a> {
         let open = |(id, path): (DwoId, PathBuf)| {
             let candidates = std::iter::once(path.clone()).chain(beside(owners, &path));
             let found = open_first(candidates, SectionId::dwo_name, |_| true);
-            (
-                id,
-                found.unwrap_or_else(|| Err(not_found("split DWARF", &path))),
-            )
+            let missing = || Err(not_found("split DWARF", &path));
+            (id, found.unwrap_or_else(missing))
         };
         for (id, file) in skeletons.into_par_iter().map(open).collect::<Vec<_>>() {
             match file {
@@ -122,9 +120,7 @@ fn open_supplement(
     let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
     let by_id = (hex.split_at_checked(2))
         .map(|(first, rest)| format!("{SYSTEM_FOLDER}/.build-id/{first}/{rest}.debug").into());
-    let named = owners
-        .iter()
-        .filter_map(|owner| Some(owner.parent()?.join(name)));
+    let named = owners.iter().filter_map(|it| Some(it.parent()?.join(name)));
     let candidates = named
         .chain(unpacked)
         .chain(by_id)

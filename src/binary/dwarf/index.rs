@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use gimli::{Abbreviation, EntriesRaw, constants as dw};
+use gimli::{Abbreviation, constants as dw};
+
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
-use super::Reader;
 use super::entries::{Die, Extent, Value, is_record};
-use super::records::Language;
+use super::records::{Language, RecordId};
 use super::units::{DieRef, Units};
 
 /// A namespace, record or function, as a part of qualified names.
@@ -27,6 +27,8 @@ pub(super) struct RecordSite {
     pub is_named_by_typedef: bool,
     /// Of the size and members; `None` for a declaration.
     pub fingerprint: Option<u64>,
+    /// The record that it stands for, once the units are merged.
+    pub id: Option<RecordId>,
 }
 
 pub(super) struct VariableSite<'a> {
@@ -34,6 +36,16 @@ pub(super) struct VariableSite<'a> {
     pub described_by: DieRef,
     pub location: Value<'a>,
     pub scope: Option<Scope>,
+}
+
+impl VariableSite<'_> {
+    pub fn function(&self) -> Option<u32> {
+        Some(self.scope?.function)
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.scope.is_some_and(|scope| scope.is_inlined)
+    }
 }
 
 /// A function, an inlined call or a block.
@@ -89,31 +101,53 @@ struct Enclosing {
     function: Option<u32>,
 }
 
+/// Whether the walk needs an entry's attributes. Most types are read when something refers to them.
+fn is_read(entry: &Abbreviation, outer: &Enclosing) -> bool {
+    match entry.tag() {
+        dw::DW_TAG_formal_parameter if outer.function.is_some() => true,
+        dw::DW_TAG_formal_parameter | dw::DW_TAG_variable => has(entry, dw::DW_AT_location),
+        dw::DW_TAG_subprogram => {
+            outer.record.is_none() && has(entry, dw::DW_AT_declaration) || has_code(entry)
+        }
+        dw::DW_TAG_member
+        | dw::DW_TAG_inheritance
+        | dw::DW_TAG_typedef
+        | dw::DW_TAG_enumeration_type
+        | dw::DW_TAG_namespace
+        | dw::DW_TAG_compile_unit
+        | dw::DW_TAG_type_unit
+        | dw::DW_TAG_imported_unit => true,
+        tag => is_record(tag),
+    }
+}
+
+fn has(entry: &Abbreviation, name: gimli::DwAt) -> bool {
+    entry.attributes().iter().any(|it| it.name() == name)
+}
+
+fn has_code(entry: &Abbreviation) -> bool {
+    has(entry, dw::DW_AT_high_pc) || has(entry, dw::DW_AT_ranges)
+}
+
 impl<'a> UnitIndex<'a> {
     pub fn of(units: &Units<'a>, unit: u32) -> Self {
         let mut index = Self::default();
         index.error = index.walk(units, unit).err();
-        let function = |site: &VariableSite<'_>| site.scope.map(|scope| scope.function);
-        if !index.variables.is_sorted_by_key(function) {
-            index.variables.sort_by_key(function);
+        if !index.variables.is_sorted_by_key(VariableSite::function) {
+            index.variables.sort_by_key(VariableSite::function);
         }
-        index.variables.shrink_to_fit();
         index
     }
 
     pub fn record_at(&self, offset: u32) -> Option<usize> {
-        self.records
-            .binary_search_by_key(&offset, |record| record.offset)
-            .ok()
+        let found = self.records.binary_search_by_key(&offset, |it| it.offset);
+        found.ok()
     }
 
     /// The parts of a qualified name, the outermost first.
     pub fn path(&self, name: Option<u32>) -> Vec<&'a [u8]> {
         let chain = std::iter::successors(name, |&name| self.names[name as usize].parent);
-        let mut parts: Vec<_> = chain
-            .take(64)
-            .map(|name| self.names[name as usize].text)
-            .collect();
+        let mut parts = Vec::from_iter(chain.take(64).map(|name| self.names[name as usize].text));
         parts.reverse();
         parts
     }
@@ -127,13 +161,30 @@ impl<'a> UnitIndex<'a> {
                 outer = stack.pop().unwrap_or_default();
                 continue;
             };
-            let mut inner = Enclosing {
-                record: None,
-                function: None,
-                ..outer
-            };
-            let at = DieRef { unit, offset };
-            self.note(units, at, &mut entries, abbreviation, &outer, &mut inner)?;
+
+            let mut inner = outer;
+            (inner.record, inner.function) = (None, None);
+            if is_read(abbreviation, &outer) {
+                let die = units.attributes(unit, &mut entries, abbreviation)?;
+                self.note(units, DieRef { unit, offset }, &die, &outer, &mut inner);
+            } else {
+                entries.skip_attributes(abbreviation.attributes())?;
+                match abbreviation.tag() {
+                    tag @ (dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine) => {
+                        if let Some(scope) = inner.scope.as_mut().filter(|_| has_code(abbreviation))
+                        {
+                            scope.offset = offset;
+                            scope.is_inlined |= tag == dw::DW_TAG_inlined_subroutine;
+                        }
+                    }
+                    dw::DW_TAG_unspecified_parameters | dw::DW_TAG_GNU_formal_parameter_pack => {
+                        if let Some(function) = outer.function {
+                            self.functions[function as usize].is_variadic = true;
+                        }
+                    }
+                    _ => {}
+                }
+            }
             if abbreviation.has_children() {
                 stack.push(std::mem::replace(&mut outer, inner));
             }
@@ -141,91 +192,75 @@ impl<'a> UnitIndex<'a> {
         Ok(())
     }
 
-    /// Reads or skips the attributes of one entry.
-    #[inline(always)]
+    /// Takes in an entry that [`is_read`].
     fn note(
         &mut self,
         units: &Units<'a>,
         DieRef { unit, offset }: DieRef,
-        entries: &mut EntriesRaw<'_, Reader<'a>>,
-        abbreviation: &Abbreviation,
+        die: &Die<'a>,
         outer: &Enclosing,
         inner: &mut Enclosing,
-    ) -> gimli::Result<()> {
-        let attributes = abbreviation.attributes();
-        let has = |name| attributes.iter().any(|attribute| attribute.name() == name);
-        let has_code = || has(dw::DW_AT_high_pc) || has(dw::DW_AT_ranges);
-        let mut read = || units.attributes(unit, entries, abbreviation);
-        match abbreviation.tag() {
+    ) {
+        let text = |name| units.string(unit, name);
+        let described_by = die.type_.or(die.origin);
+        match die.tag() {
             dw::DW_TAG_member | dw::DW_TAG_inheritance => {
-                let die = read()?;
                 if let Some(record) = outer.record.filter(|_| !die.is_declaration)
                     && let Some(fingerprint) = &mut self.records[record as usize].fingerprint
                 {
                     let place = die.offset.or(die.data_bit_offset).unwrap_or(0);
-                    let name = units.string(unit, die.name).unwrap_or(b"?");
-                    *fingerprint = hash(name, *fingerprint ^ place);
+                    *fingerprint = hash(text(die.name).unwrap_or(b"?"), *fingerprint ^ place);
                 }
             }
-            dw::DW_TAG_formal_parameter if outer.function.is_some() => {
-                let die = read()?;
-                self.add_variable(&die, outer.scope);
-                self.parameters.extend(die.type_.or(die.origin));
-                if let Some(function) = outer.function {
+            tag @ (dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) => {
+                if let Some((location, described_by)) = die.location.zip(described_by) {
+                    self.variables.push(VariableSite {
+                        described_by,
+                        location,
+                        scope: outer.scope,
+                    });
+                }
+                if let (dw::DW_TAG_formal_parameter, Some(function)) = (tag, outer.function) {
+                    self.parameters.extend(described_by);
                     self.functions[function as usize].parameters.end = self.parameters.len() as u32;
                 }
             }
-            dw::DW_TAG_variable | dw::DW_TAG_formal_parameter if has(dw::DW_AT_location) => {
-                self.add_variable(&read()?, outer.scope);
-            }
-            dw::DW_TAG_subprogram
-                if outer.record.is_none() && has(dw::DW_AT_declaration) || has_code() =>
-            {
-                let (die, function) = (read()?, self.functions.len() as u32);
-                (inner.scope, inner.function) = (
-                    Some(Scope {
-                        offset,
-                        function,
-                        is_inlined: false,
-                    }),
-                    Some(function),
-                );
-                self.add_function(&die, |name| units.string(unit, name));
-            }
-            dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine if has_code() => {
-                inner.scope = outer.scope.map(|scope| Scope {
+            dw::DW_TAG_subprogram => {
+                let (function, first) = (self.functions.len() as u32, self.parameters.len() as u32);
+                inner.function = Some(function);
+                inner.scope = Some(Scope {
                     offset,
-                    is_inlined: scope.is_inlined
-                        || abbreviation.tag() == dw::DW_TAG_inlined_subroutine,
-                    ..scope
+                    function,
+                    is_inlined: false,
                 });
-                entries.skip_attributes(attributes)?;
-            }
-            dw::DW_TAG_unspecified_parameters | dw::DW_TAG_GNU_formal_parameter_pack => {
-                if let Some(function) = outer.function {
-                    self.functions[function as usize].is_variadic = true;
-                }
-                entries.skip_attributes(attributes)?;
+                // GCC declares its built-in functions without their parameters.
+                let is_prototype = die.is_declaration
+                    && text(die.name).is_some_and(|name| !name.starts_with(b"__builtin_"));
+                self.functions.push(FunctionSite {
+                    extent: die.extent,
+                    described_by,
+                    frame_base: die.location,
+                    declared: text(die.symbol.or(die.name).filter(|_| is_prototype)),
+                    parameters: first..first,
+                    is_variadic: false,
+                });
             }
             dw::DW_TAG_typedef | dw::DW_TAG_enumeration_type => {
-                let die = read()?;
                 self.nested.extend(outer.name.map(|name| (offset, name)));
-                self.typedefs
-                    .extend(die.type_.map(|target| (target, die.name, outer.name)));
+                let typedef = die.type_.map(|target| (target, die.name, outer.name));
+                self.typedefs.extend(typedef);
             }
             dw::DW_TAG_namespace => {
-                let text = units.string(unit, read()?.name);
-                inner.name =
-                    Some(self.add_name(text.unwrap_or(b"(anonymous namespace)"), outer.name));
+                let text = text(die.name).unwrap_or(b"(anonymous namespace)");
+                inner.name = Some(self.add_name(text, outer.name));
             }
-            dw::DW_TAG_compile_unit | dw::DW_TAG_type_unit => self.language = read()?.language,
-            dw::DW_TAG_imported_unit => self.imports.extend(read()?.origin.map(|root| root.unit)),
-            tag if is_record(tag) => {
-                let die = read()?;
+            dw::DW_TAG_compile_unit | dw::DW_TAG_type_unit => self.language = die.language,
+            dw::DW_TAG_imported_unit => self.imports.extend(die.origin.map(|root| root.unit)),
+            _record => {
                 let declared = die.origin.filter(|origin| origin.unit == unit);
                 let name = declared
                     .and_then(|origin| self.records[self.record_at(origin.offset)?].name)
-                    .or_else(|| Some(self.add_name(units.string(unit, die.name)?, outer.name)));
+                    .or_else(|| Some(self.add_name(text(die.name)?, outer.name)));
                 let size = die.size.filter(|_| !die.is_declaration);
                 (inner.name, inner.record) = (name.or(outer.name), Some(self.records.len() as u32));
                 self.records.push(RecordSite {
@@ -233,50 +268,16 @@ impl<'a> UnitIndex<'a> {
                     name,
                     is_named_by_typedef: false,
                     fingerprint: size.map(|size| hash(b"", size)),
+                    id: None,
                 });
             }
-            // Other types are read when something refers to them.
-            _ => entries.skip_attributes(attributes)?,
         }
-        Ok(())
-    }
-
-    fn add_variable(&mut self, die: &Die<'a>, scope: Option<Scope>) {
-        if let (Some(location), Some(described_by)) = (die.location, die.type_.or(die.origin)) {
-            self.variables.push(VariableSite {
-                described_by,
-                location,
-                scope,
-            });
-        }
-    }
-
-    fn add_function(
-        &mut self,
-        die: &Die<'a>,
-        text: impl Fn(Option<Value<'a>>) -> Option<&'a [u8]>,
-    ) {
-        let first = self.parameters.len() as u32;
-        // GCC declares its built-in functions without their parameters.
-        let is_prototype = die.is_declaration
-            && text(die.name).is_some_and(|name| !name.starts_with(b"__builtin_"));
-        self.functions.push(FunctionSite {
-            extent: die.extent,
-            described_by: die.type_.or(die.origin),
-            frame_base: die.location,
-            declared: text(die.symbol.or(die.name).filter(|_| is_prototype)),
-            parameters: first..first,
-            is_variadic: false,
-        });
     }
 
     pub fn add_name(&mut self, text: &'a [u8], parent: Option<u32>) -> u32 {
         let seed = parent.map_or(0, |parent| self.names[parent as usize].hash);
-        self.names.push(Name {
-            text,
-            parent,
-            hash: hash(text, seed),
-        });
+        let hash = hash(text, seed);
+        self.names.push(Name { text, parent, hash });
         self.names.len() as u32 - 1
     }
 }

@@ -35,13 +35,10 @@ pub(crate) fn source_lines(
     let mut lines = FxHashMap::default();
     let shadow_end = end_of_discarded_code(&sections.dwarf(), image)?;
     for address in addresses.filter(|&address| address >= shadow_end) {
-        if let Some(addr2line::Location {
-            file: Some(file),
-            line: Some(line),
-            column,
-        }) = units.find_location(address)?
+        if let Some(found) = units.find_location(address)?
+            && let Some((file, line)) = found.file.zip(found.line)
         {
-            let (file, column) = (file.to_owned(), column.filter(|&column| column > 0));
+            let (file, column) = (file.to_owned(), found.column.filter(|&column| column > 0));
             lines.insert(address, SourceLine { file, line, column });
         }
     }

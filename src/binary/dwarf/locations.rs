@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gimli::{Expression, Operation};
+use gimli::{Expression, Operation, OperationIter};
 
 use super::Reader;
 use super::entries::{Extent, Value};
@@ -27,6 +27,10 @@ pub(super) enum Location {
 }
 
 impl<'a> Units<'a> {
+    pub fn operations(&self, unit: u32, of: Expression<Reader<'a>>) -> OperationIter<Reader<'a>> {
+        of.operations(self.unit(unit).encoding())
+    }
+
     /// Calls `found` for the whole variable, or for each piece with its offset.
     pub fn locate(
         &self,
@@ -35,57 +39,53 @@ impl<'a> Units<'a> {
         frame_base: Option<FrameBase>,
         mut found: impl FnMut(Location, Option<u32>),
     ) {
-        let (dwarf, unit) = (self.dwarf(unit), self.unit(unit));
-        let mut operations = expression.operations(unit.encoding());
+        let mut operations = self.operations(unit, expression);
         let (mut location, mut is_first, mut piece) = (None, true, 0u32);
-        loop {
-            let operation = match operations.next() {
-                Ok(Some(operation)) => operation,
-                Ok(None) => break,
-                Err(_) => return,
-            };
-            location = match (operation, location) {
-                (Operation::Piece { size_in_bits, .. }, _) => {
-                    location
-                        .take()
-                        .into_iter()
-                        .for_each(|location| found(location, Some(piece)));
+        while let Ok(next) = operations.next() {
+            location = match (next, location) {
+                (None, Some(whole)) => return found(whole, None),
+                (None, None) => return,
+                (Some(Operation::Piece { size_in_bits, .. }), _) => {
+                    if let Some(location) = location.take() {
+                        found(location, Some(piece));
+                    }
                     (is_first, piece) = (true, piece.saturating_add((size_in_bits / 8) as u32));
                     continue;
                 }
-                (
-                    Operation::StackValue,
-                    Some(Location::Memory(FrameBase::Register(register), added)),
-                ) => Some(Location::Sum(register, added)),
-                _ if !is_first => None,
-                (Operation::Register { register }, _) => integer(register).map(Location::Register),
-                (
-                    Operation::RegisterOffset {
-                        register, offset, ..
-                    },
-                    _,
-                ) => integer(register)
-                    .map(|register| Location::Memory(FrameBase::Register(register), offset as i32)),
-                (Operation::FrameOffset { offset }, _) => {
-                    frame_base.map(|base| Location::Memory(base, offset as i32))
-                }
-                (Operation::Address { address }, _) => Some(Location::Address(address)),
-                (Operation::AddressIndex { index }, _) => {
-                    dwarf.address(unit, index).ok().map(Location::Address)
-                }
+                (Some(Operation::StackValue), Some(Location::Memory(base, added))) => match base {
+                    FrameBase::Register(register) => Some(Location::Sum(register, added)),
+                    FrameBase::CallFrame => None,
+                },
+                (Some(first), _) if is_first => self.location(unit, first, frame_base),
                 _ => None,
             };
             is_first = false;
         }
-        location
-            .into_iter()
-            .for_each(|location| found(location, None));
     }
 
-    pub fn frame_base(&self, unit: u32, value: Value<'a>) -> Option<FrameBase> {
-        let mut operations = value
-            .exprloc_value()?
-            .operations(self.unit(unit).encoding());
+    /// What one operation says on its own.
+    fn location(
+        &self,
+        unit: u32,
+        operation: Operation<Reader<'a>>,
+        frame_base: Option<FrameBase>,
+    ) -> Option<Location> {
+        Some(match operation {
+            Operation::Register { register } => Location::Register(integer(register)?),
+            Operation::RegisterOffset {
+                register, offset, ..
+            } => Location::Memory(FrameBase::Register(integer(register)?), offset as i32),
+            Operation::FrameOffset { offset } => Location::Memory(frame_base?, offset as i32),
+            Operation::Address { address } => Location::Address(address),
+            Operation::AddressIndex { index } => {
+                Location::Address(self.dwarf(unit).address(self.unit(unit), index).ok()?)
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn frame_base(&self, unit: u32, value: Option<Value<'a>>) -> Option<FrameBase> {
+        let mut operations = self.operations(unit, value?.exprloc_value()?);
         match operations.next().ok()?? {
             Operation::CallFrameCFA => Some(FrameBase::CallFrame),
             Operation::Register { register } => integer(register).map(FrameBase::Register),
@@ -99,13 +99,10 @@ impl<'a> Units<'a> {
         let mut list = extent
             .rest
             .and_then(|rest| dwarf.attr_ranges(unit, rest).ok()?);
-        let single = extent
-            .low
-            .and_then(address)
-            .zip(extent.rest)
-            .and_then(|(low, rest)| {
-                Some(low..address(rest).or_else(|| low.checked_add(rest.udata_value()?))?)
-            });
+        let single = extent.low.zip(extent.rest).and_then(|(low, rest)| {
+            let low = address(low)?;
+            Some(low..address(rest).or_else(|| low.checked_add(rest.udata_value()?))?)
+        });
         let listed = std::iter::from_fn(move || list.as_mut()?.next().ok()?);
         listed.map(|range| range.begin..range.end).chain(single)
     }

@@ -9,11 +9,24 @@ use super::records::{
     Spacing,
 };
 use super::types::{Types, bounded};
+use super::units::DieRef;
+
+const MEMBER_TAGS: [gimli::DwTag; 3] = [
+    dw::DW_TAG_member,
+    dw::DW_TAG_inheritance,
+    dw::DW_TAG_variant_part,
+];
 
 impl<'a> Types<'a> {
     pub fn records(&self) -> Records<'a> {
-        let ids = (0..self.definitions.len() as u32).into_par_iter();
-        let mut records: Vec<_> = ids.map(|id| self.record(RecordId(id))).collect();
+        let by_unit = self.definitions.par_chunk_by(|a, b| a[0].unit == b[0].unit);
+        let mut records: Vec<_> = by_unit
+            .flat_map_iter(|own| {
+                let path_of = self.units.source_files(own[0][0].unit);
+                own.iter()
+                    .map(move |copies| self.record(copies[0], &path_of))
+            })
+            .collect();
         let mut is_done = vec![false; records.len()];
         for record in 0..records.len() {
             add_embedded_alignments(&mut records, &mut is_done, record, 4 * MAX_NESTING);
@@ -21,47 +34,28 @@ impl<'a> Types<'a> {
         Records(records)
     }
 
-    fn record(&self, id: RecordId) -> Record<'a> {
-        let (unit, site) = self.definitions[id.0 as usize][0];
-        let index = &self.indexes[unit as usize];
-        let site = &index.records[site as usize];
-        let (tag, die) = self
-            .definition(id)
-            .unwrap_or((dw::DW_TAG_structure_type, Die::default()));
+    fn record(&self, at: DieRef, path_of: impl Fn(u64) -> Option<Vec<u8>>) -> Record<'a> {
+        let (unit, index) = (at.unit, &self.indexes[at.unit as usize]);
+        let site = self.record_site(at).expect("a definition is in its index");
+        let die = self.units.get(at).unwrap_or_default();
         let size = bounded(die.size).unwrap_or(0);
-        let wanted = |tag| {
-            matches!(
-                tag,
-                dw::DW_TAG_member | dw::DW_TAG_inheritance | dw::DW_TAG_variant_part
-            )
-        };
-        let children = self.units.children(self.definition_site(id), wanted);
+        let children = self.units.children(at, &MEMBER_TAGS);
         let is_damaged = children.is_none() || bounded(die.size).is_none();
         let mut children = children.unwrap_or_default();
-        children.retain(|(_, child)| !child.is_declaration);
-        let kind = match tag {
-            _ if children
-                .iter()
-                .any(|(tag, _)| *tag == dw::DW_TAG_variant_part) =>
-            {
-                RecordKind::Variants
-            }
-            dw::DW_TAG_union_type => RecordKind::Union,
-            dw::DW_TAG_class_type => RecordKind::Class,
-            _ => RecordKind::Struct,
+        children.retain(|child| !child.is_declaration);
+        let is_variant = |child: &Die<'_>| child.tag() == dw::DW_TAG_variant_part;
+        let kind = match children.iter().any(is_variant) {
+            true => RecordKind::Variants,
+            false => RecordKind::of(die.tag()).unwrap_or(RecordKind::Struct),
         };
-        let member = |(tag, child): &(_, Die<'a>)| {
+        let member = |child: &Die<'a>| {
             // DWARF 2 has the defaults of a struct for members, and of a class for bases.
-            let is_private = match self.units.unit(unit).header.version() {
-                2 => *tag == dw::DW_TAG_inheritance,
-                _ => kind == RecordKind::Class,
+            let default = match (self.units.unit(unit).header.version(), child.tag()) {
+                (2, dw::DW_TAG_inheritance) => Access::Private,
+                (2, _) => Access::Public,
+                _ => kind.default_access(),
             };
-            let default = if is_private {
-                Access::Private
-            } else {
-                Access::Public
-            };
-            self.member(unit, *tag, child, child.access.unwrap_or(default))
+            self.member(unit, child, child.access.unwrap_or(default))
         };
         let mut members: Vec<_> = children.iter().filter_map(member).collect();
         members.retain(|(member, _)| member.end() <= size);
@@ -85,19 +79,13 @@ impl<'a> Types<'a> {
             is_aligned_explicitly: die.alignment.is_some(),
             is_incomplete: is_damaged || members.len() < children.len(),
             members: members.into_iter().map(|(member, _)| member).collect(),
-            file: die.file.and_then(|file| self.units.file(unit, file)),
+            file: die.file.and_then(path_of),
         }
     }
 
     /// The member, and whether its size is known.
-    fn member(
-        &self,
-        unit: u32,
-        tag: gimli::DwTag,
-        die: &Die<'a>,
-        access: Access,
-    ) -> Option<(Member<'a>, bool)> {
-        if die.has_computed_offset || tag == dw::DW_TAG_variant_part {
+    fn member(&self, unit: u32, die: &Die<'a>, access: Access) -> Option<(Member<'a>, bool)> {
+        if die.has_computed_offset || die.tag() == dw::DW_TAG_variant_part {
             return None;
         }
         let (measure, name) = (self.measure(die.type_?), self.units.string(unit, die.name));
@@ -111,14 +99,12 @@ impl<'a> Types<'a> {
                 let storage_end = 8 * i64::from(offset + bounded(die.size).unwrap_or(size));
                 u64::try_from((storage_end - i64::from(width)).checked_sub(top)?).ok()
             };
-            first_bit = die
-                .data_bit_offset
-                .or_else(|| from_top(die.bit_offset?))
-                .unwrap_or(first_bit);
+            let older = || from_top(die.bit_offset?);
+            first_bit = die.data_bit_offset.or_else(older).unwrap_or(first_bit);
             offset = bounded(Some(first_bit / 8))?;
             size = ((first_bit % 8) as u32 + width).div_ceil(8);
             MemberKind::BitField(width)
-        } else if tag == dw::DW_TAG_inheritance {
+        } else if die.tag() == dw::DW_TAG_inheritance {
             MemberKind::Base
         } else if die.is_artificial && name.is_some_and(|name| name.starts_with(b"_vptr")) {
             MemberKind::VtablePointer
@@ -157,11 +143,8 @@ fn add_embedded_alignments(
     for position in 0..records[id].members.len() {
         if let Some(RecordId(inner)) = records[id].members[position].embedded() {
             add_embedded_alignments(records, is_done, inner as usize, depth_left - 1);
-            let Record {
-                alignment,
-                is_incomplete,
-                ..
-            } = records[inner as usize];
+            let inner = &records[inner as usize];
+            let (alignment, is_incomplete) = (inner.alignment, inner.is_incomplete);
             let member = &mut records[id].members[position];
             member.alignment = member.alignment.max(alignment);
             // The virtual bases of a base lie at the end of the whole.
@@ -173,17 +156,10 @@ fn add_embedded_alignments(
     if !record.is_rust() && record.kind != RecordKind::Union {
         explain_holes(record);
     }
-    let natural = record
-        .members
-        .iter()
-        .map(|member| member.alignment)
-        .max()
-        .unwrap_or(1);
+    let alignments = record.members.iter().map(|member| member.alignment);
+    let natural = alignments.max().unwrap_or(1);
     record.is_aligned_explicitly &= record.alignment > natural;
-    let whole = record
-        .members
-        .iter()
-        .filter(|member| !member.is_bit_field());
+    let whole = record.members.iter().filter(|it| !it.is_bit_field());
     let misplaced = whole.filter(|member| member.offset % member.alignment != 0);
     let limit = misplaced.fold(record.size | natural, |bits, member| bits | member.offset);
     record.alignment = record.alignment.max(1 << limit.trailing_zeros());

@@ -129,6 +129,10 @@ impl Member<'_> {
         self.offset + self.size
     }
 
+    pub fn is_array(&self) -> bool {
+        matches!(self.kind, MemberKind::Array(_))
+    }
+
     pub fn is_bit_field(&self) -> bool {
         matches!(self.kind, MemberKind::BitField(_))
     }
@@ -167,6 +171,22 @@ pub(crate) enum RecordKind {
 }
 
 impl RecordKind {
+    pub(super) fn of(tag: gimli::DwTag) -> Option<Self> {
+        match tag {
+            dw::DW_TAG_structure_type => Some(Self::Struct),
+            dw::DW_TAG_class_type => Some(Self::Class),
+            dw::DW_TAG_union_type => Some(Self::Union),
+            _ => None,
+        }
+    }
+
+    pub fn default_access(self) -> Access {
+        match self {
+            Self::Class => Access::Private,
+            _ => Access::Public,
+        }
+    }
+
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Struct => "struct",
@@ -199,24 +219,18 @@ impl<'a> Record<'a> {
     /// The member of a struct that holds the byte at `offset`, and the offset within it.
     #[inline]
     pub fn member_at(&self, offset: u32) -> Option<(&Member<'a>, u32)> {
-        let before = &self.members[..self
-            .members
-            .partition_point(|member| member.offset <= offset)];
+        let started = self.members.partition_point(|it| it.offset <= offset);
         // Members without a size may stand between.
-        let member = before
-            .iter()
-            .rev()
-            .take(8)
-            .find(|member| offset < member.end());
+        let mut nearest = self.members[..started].iter().rev().take(8);
+        let member = nearest.find(|member| offset < member.end());
         let member = member.or_else(|| self.open_tail().filter(|tail| tail.offset <= offset))?;
         Some((member, offset - member.offset))
     }
 
     /// The last member, if it is an array that may run past the record's end.
     pub fn open_tail(&self) -> Option<&Member<'a>> {
-        self.members
-            .last()
-            .filter(|last| last.is_open_array() && self.kind != RecordKind::Union)
+        let last = self.members.last()?;
+        (last.is_open_array() && self.kind != RecordKind::Union).then_some(last)
     }
 
     pub fn is_rust(&self) -> bool {
@@ -293,6 +307,10 @@ impl<'a> Records<'a> {
         (0..).map(RecordId).zip(&self.0)
     }
 
+    pub fn matching(&self, wanted: impl Fn(&Record<'a>) -> bool) -> impl Iterator<Item = RecordId> {
+        self.iter().filter(move |it| wanted(it.1)).map(|it| it.0)
+    }
+
     /// Where in the record an access `offset` bytes from its start lands. Only an indexed access
     /// goes on to other elements; any other outside it is through a cast.
     pub fn wrap(&self, record: RecordId, offset: i64, is_indexed: bool) -> Option<u32> {
@@ -300,10 +318,8 @@ impl<'a> Records<'a> {
         match self[record].open_tail() {
             _ if (0..size).contains(&offset) => Some(offset as u32),
             Some(tail) if offset >= size => Some(tail.offset),
-            _ => offset
-                .checked_rem_euclid(size)
-                .filter(|_| is_indexed)
-                .map(|offset| offset as u32),
+            _ if is_indexed => Some(offset.checked_rem_euclid(size)? as u32),
+            _ => None,
         }
     }
 
@@ -341,19 +357,15 @@ impl<'a> Records<'a> {
             };
         }
         let unions_left = unions_left.checked_sub(1)?;
-        let members = innermost
-            .members
-            .iter()
-            .take(MAX_ALTERNATIVES)
-            .filter(|member| offset < member.size);
+        let alternatives = innermost.members.iter().take(MAX_ALTERNATIVES);
+        let members = alternatives.filter(|member| offset < member.size);
         let mut pointees = members.filter_map(|member| match self.within(member, offset) {
             Some((record, offset)) => self.held_within(record, offset, unions_left)?.typed(),
             None => member.shape?.pointee(),
         });
         let first = pointees.next()?;
-        pointees
-            .all(|other| other == first)
-            .then_some(Held::Typed(first))
+        let agree = pointees.all(|other| other == first);
+        agree.then_some(Held::Typed(first))
     }
 
     fn within(&self, member: &Member<'_>, offset: u32) -> Option<(RecordId, u32)> {

@@ -2,7 +2,7 @@
 
 use gimli::constants as dw;
 
-use super::entries::{Die, is_record};
+use super::entries::Die;
 use super::records::{Language, Member, MemberKind, RecordKind, Records, Spacing};
 use super::types::Types;
 use super::units::DieRef;
@@ -35,11 +35,9 @@ impl<'t, 'a> Speller<'t, 'a> {
     /// Without the closing `;` or `,`.
     pub fn member(&mut self, member: &Member<'_>) -> String {
         let name = printable(member.name.unwrap_or_default()).into_owned();
-        if member
-            .type_
-            .is_some_and(|at| self.types.indexes[at.unit as usize].language == Some(Language::Rust))
-        {
-            return format!("{name}: {}", self.rust_type(member.type_));
+        let language = |at: DieRef| self.types.indexes[at.unit as usize].language;
+        if member.type_.and_then(language) == Some(Language::Rust) {
+            return format!("{name}: {}", self.rust_type(member.type_, 0));
         }
         let declaration = self.declare(member.type_, name);
         self.is_exact &= member.spacing != Spacing::Inferred;
@@ -53,30 +51,16 @@ impl<'t, 'a> Speller<'t, 'a> {
         }
     }
 
-    fn rust_type(&self, mut type_: Option<DieRef>) -> String {
-        let mut lengths = Vec::new();
-        while let Some((at, (tag, die))) =
-            type_.and_then(|at| Some((at, self.types.units.get(at)?)))
-        {
-            if tag != dw::DW_TAG_array_type || lengths.len() > MAX_DEPTH as usize {
-                let element = printable(self.types.units.string(at.unit, die.name).unwrap_or(b"_"))
-                    .into_owned();
-                return lengths
-                    .iter()
-                    .rev()
-                    .fold(element, |inner, length| format!("[{inner}; {length}]"));
-            }
-            lengths.push(
-                self.types
-                    .dimensions(at)
-                    .into_iter()
-                    .flatten()
-                    .next()
-                    .unwrap_or(0),
-            );
-            type_ = die.type_;
+    fn rust_type(&self, type_: Option<DieRef>, depth: u32) -> String {
+        let units = &self.types.units;
+        let Some((at, die)) = type_.and_then(|at| Some((at, units.get(at)?))) else {
+            return "_".to_owned();
+        };
+        if die.tag() != dw::DW_TAG_array_type || depth > MAX_DEPTH {
+            return printable(units.string(at.unit, die.name).unwrap_or(b"_")).into_owned();
         }
-        "_".to_owned()
+        let length = self.types.dimensions(at).flatten().next().unwrap_or(0);
+        format!("[{}; {length}]", self.rust_type(die.type_, depth + 1))
     }
 
     /// Wraps a C declarator in its type.
@@ -98,11 +82,9 @@ impl<'t, 'a> Speller<'t, 'a> {
 
     fn wrap(&mut self, at: DieRef, declarator: &str) -> Option<String> {
         let units = &self.types.units;
-        let (tag, die) = units.get(at)?;
+        let die = units.get(at)?;
         let index = &self.types.indexes[at.unit as usize];
-        let nested = index
-            .nested
-            .binary_search_by_key(&at.offset, |&(offset, _)| offset);
+        let nested = index.nested.binary_search_by_key(&at.offset, |it| it.0);
         let mut path = index.path(nested.ok().map(|position| index.nested[position].1));
         let name = units.string(at.unit, die.name).map(|own| {
             path.push(own);
@@ -113,7 +95,7 @@ impl<'t, 'a> Speller<'t, 'a> {
         } else {
             declarator.to_owned()
         };
-        let declarator = match tag {
+        let declarator = match die.tag() {
             dw::DW_TAG_pointer_type => format!("*{declarator}"),
             dw::DW_TAG_reference_type => format!("&{declarator}"),
             dw::DW_TAG_rvalue_reference_type => format!("&&{declarator}"),
@@ -136,37 +118,31 @@ impl<'t, 'a> Speller<'t, 'a> {
                 };
                 return Some(join(&format!("_Complex {part}"), declarator));
             }
-            dw::DW_TAG_array_type => {
-                self.types
-                    .dimensions(at)
-                    .iter()
-                    .fold(grouped, |text, count| match count {
-                        Some(count) => format!("{text}[{count}]"),
-                        None => format!("{text}[]"),
-                    })
-            }
+            dw::DW_TAG_array_type => self.types.dimensions(at).fold(grouped, |text, count| {
+                text + &count.map_or("[]".to_owned(), |count| format!("[{count}]"))
+            }),
             dw::DW_TAG_subroutine_type => format!("{grouped}({})", self.parameters(at)),
-            _ if is_record(tag) && die.size.is_none() && die.origin.is_some() => {
-                return Some(self.declare(die.origin, declarator.to_owned()));
-            }
-            _ if is_record(tag) => {
-                return Some(join(&self.record(at, tag, name.as_deref())?, declarator));
-            }
-            dw::DW_TAG_enumeration_type if name.is_some() => {
+            _ if die.is_stub() => return Some(self.declare(die.origin, declarator.to_owned())),
+            dw::DW_TAG_enumeration_type => {
                 return Some(join(&format!("enum {}", name?), declarator));
             }
-            _ => return Some(join(&name?, declarator)),
+            tag => {
+                let type_ = match RecordKind::of(tag) {
+                    Some(kind) => self.record(at, kind.keyword(), name.as_deref()),
+                    None => name,
+                };
+                return Some(join(&type_?, declarator));
+            }
         };
         Some(self.declare(die.type_, declarator))
     }
 
     fn qualify(&mut self, qualifier: &str, type_: Option<DieRef>, declarator: &str) -> String {
-        let text = match type_.and_then(|at| self.types.units.get(at)) {
-            Some((dw::DW_TAG_pointer_type, _)) => {
-                return self.declare(type_, join(qualifier, declarator));
-            }
-            _ => self.declare(type_, declarator.to_owned()),
-        };
+        let qualified = type_.and_then(|at| self.types.units.get(at));
+        if qualified.is_some_and(|die| die.tag() == dw::DW_TAG_pointer_type) {
+            return self.declare(type_, join(qualifier, declarator));
+        }
+        let text = self.declare(type_, declarator.to_owned());
         // GCC qualifies both an array and its elements.
         if text.split(' ').next() == Some(qualifier) {
             text
@@ -176,41 +152,24 @@ impl<'t, 'a> Speller<'t, 'a> {
     }
 
     fn parameters(&mut self, function: DieRef) -> String {
-        let wanted = |tag| {
-            matches!(
-                tag,
-                dw::DW_TAG_formal_parameter | dw::DW_TAG_unspecified_parameters
-            )
-        };
-        let parameters = self
-            .types
-            .units
-            .children(function, wanted)
-            .unwrap_or_default();
-        let spell = |(tag, die): &(_, Die<'_>)| match *tag {
+        let tags = [
+            dw::DW_TAG_formal_parameter,
+            dw::DW_TAG_unspecified_parameters,
+        ];
+        let parameters = self.types.units.children(function, &tags);
+        let spell = |die: &Die<'_>| match die.tag() {
             dw::DW_TAG_formal_parameter => self.declare(die.type_, String::new()),
             _ => "...".to_owned(),
         };
-        match parameters
-            .iter()
-            .map(spell)
-            .collect::<Vec<_>>()
-            .join(", ")
-            .as_str()
-        {
+        let spelt = Vec::from_iter(parameters.iter().flatten().map(spell));
+        match spelt.join(", ").as_str() {
             "" => "void".to_owned(),
             "..." => String::new(),
             list => list.to_owned(),
         }
     }
 
-    fn record(&mut self, at: DieRef, tag: gimli::DwTag, own_name: Option<&str>) -> Option<String> {
-        let keyword = match tag {
-            dw::DW_TAG_union_type => RecordKind::Union,
-            dw::DW_TAG_class_type => RecordKind::Class,
-            _ => RecordKind::Struct,
-        }
-        .keyword();
+    fn record(&mut self, at: DieRef, keyword: &str, own_name: Option<&str>) -> Option<String> {
         let records = self.records;
         let Some(record) = self.types.record_id(at).map(|id| &records[id]) else {
             return Some(join(keyword, own_name?));
@@ -222,12 +181,8 @@ impl<'t, 'a> Speller<'t, 'a> {
                 return None;
             }
             None => {
-                let members: String = record
-                    .members
-                    .iter()
-                    .map(|member| self.member(member) + "; ")
-                    .collect();
-                format!("{keyword} {{ {members}}}")
+                let members = record.members.iter().map(|it| self.member(it) + "; ");
+                format!("{keyword} {{ {}}}", String::from_iter(members))
             }
         })
     }

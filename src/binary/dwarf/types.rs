@@ -3,14 +3,15 @@
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
-use super::entries::{Die, is_record};
-use super::index::UnitIndex;
+use super::entries::is_record;
+use super::index::{RecordSite, UnitIndex};
 use super::records::{RecordId, Shape};
 use super::units::{DieRef, Units};
 use crate::support::graph::csr::Csr;
+use crate::support::memo::Memo;
 
 /// A longer chain of typedefs, qualifiers and pointers is taken for a cycle.
-pub(super) const MAX_CHAIN: usize = 64;
+const MAX_CHAIN: usize = 64;
 /// Larger sizes and offsets are taken for damage; the sum of two still fits 32 bits.
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -39,10 +40,8 @@ pub(super) struct Types<'a> {
     pub indexes: Vec<UnitIndex<'a>>,
     /// For each unit, those that import it.
     pub importers: Csr,
-    /// For each unit, the record that each of its record entries stands for.
-    ids: Vec<Vec<Option<RecordId>>>,
-    /// For each record, its definitions: their units, and their positions in those units' indexes.
-    pub definitions: Vec<Vec<(u32, u32)>>,
+    /// For each record, its definitions. The first is the one that is read.
+    pub definitions: Vec<Vec<DieRef>>,
 }
 
 impl<'a> Types<'a> {
@@ -53,58 +52,55 @@ impl<'a> Types<'a> {
         let mut by_identity = FxHashMap::default();
         // `None` where different records share a name, so that a declaration is ambiguous.
         let mut by_name: FxHashMap<u64, Option<RecordId>> = FxHashMap::default();
-        let name_of = |index: &UnitIndex<'_>, site: usize| {
-            index.records[site]
-                .name
-                .map(|n| index.names[n as usize].hash)
-        };
-        let mut ids: Vec<Vec<_>> = Vec::new();
-        for (index, unit) in indexes.iter().zip(0..) {
-            let define = |site: usize| {
-                let name = name_of(index, site);
-                let entry = by_identity.entry((name, index.records[site].fingerprint?));
-                let id = *entry.or_insert_with(|| {
+        for (index, unit) in indexes.iter_mut().zip(0..) {
+            for site in &mut index.records {
+                let Some(fingerprint) = site.fingerprint else {
+                    continue;
+                };
+                let name = site.name.map(|name| index.names[name as usize].hash);
+                let id = *by_identity.entry((name, fingerprint)).or_insert_with(|| {
                     let id = RecordId(definitions.len() as u32);
                     definitions.push(Vec::new());
                     if let Some(name) = name {
-                        by_name
-                            .entry(name)
-                            .and_modify(|only| *only = None)
-                            .or_insert(Some(id));
+                        by_name.insert(name, (!by_name.contains_key(&name)).then_some(id));
                     }
                     id
                 });
-                definitions[id.0 as usize].push((unit, site as u32));
-                Some(id)
-            };
-            ids.push((0..index.records.len()).map(define).collect());
+                let offset = site.offset;
+                definitions[id.0 as usize].push(DieRef { unit, offset });
+                site.id = Some(id);
+            }
         }
-        for (index, ids) in indexes.iter().zip(&mut ids) {
-            for (site, id) in ids.iter_mut().enumerate().filter(|(_, id)| id.is_none()) {
-                *id = name_of(index, site).and_then(|name| *by_name.get(&name)?);
+        for UnitIndex { records, names, .. } in &mut indexes {
+            for site in records.iter_mut().filter(|site| site.id.is_none()) {
+                let name = site.name.map(|name| names[name as usize].hash);
+                site.id = name.and_then(|name| *by_name.get(&name)?);
             }
         }
         Self {
             units,
             indexes,
             importers,
-            ids,
             definitions,
         }
     }
 
+    pub fn record_site(&self, at: DieRef) -> Option<&RecordSite> {
+        let index = &self.indexes[at.unit as usize];
+        Some(&index.records[index.record_at(at.offset)?])
+    }
+
     pub fn record_id(&self, at: DieRef) -> Option<RecordId> {
-        self.ids[at.unit as usize][self.indexes[at.unit as usize].record_at(at.offset)?]
+        self.record_site(at)?.id
     }
 
     /// The type of a variable or of a function's result; `None` for any other entry.
-    pub fn declared_type(&self, at: DieRef) -> Option<DieRef> {
-        let (tag, die) = self.units.get(at)?;
-        let is_declaration = matches!(
-            tag,
-            dw::DW_TAG_variable | dw::DW_TAG_formal_parameter | dw::DW_TAG_subprogram
-        );
-        die.type_.filter(|_| is_declaration)
+    fn declared_type(&self, at: DieRef) -> Option<DieRef> {
+        let die = self.units.get(at)?;
+        match die.tag() {
+            dw::DW_TAG_variable | dw::DW_TAG_formal_parameter | dw::DW_TAG_subprogram => die.type_,
+            _ => None,
+        }
     }
 
     /// Measures a type, or the type of a variable or of a function's result.
@@ -112,12 +108,11 @@ impl<'a> Types<'a> {
         let mut measure = Measure::default();
         let (mut next, mut pointers, mut is_vector) = (Some(start), 0, false);
         for _ in 0..MAX_CHAIN {
-            let Some((at, (tag, mut die))) = next.and_then(|at| Some((at, self.units.get(at)?)))
-            else {
+            let Some((at, mut die)) = next.and_then(|at| Some((at, self.units.get(at)?))) else {
                 break;
             };
             next = die.type_.or(die.origin);
-            let is_outermost = pointers == 0;
+            let (tag, is_outermost) = (die.tag(), pointers == 0);
             let element = match tag {
                 dw::DW_TAG_pointer_type
                 | dw::DW_TAG_reference_type
@@ -126,38 +121,37 @@ impl<'a> Types<'a> {
                     Some((8, 8))
                 }
                 dw::DW_TAG_array_type if is_outermost => {
-                    let counts = self
-                        .dimensions(at)
-                        .into_iter()
-                        .map(|count| count.unwrap_or(0));
+                    let counts = self.dimensions(at).map(|count| count.unwrap_or(0));
                     let count = counts.fold(measure.count.unwrap_or(1).into(), u64::saturating_mul);
                     measure.count = Some(count.min(MAX_BYTES + 1) as u32);
                     is_vector = die.is_vector;
                     None
                 }
-                _ if is_record(tag) && die.size.is_none() && die.origin.is_some() => None,
+                _ if die.is_stub() => None,
                 _ if is_record(tag) => {
                     let record = self.record_id(at);
                     measure.shape = record.map(|record| Shape { record, pointers });
                     (next, measure.is_record) = (None, true);
                     // rustc states every alignment, and a record's own is added later.
                     die.alignment = None;
-                    die.size
-                        .or_else(|| self.definition(record?)?.1.size)
-                        .map(|size| (size, 1))
+                    let defined = || {
+                        self.units
+                            .get(self.definitions[record?.0 as usize][0])?
+                            .size
+                    };
+                    die.size.or_else(defined).map(|size| (size, 1))
                 }
                 dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type if die.size.is_some() => {
                     (next, measure.is_scalar) = (None, true);
                     measure.is_float = die.is_float && is_outermost;
-                    die.size
-                        .map(|size| (size, if die.is_complex { size / 2 } else { size }))
+                    let parts = if die.is_complex { 2 } else { 1 };
+                    die.size.map(|size| (size, size / parts))
                 }
                 dw::DW_TAG_ptr_to_member_type
                 | dw::DW_TAG_unspecified_type
                 | dw::DW_TAG_subroutine_type => {
                     let target = next.take().and_then(|target| self.units.get(target));
-                    let is_method =
-                        target.is_some_and(|(tag, _)| tag == dw::DW_TAG_subroutine_type);
+                    let is_method = target.is_some_and(|it| it.tag() == dw::DW_TAG_subroutine_type);
                     Some((if is_method { 16 } else { 8 }, 8))
                 }
                 dw::DW_TAG_typedef
@@ -196,24 +190,25 @@ impl<'a> Types<'a> {
     }
 
     /// The length of each dimension of an array type.
-    pub fn dimensions(&self, array: DieRef) -> Vec<Option<u64>> {
-        let ranges = self
-            .units
-            .children(array, |tag| tag == dw::DW_TAG_subrange_type)
-            .unwrap_or_default();
-        ranges.iter().map(|(_, range)| range.count).collect()
+    pub fn dimensions(&self, array: DieRef) -> impl Iterator<Item = Option<u64>> + use<'a> {
+        let ranges = self.units.children(array, &[dw::DW_TAG_subrange_type]);
+        ranges.into_iter().flatten().map(|range| range.count)
     }
+}
 
-    pub fn definition_site(&self, id: RecordId) -> DieRef {
-        let (unit, site) = self.definitions[id.0 as usize][0];
-        DieRef {
-            unit,
-            offset: self.indexes[unit as usize].records[site as usize].offset,
-        }
-    }
+/// Remembers measures: inlined copies share their origin, and origins share their types.
+#[derive(Default)]
+pub(super) struct Measures {
+    by_entry: Memo<DieRef, Measure>,
+    by_type: Memo<DieRef, Measure>,
+}
 
-    pub fn definition(&self, id: RecordId) -> Option<(gimli::DwTag, Die<'a>)> {
-        self.units.get(self.definition_site(id))
+impl Measures {
+    pub fn of(&mut self, types: &Types<'_>, at: DieRef) -> Measure {
+        *self.by_entry.get(at, || {
+            let at = types.declared_type(at).unwrap_or(at);
+            *self.by_type.get(at, || types.measure(at))
+        })
     }
 }
 
@@ -229,10 +224,8 @@ fn name_by_typedefs<'a>(units: &Units<'a>, indexes: &mut [UnitIndex<'a>]) {
                 let path = indexes[unit].path(parent).into_iter().chain([text]);
                 let home = &mut indexes[target.unit as usize];
                 let name = path.fold(None, |outer, text| Some(home.add_name(text, outer)));
-                (
-                    home.records[record].name,
-                    home.records[record].is_named_by_typedef,
-                ) = (name, true);
+                home.records[record].name = name;
+                home.records[record].is_named_by_typedef = true;
             }
         }
     }
@@ -241,9 +234,9 @@ fn name_by_typedefs<'a>(units: &Units<'a>, indexes: &mut [UnitIndex<'a>]) {
 /// Hands each unit's language down to what it imports, and gives the importers of each.
 fn link_imports(indexes: &mut [UnitIndex<'_>]) -> Csr {
     let mut imports = Csr::default();
-    indexes
-        .iter()
-        .for_each(|index| _ = imports.push(index.imports.iter().copied()));
+    for index in &*indexes {
+        imports.push(index.imports.iter().copied());
+    }
     let mut pending: Vec<_> = (0..indexes.len()).collect();
     while let Some(unit) = pending.pop() {
         for &part in imports.of(unit as u32) {
@@ -255,14 +248,12 @@ fn link_imports(indexes: &mut [UnitIndex<'_>]) -> Csr {
     }
     // `dwz` also refers into units that nothing imports.
     let first = indexes.iter().find_map(|index| index.language);
-    indexes
-        .iter_mut()
-        .for_each(|index| index.language = index.language.or(first));
+    for index in indexes {
+        index.language = index.language.or(first);
+    }
     imports.reversed()
 }
 
 pub(super) fn bounded(bytes: Option<u64>) -> Option<u32> {
-    bytes
-        .filter(|&bytes| bytes <= MAX_BYTES)
-        .map(|bytes| bytes as u32)
+    bytes.and_then(|bytes| (bytes <= MAX_BYTES).then_some(bytes as u32))
 }

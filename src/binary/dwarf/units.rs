@@ -1,6 +1,6 @@
 //! The units of all files that hold a binary's DWARF, and the references between them.
 
-use gimli::{Dwarf, DwarfPackage, UnitType};
+use gimli::{DebugLineOffset, Dwarf, DwarfPackage, UnitType};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -20,6 +20,13 @@ pub(super) struct DieRef {
     pub offset: u32,
 }
 
+impl DieRef {
+    fn new(unit: u32, offset: usize) -> Self {
+        let offset = offset as u32;
+        Self { unit, offset }
+    }
+}
+
 struct File<'a> {
     dwarf: Dwarf<Reader<'a>>,
     /// The position of its first unit.
@@ -35,8 +42,10 @@ pub(super) struct Units<'a> {
     /// Why units were left out.
     pub errors: Vec<String>,
     files: Vec<File<'a>>,
-    /// By unit: its file, and the unit that has its line table.
-    homes: Vec<(u32, u32)>,
+    /// By unit, its position in `files`.
+    file_of: Vec<u32>,
+    /// By unit: the unit that has its line table, and where that is.
+    line_tables: Vec<Option<(u32, DebugLineOffset)>>,
     by_signature: FxHashMap<u64, DieRef>,
 }
 
@@ -69,13 +78,19 @@ impl<'a> Units<'a> {
         let headers: Vec<_> = std::iter::from_fn(|| plain.next().transpose())
             .chain(std::iter::from_fn(|| typed.next().transpose()))
             .collect();
-        let parsed = headers.into_par_iter().map(|header| dwarf.unit(header?));
+        let parsed = headers.into_par_iter().map(|header| {
+            let mut unit = dwarf.unit(header?)?;
+            // After `dwz`, thousands of units share a few long lists of files.
+            let lines = unit.line_program.take().map(|it| it.header().offset());
+            gimli::Result::Ok((unit, lines))
+        });
         let (first, mut starts) = (self.all.len() as u32, Vec::new());
         for unit in parsed.collect::<Vec<_>>() {
-            let Ok(unit) = unit.map_err(|error| self.errors.push(error.to_string())) else {
+            let Ok((unit, lines)) = unit.map_err(|error| self.errors.push(error.to_string()))
+            else {
                 continue;
             };
-            let position = self.all.len() as u32;
+
             if let UnitType::Type {
                 type_signature,
                 type_offset,
@@ -85,12 +100,13 @@ impl<'a> Units<'a> {
                 type_offset,
             } = unit.header.type_()
             {
-                let (unit, offset) = (position, type_offset.0 as u32);
-                self.by_signature
-                    .insert(type_signature.0, DieRef { unit, offset });
+                let at = DieRef::new(self.all.len() as u32, type_offset.0);
+                self.by_signature.insert(type_signature.0, at);
             }
             starts.extend(unit.header.debug_info_offset().map(|offset| offset.0));
-            self.homes.push((self.files.len() as u32, position));
+            self.file_of.push(self.files.len() as u32);
+            self.line_tables
+                .push(lines.map(|offset| (self.all.len() as u32, offset)));
             self.all.push(unit);
         }
         self.files.push(File {
@@ -122,17 +138,14 @@ impl<'a> Units<'a> {
             None => {}
         }
         let (earlier, added) = self.all.split_at_mut(first);
-        match added.iter().position(|unit| unit.dwo_id == Some(id)) {
-            Some(position) => {
-                let (unit, outer) = (&mut added[position], &earlier[skeleton as usize]);
-                unit.copy_relocated_attributes(outer);
-                unit.comp_dir = unit.comp_dir.or(outer.comp_dir);
-                self.homes[first + position].1 = skeleton;
-            }
-            None => self
-                .errors
-                .push("its split DWARF is of another build".to_owned()),
-        }
+        let Some(position) = added.iter().position(|unit| unit.dwo_id == Some(id)) else {
+            let cause = "its split DWARF is of another build";
+            return self.errors.push(cause.to_owned());
+        };
+        let (unit, outer) = (&mut added[position], &earlier[skeleton as usize]);
+        unit.copy_relocated_attributes(outer);
+        unit.comp_dir = unit.comp_dir.or(outer.comp_dir);
+        self.line_tables[first + position] = self.line_tables[skeleton as usize];
     }
 
     pub fn unit(&self, index: u32) -> &Unit<'a> {
@@ -140,7 +153,7 @@ impl<'a> Units<'a> {
     }
 
     pub fn dwarf(&self, unit: u32) -> &Dwarf<Reader<'a>> {
-        &self.files[self.homes[unit as usize].0 as usize].dwarf
+        &self.files[self.file_of[unit as usize] as usize].dwarf
     }
 
     pub fn string(&self, unit: u32, value: Option<Value<'a>>) -> Option<&'a [u8]> {
@@ -148,39 +161,37 @@ impl<'a> Units<'a> {
         Some(text.ok()?.slice())
     }
 
-    /// The path of a file in the unit's line table, as the compiler was given it.
-    pub fn file(&self, unit: u32, index: u64) -> Option<Vec<u8>> {
-        let unit = self.homes[unit as usize].1;
-        let header = self.unit(unit).line_program.as_ref()?.header();
-        let file = header.file(index)?;
-        let name = self.string(unit, Some(file.path_name()))?;
-        if file.directory_index() == 0 || name.starts_with(b"/") {
-            return Some(name.to_vec());
+    /// Gives the path of each file in the unit's line table, as the compiler was given it.
+    pub fn source_files(&self, unit: u32) -> impl Fn(u64) -> Option<Vec<u8>> {
+        let table = self.line_tables[unit as usize].and_then(|(unit, offset)| {
+            let (own, lines) = (self.unit(unit), &self.dwarf(unit).debug_line);
+            let program = lines.program(offset, own.address_size(), own.comp_dir, own.name);
+            Some((unit, program.ok()?))
+        });
+        move |index| {
+            let (unit, program) = table.as_ref()?;
+            let file = program.header().file(index)?;
+            let name = self.string(*unit, Some(file.path_name()))?;
+            if file.directory_index() == 0 || name.starts_with(b"/") {
+                return Some(name.to_vec());
+            }
+            Some([self.string(*unit, file.directory(program.header()))?, name].join(&b'/'))
         }
-        Some([self.string(unit, file.directory(header))?, name].join(&b'/'))
     }
 
     #[inline]
     pub fn reference(&self, unit: u32, value: Value<'a>) -> Option<DieRef> {
         let (file, offset) = match value {
-            Value::UnitRef(offset) => {
-                return Some(DieRef {
-                    unit,
-                    offset: offset.0 as u32,
-                });
-            }
+            Value::UnitRef(offset) => return Some(DieRef::new(unit, offset.0)),
             Value::DebugTypesRef(signature) => return self.by_signature.get(&signature.0).copied(),
-            Value::DebugInfoRef(offset) => (self.homes[unit as usize].0 as usize, offset.0),
+            Value::DebugInfoRef(offset) => (self.file_of[unit as usize] as usize, offset.0),
             Value::DebugInfoRefSup(offset) => (SUPPLEMENT, offset.0),
             _ => return None,
         };
         let File { first, starts, .. } = &self.files[file];
-        let position = starts
-            .partition_point(|&start| start <= offset)
-            .checked_sub(1)?;
-        Some(DieRef {
-            unit: first + position as u32,
-            offset: (offset - starts[position]) as u32,
-        })
+        let started = starts.partition_point(|&start| start <= offset);
+        let position = started.checked_sub(1)?;
+        let unit = first + position as u32;
+        Some(DieRef::new(unit, offset - starts[position]))
     }
 }

@@ -4,12 +4,15 @@ use std::ops::Range;
 
 use gimli::{Expression, RawLocListEntry};
 
+use super::Reader;
 use super::declarations::{Function, Object};
-use super::index::{Scope, VariableSite};
+use super::index::VariableSite;
 use super::info::DebugInfo;
 use super::locations::{FrameBase, Location};
 use super::records::Shape;
+use super::types::Measures;
 use super::units::DieRef;
+use crate::support::sorted::run_of;
 
 const MAX_RANGES_SEARCHED: usize = 16;
 const MIN_RAW_RANGE: u64 = 24;
@@ -41,17 +44,14 @@ pub(crate) struct Variables {
     pub on_stack: Vec<StackVariable>,
     /// Whether a list of locations could not be read to its end.
     pub is_damaged: bool,
+    measures: Measures,
 }
 
 impl Variables {
     pub fn is_raw_pointer(&self, register: u8, address: u64) -> bool {
-        let started = self
-            .raw_pointers
-            .partition_point(|(code, _)| code.start <= address);
-        let mut recent = self.raw_pointers[..started]
-            .iter()
-            .rev()
-            .take(MAX_RANGES_SEARCHED);
+        let all = &self.raw_pointers;
+        let started = &all[..all.partition_point(|(code, _)| code.start <= address)];
+        let mut recent = started.iter().rev().take(MAX_RANGES_SEARCHED);
         recent.any(|(code, own)| *own == register && code.contains(&address))
     }
 
@@ -68,132 +68,102 @@ impl Variables {
         self.raw_pointers.clear();
         self.is_damaged = false;
         // Every unit that uses an inline function describes the one copy that the linker kept.
-        let pieces = code.flat_map(|code| {
-            debug
-                .functions_in(&code)
-                .chunk_by(|a, b| a.start == b.start)
-        });
+        let pieces = code.map(|code| debug.functions_in(&code));
+        let pieces = pieces.flat_map(|all| all.chunk_by(|a, b| a.start == b.start));
         let mut functions: Vec<_> = pieces.map(|copies| &copies[0]).collect();
         functions.sort_unstable_by_key(|function| (function.unit, function.position));
         functions.dedup_by_key(|function| (function.unit, function.position));
-        let mut reader = Reader {
-            debug,
-            stack_registers,
-            found: self,
-        };
-        functions
-            .into_iter()
-            .for_each(|function| reader.read(function));
-        self.in_registers
-            .sort_by_key(|variable| variable.code.start);
-        self.raw_pointers.sort_by_key(|(code, _)| code.start);
-        self.on_stack.sort_by_key(|variable| variable.code.start);
-    }
-}
-
-struct Reader<'r, 'a> {
-    debug: &'r DebugInfo<'a>,
-    stack_registers: [u8; 2],
-    found: &'r mut Variables,
-}
-
-impl<'a> Reader<'_, 'a> {
-    fn read(&mut self, function: &Function) {
-        let (types, unit) = (&self.debug.types, function.unit);
-        let sites = &types.indexes[unit as usize].variables;
-        let owner = |site: &VariableSite<'_>| site.scope.map(|scope| scope.function);
-        let first = sites.partition_point(|site| owner(site) < Some(function.position));
-        let own = sites[first..]
-            .iter()
-            .take_while(|site| owner(site) == Some(function.position));
-        for (site, &object) in own.zip(&self.debug.objects[unit as usize][first..]) {
-            let is_raw = object.is_pointer
-                && (object.is_scalar || site.scope.is_some_and(|scope| scope.is_inlined));
-            if object.shape.is_none() && !object.is_array && !is_raw {
-                continue;
-            }
-            if let Some(expression) = site.location.exprloc_value() {
-                self.add_in_scope(function, site, expression, object);
-            } else {
-                self.found.is_damaged |= self.read_list(function, site, object).is_err();
+        for function in functions {
+            let sites = &debug.types.indexes[function.unit as usize].variables;
+            for site in run_of(sites, VariableSite::function, Some(function.position)) {
+                let measure = self.measures.of(&debug.types, site.described_by);
+                let object = Object::from(measure);
+                let is_raw = object.is_pointer && (measure.is_scalar || site.is_inlined());
+                if object.shape.is_some() || object.is_array || is_raw {
+                    let variable = Variable {
+                        debug,
+                        function,
+                        site,
+                        object,
+                        stack_registers,
+                    };
+                    self.is_damaged |= variable.read(self).is_err();
+                }
             }
         }
+        self.in_registers.sort_by_key(|it| it.code.start);
+        self.raw_pointers.sort_by_key(|(code, _)| code.start);
+        self.on_stack.sort_by_key(|it| it.code.start);
     }
+}
 
-    fn add_in_scope(
-        &mut self,
-        function: &Function,
-        site: &VariableSite<'a>,
-        expression: Expression<super::Reader<'a>>,
-        object: Object,
-    ) {
-        let (units, unit) = (&self.debug.types.units, function.unit);
-        units.locate(unit, expression, function.frame_base, |location, piece| {
-            let entry = site
-                .scope
-                .and_then(|Scope { offset, .. }| units.get(DieRef { unit, offset }));
-            for code in entry
-                .iter()
-                .flat_map(|(_, scope)| units.ranges(unit, scope.extent))
-            {
-                self.add(code, location, piece, object);
-            }
-        });
-    }
+struct Variable<'r, 'a> {
+    debug: &'r DebugInfo<'a>,
+    function: &'r Function,
+    site: &'r VariableSite<'a>,
+    object: Object,
+    stack_registers: [u8; 2],
+}
 
-    fn read_list(
-        &mut self,
-        function: &Function,
-        site: &VariableSite<'a>,
-        object: Object,
-    ) -> gimli::Result<()> {
-        let (units, unit) = (&self.debug.types.units, function.unit);
+impl<'a> Variable<'_, 'a> {
+    fn read(&self, found: &mut Variables) -> gimli::Result<()> {
+        if let Some(expression) = self.site.location.exprloc_value() {
+            self.add_in_scope(found, expression);
+            return Ok(());
+        }
+        let (units, unit) = (&self.debug.types.units, self.function.unit);
         let (dwarf, own) = (units.dwarf(unit), units.unit(unit));
-        let offset = dwarf.attr_locations_offset(own, site.location)?;
+        let offset = dwarf.attr_locations_offset(own, self.site.location)?;
         let offset = offset.ok_or(gimli::Error::UnsupportedOffset)?;
-        let mut list = dwarf.locations(own, offset)?;
+        let (mut list, base) = (dwarf.locations(own, offset)?, self.function.frame_base);
         let mut is_empty = true;
         while let Some(entry) = list.next()? {
             is_empty = false;
-            units.locate(unit, entry.data, function.frame_base, |location, piece| {
-                self.add(entry.range.begin..entry.range.end, location, piece, object);
+            units.locate(unit, entry.data, base, |location, piece| {
+                self.add(found, entry.range.begin..entry.range.end, location, piece);
             });
         }
         // An inlined load that was folded into another instruction leaves only an empty range.
-        if is_empty && object.shape.is_none() && site.scope.is_some_and(|scope| scope.is_inlined) {
+        if is_empty && self.object.shape.is_none() && self.site.is_inlined() {
             let mut raw = dwarf.raw_locations(own, offset)?;
             while let Some(entry) = raw.next()? {
                 if let RawLocListEntry::OffsetPair { data, .. }
                 | RawLocListEntry::StartLength { data, .. }
                 | RawLocListEntry::AddressOrOffsetPair { data, .. } = entry
                 {
-                    self.add_in_scope(function, site, data, object);
+                    self.add_in_scope(found, data);
                 }
             }
         }
         Ok(())
     }
 
-    /// Notes that `object`, or its piece at that offset, is at `location` over `code`.
-    fn add(&mut self, code: Range<u64>, location: Location, piece: Option<u32>, object: Object) {
+    fn add_in_scope(&self, found: &mut Variables, expression: Expression<Reader<'a>>) {
+        let (units, unit) = (&self.debug.types.units, self.function.unit);
+        let base = self.function.frame_base;
+        units.locate(unit, expression, base, |location, piece| {
+            let offset = self.site.scope.map(|scope| scope.offset);
+            let scope = offset.and_then(|offset| units.get(DieRef { unit, offset }));
+            for code in scope.iter().flat_map(|it| units.ranges(unit, it.extent)) {
+                self.add(found, code, location, piece);
+            }
+        });
+    }
+
+    /// Notes that the variable, or its piece at that offset, is at `location` over `code`.
+    fn add(&self, found: &mut Variables, code: Range<u64>, location: Location, piece: Option<u32>) {
+        let (object, records) = (self.object, &self.debug.records);
         if object.shape.is_none() && !object.is_array {
             if let Location::Register(register) = location {
                 // The load may come a little after the code that is said to be the variable's.
                 let end = code.end.max(code.start.saturating_add(MIN_RAW_RANGE));
-                self.found.raw_pointers.push((code.start..end, register));
+                found.raw_pointers.push((code.start..end, register));
             }
             return;
         }
-        let held = || match object.shape? {
-            Shape {
-                record,
-                pointers: 0,
-            } => self
-                .debug
-                .records
-                .held_at(record, piece.unwrap_or(0))?
-                .typed(),
-            pointer => pointer.pointee(),
+        let held = || match object.shape?.by_value() {
+            Some(record) => records.held_at(record, piece.unwrap_or(0))?.typed(),
+            None => object.shape?.pointee(),
         };
         let (register, pointee, offset) = match location {
             Location::Register(register) => (register, held(), 0),
@@ -201,17 +171,13 @@ impl<'a> Reader<'_, 'a> {
             Location::Memory(FrameBase::Register(register), added)
                 if !self.stack_registers.contains(&register) =>
             {
-                (
-                    register,
-                    // A pointer that merely has a copy in some object says nothing of that object.
-                    object
-                        .shape
-                        .filter(|_| piece.is_none() && !object.is_pointer),
-                    added.wrapping_neg(),
-                )
+                // A pointer that merely has a copy in some object says nothing of that object.
+                let is_whole = piece.is_none() && !object.is_pointer;
+                let pointee = object.shape.filter(|_| is_whole);
+                (register, pointee, added.wrapping_neg())
             }
             Location::Memory(base, offset) if piece.is_none() => {
-                return self.found.on_stack.push(StackVariable {
+                return found.on_stack.push(StackVariable {
                     code,
                     base,
                     offset,
@@ -220,10 +186,9 @@ impl<'a> Reader<'_, 'a> {
             }
             Location::Memory(..) | Location::Address(_) => return,
         };
-        if let Some(pointee) =
-            pointee.filter(|_| register != self.stack_registers[0] && !code.is_empty())
-        {
-            self.found.in_registers.push(RegisterVariable {
+        let is_useful = register != self.stack_registers[0] && !code.is_empty();
+        if let Some(pointee) = pointee.filter(|_| is_useful) {
+            found.in_registers.push(RegisterVariable {
                 code,
                 register,
                 pointee,
