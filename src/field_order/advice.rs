@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::demands::Demands;
-use super::facts::{Observations, Touch};
 use super::hazards::Hazards;
+use super::observations::{Observations, Touch};
 use super::source::Reordered;
 use super::{Allocation, Coverage, Refusal, Verdict, bins, search};
 use crate::binary::dwarf::{DebugInfo, RecordId};
@@ -31,29 +31,19 @@ impl Adviser<'_, '_> {
             let by_record = family.touches.chunk_by(|a, b| a.at.record == b.at.record);
             by_record.map(|touches| (touches[0].at.record.0, (touches, family.coverage)))
         });
-        let uses = Csr::grouped(
-            self.debug.records.len(),
-            uses.collect::<Vec<_>>().into_iter(),
-        );
-        let is_listed = |&id: &RecordId| {
-            wanted
-                .as_ref()
-                .map_or(!uses.of(id.0).is_empty(), |wanted| wanted.contains(&id))
+        let uses = Csr::grouped(self.debug.records.len(), Vec::from_iter(uses).into_iter());
+        let is_listed = |id: &RecordId| match &wanted {
+            Some(wanted) => wanted.contains(id),
+            None => !uses.of(id.0).is_empty(),
         };
-        let ids = (0..uses.nodes() as u32)
-            .into_par_iter()
-            .map(RecordId)
-            .filter(is_listed);
+        let ids = (0..uses.nodes() as u32).into_par_iter();
+        let ids = ids.map(RecordId).filter(is_listed);
         let mut allocations: Vec<_> = ids.map(|id| self.advise(id, uses.of(id.0))).collect();
         allocations.sort_by_cached_key(|it| {
             // Where objects lie side by side, the lines shrink with them.
-            let by_room = u128::from(it.new_cost) * u128::from(it.size - it.new_size)
-                / u128::from(it.size.max(1));
-            Reverse((
-                u128::from(it.gain()) + by_room,
-                it.size - it.new_size,
-                it.cost,
-            ))
+            let saved = it.size - it.new_size;
+            let by_room = u128::from(it.new_cost) * u128::from(saved) / u128::from(it.size.max(1));
+            Reverse((u128::from(it.gain()) + by_room, saved, it.cost))
         });
         allocations
     }
@@ -62,19 +52,15 @@ impl Adviser<'_, '_> {
     fn advise(&self, id: RecordId, uses: &[(&[Touch], Coverage)]) -> Allocation {
         let (record, constraints) = (&self.debug.records[id], &self.hazards[id]);
         let mut bins = bins::of_record(&self.debug.records, record, constraints);
-        let regions = uses
-            .iter()
-            .flat_map(|(touches, _)| touches.chunk_by(|a, b| a.region == b.region));
+        let touches = uses.iter().map(|&(touches, _)| touches);
+        let regions = touches.flat_map(|own| own.chunk_by(|a, b| a.region == b.region));
         let demands = Demands::tally(&mut bins, regions, self.is_profiled);
         let cost = demands.cost(&bins.iter().map(|bin| bin.offset).collect::<Vec<_>>(), 0);
         let name = printable(record.name.as_deref().unwrap_or(b"(anonymous)")).into_owned();
         let mut allocation = Allocation {
             display_name: name.clone(),
             name,
-            file: record
-                .file
-                .as_deref()
-                .map(|file| printable(file).into_owned()),
+            file: record.file.as_deref().map(|file| printable(file).into()),
             size: record.size.into(),
             new_size: record.size.into(),
             verdict: Verdict::AlreadyGood,
@@ -82,47 +68,26 @@ impl Adviser<'_, '_> {
             edges: demands.edges(),
             cost,
             new_cost: cost,
-            coverage: uses
-                .iter()
-                .fold(Coverage::default(), |sum, &(_, coverage)| {
-                    sum.plus(coverage)
-                }),
+            coverage: uses.iter().map(|&(_, coverage)| coverage).sum(),
             declaration: None,
             command: None,
             caution: None,
         };
-        let refusal = constraints
-            .refusal
-            .or((cost == 0).then_some(Refusal::NotAccessed));
-        let search = || {
-            search::best_order(
-                &allocation,
-                record,
-                &constraints.ranges,
-                &demands,
-                self.is_profiled,
-            )
-        };
-        match refusal.map_or_else(search, Err) {
+        let unused = (cost == 0).then_some(Refusal::NotAccessed);
+        let ranges = &constraints.ranges;
+        let search = || search::best_order(&allocation, record, ranges, &demands, self.is_profiled);
+        match constraints.refusal.or(unused).map_or_else(search, Err) {
             Ok(None) => {}
             Ok(Some(best)) => {
-                allocation
-                    .bins
-                    .iter_mut()
-                    .zip(best.offsets)
-                    .for_each(|(bin, offset)| bin.new_offset = offset);
-                (allocation.verdict, allocation.new_cost, allocation.new_size) =
-                    (Verdict::Reorder, best.cost, best.size.into());
+                for (bin, offset) in allocation.bins.iter_mut().zip(best.offsets) {
+                    bin.new_offset = offset;
+                }
+                allocation.verdict = Verdict::Reorder;
+                (allocation.new_cost, allocation.new_size) = (best.cost, best.size.into());
                 let reordered = Reordered::new(self.debug, id, &allocation.bins);
-                (
-                    allocation.declaration,
-                    allocation.command,
-                    allocation.caution,
-                ) = (
-                    reordered.declaration(),
-                    reordered.command(),
-                    reordered.caution(),
-                );
+                allocation.declaration = reordered.declaration();
+                allocation.command = reordered.command();
+                allocation.caution = reordered.caution();
             }
             Err(refusal) => allocation.verdict = Verdict::Refused(refusal),
         }

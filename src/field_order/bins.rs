@@ -1,5 +1,7 @@
 //! Splits a type into bins, and says which of them keep their place.
 
+use std::ops::Range;
+
 use super::hazards::Constraints;
 use super::{Bin, Pin};
 use crate::binary::dwarf::{MAX_NESTING, Member, MemberKind, Record, RecordKind, Records};
@@ -14,18 +16,9 @@ pub(super) fn of_record(
     let mut bins: Vec<Bin> = Vec::new();
     for (position, member) in record.members.iter().enumerate() {
         let embedded = member.embedded().map(|inner| &records[inner]);
-        let name = match (member.name, member.kind, embedded) {
-            (Some(name), ..) => printable(name).into_owned(),
-            (None, MemberKind::Base, base) => base
-                .and_then(|base| base.name.as_deref())
-                .map_or("(base)".into(), printable)
-                .into_owned(),
-            (None, _, inner) => format!(
-                "(anonymous {})",
-                inner.map_or("member", |inner| inner.kind.keyword())
-            ),
-        };
+        let name = name_of(member, embedded);
         let size = occupied(record, position, embedded);
+        let overlaps = |range: &Range<u32>| range.start < member.end() && member.offset < range.end;
         let pin = match member.kind {
             MemberKind::VtablePointer => Some(Pin::VtablePointer),
             MemberKind::Base => Some(Pin::Base),
@@ -37,19 +30,12 @@ pub(super) fn of_record(
             _ if position + 1 == record.members.len() && ends_open(records, record) => {
                 Some(Pin::FlexibleArray)
             }
-            _ if constraints
-                .ranges
-                .iter()
-                .any(|range| range.start < member.end() && member.offset < range.end) =>
-            {
-                Some(Pin::Range)
-            }
+            _ if constraints.ranges.iter().any(overlaps) => Some(Pin::Range),
             MemberKind::Plain | MemberKind::Array(_) | MemberKind::BitField(_) => None,
         };
         match bins.last_mut() {
             Some(last)
-                if member.offset < last.offset + last.size
-                    || member.is_bit_field() && last.is_bit_fields =>
+                if member.offset < last.end() || member.is_bit_field() && last.is_bit_fields =>
             {
                 last.name.extend([",", &name]);
                 last.size = last.size.max(member.offset + size - last.offset);
@@ -71,12 +57,26 @@ pub(super) fn of_record(
         }
     }
     // Whatever comes before a bin that keeps its offset keeps its own.
-    let mut later = None;
+    let (mut later, mut next) = (None, record.size);
     for bin in bins.iter_mut().rev() {
         later = bin.pin.filter(|pin| pin.keeps_offset()).or(later);
         bin.pin = later.or(bin.pin);
+        (bin.hole, next) = (next.saturating_sub(bin.end()), bin.offset);
     }
     bins
+}
+
+fn name_of(member: &Member<'_>, embedded: Option<&Record<'_>>) -> String {
+    let base = (member.kind == MemberKind::Base).then(|| {
+        embedded
+            .and_then(|base| base.name.as_deref())
+            .unwrap_or(b"(base)")
+    });
+    let keyword = embedded.map_or("member", |inner| inner.kind.keyword());
+    match member.name.or(base) {
+        Some(name) => printable(name).into_owned(),
+        None => format!("(anonymous {keyword})"),
+    }
 }
 
 /// A base lends its tail padding, or all of itself if it is empty, to what follows.
@@ -94,20 +94,14 @@ fn occupied(record: &Record<'_>, position: usize, embedded: Option<&Record<'_>>)
 
 /// Whether a first member of this type may be how the program writes a base class.
 fn may_be_base(record: &Record<'_>) -> bool {
-    record.kind != RecordKind::Union
-        && record
-            .name
-            .as_ref()
-            .is_some_and(|name| !name.starts_with(b"std::"))
+    let name = record.name.as_ref();
+    record.kind != RecordKind::Union && name.is_some_and(|name| !name.starts_with(b"std::"))
 }
 
 fn ends_open(records: &Records<'_>, record: &Record<'_>) -> bool {
     let last_within = |record: &&Record<'_>| {
-        let last = record
-            .members
-            .last()
-            .filter(|last| last.kind == MemberKind::Plain)?;
-        Some(&records[last.embedded()?])
+        let last = record.members.last()?;
+        Some(&records[last.embedded().filter(|_| last.kind == MemberKind::Plain)?])
     };
     std::iter::successors(Some(record), last_within)
         .take(MAX_NESTING)

@@ -4,11 +4,12 @@
 //! the rest of a function, touches a line as often as it makes its most frequent access to it.
 
 use std::cmp::Reverse;
+use std::iter::zip;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::facts::Touch;
+use super::observations::Touch;
 use super::{Bin, Edge, LINE, Pin};
 
 /// A hot bin weighs at least one part in this many of the heaviest.
@@ -22,8 +23,9 @@ const MAX_LINKED: usize = 32;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Span {
     pub bin: u32,
-    /// The first and the last byte, from the start of the bin.
-    bytes: [u32; 2],
+    /// From the start of the bin.
+    first: u32,
+    last: u32,
 }
 
 /// What the code asks of a type's bins.
@@ -49,30 +51,21 @@ impl Demands {
                 let bytes = touch.at.offset..touch.at.offset + u32::from(touch.size);
                 for position in meant(bins, &bytes) {
                     let bin = &mut bins[position];
-                    let count = if touch.is_write {
-                        &mut bin.writes
-                    } else {
-                        &mut bin.reads
+                    let count = match touch.is_write {
+                        true => &mut bin.writes,
+                        false => &mut bin.reads,
                     };
                     *count = count.saturating_add(if is_profiled { touch.weight } else { 1 });
                     bin.weight = bin.weight.saturating_add(touch.weight);
-                    let within = |offset: u32| {
-                        offset
-                            .saturating_sub(bin.offset)
+                    let [first, last] = [bytes.start, bytes.end - 1].map(|at| {
+                        at.saturating_sub(bin.offset)
                             .min(bin.size.saturating_sub(1))
-                    };
-                    let bytes = [within(bytes.start), within(bytes.end - 1)];
+                    });
                     if touch.weight > heaviest[position] {
-                        (heaviest[position], bin.hot_bytes) =
-                            (touch.weight, bytes[0]..bytes[1] + 1);
+                        (heaviest[position], bin.hot_bytes) = (touch.weight, first..last + 1);
                     }
-                    own.push((
-                        Span {
-                            bin: position as u32,
-                            bytes,
-                        },
-                        touch.weight,
-                    ));
+                    let bin = position as u32;
+                    own.push((Span { bin, first, last }, touch.weight));
                 }
             }
             own.sort_unstable_by_key(|&(span, weight)| (span, Reverse(weight)));
@@ -82,25 +75,23 @@ impl Demands {
             spans.extend(own.iter().map(|&(span, _)| span));
             let weights = own.iter().map(|&(_, weight)| weight);
             match patterns.get_mut(&spans) {
-                Some(sums) => sums
-                    .iter_mut()
-                    .zip(weights)
-                    .for_each(|(sum, weight)| *sum = sum.saturating_add(weight)),
+                Some(sums) => {
+                    zip(sums, weights).for_each(|(sum, it)| *sum = sum.saturating_add(it))
+                }
                 None => _ = patterns.insert(spans.clone(), weights.collect()),
             }
         }
         let top = bins.iter().map(|bin| bin.weight).max().unwrap_or(0);
-        let ratio = if is_profiled {
+        let least_hot = top.div_ceil(if is_profiled {
             HOT_RATIO
         } else {
             GUESSED_HOT_RATIO
-        };
-        bins.iter_mut()
-            .for_each(|bin| bin.is_hot = bin.weight > 0 && bin.weight >= top.div_ceil(ratio));
+        });
+        for bin in bins {
+            bin.is_hot = bin.weight >= least_hot.max(1);
+        }
         let used = patterns.into_iter().filter(|(spans, _)| !spans.is_empty());
-        let mut regions: Vec<Vec<_>> = used
-            .map(|(spans, weights)| spans.into_iter().zip(weights).collect())
-            .collect();
+        let mut regions = Vec::from_iter(used.map(|it| Vec::from_iter(zip(it.0, it.1))));
         regions.sort_unstable_by(|a, b| (b[0].1, a).cmp(&(a[0].1, b)));
         Self { regions }
     }
@@ -113,12 +104,12 @@ impl Demands {
             far.clear();
             for &(span, weight) in region {
                 let start = offsets[span.bin as usize] + phase;
-                for line in (start + span.bytes[0]) / LINE..(start + span.bytes[1]) / LINE + 1 {
+                for line in (start + span.first) / LINE..(start + span.last) / LINE + 1 {
                     let is_new = match 1u64.checked_shl(line) {
                         Some(bit) => {
-                            let seen = near;
+                            let is_new = near & bit == 0;
                             near |= bit;
-                            seen != near
+                            is_new
                         }
                         None => far
                             .binary_search(&line)
@@ -137,21 +128,13 @@ impl Demands {
         let (mut cost, mut counted_in) = (0u64, vec![usize::MAX; bins]);
         for (position, region) in self.regions.iter().enumerate() {
             let mut bytes = 0u32;
-            for &(
-                Span {
-                    bin,
-                    bytes: [first, last],
-                },
-                weight,
-            ) in region
-            {
+            for &(Span { bin, first, last }, weight) in region {
                 // Two spans of one bin may overlap.
                 if std::mem::replace(&mut counted_in[bin as usize], position) != position {
                     let before = bytes.div_ceil(LINE);
                     bytes += last - first + 1;
-                    cost = cost.saturating_add(
-                        weight.saturating_mul((bytes.div_ceil(LINE) - before).into()),
-                    );
+                    let lines = bytes.div_ceil(LINE) - before;
+                    cost = cost.saturating_add(weight.saturating_mul(lines.into()));
                 }
             }
         }
@@ -167,19 +150,16 @@ impl Demands {
             for &(Span { bin, .. }, weight) in region.iter().take(MAX_LINKED) {
                 if !bins.contains(&bin) {
                     for &heavier in &bins {
-                        let sum = weights
-                            .entry([bin.min(heavier), bin.max(heavier)])
-                            .or_default();
+                        let pair = [bin.min(heavier), bin.max(heavier)];
+                        let sum = weights.entry(pair).or_default();
                         *sum = sum.saturating_add(weight);
                     }
                     bins.push(bin);
                 }
             }
         }
-        let mut edges: Vec<_> = weights
-            .into_iter()
-            .map(|(bins, weight)| Edge { bins, weight })
-            .collect();
+        let edge = |(bins, weight)| Edge { bins, weight };
+        let mut edges = Vec::from_iter(weights.into_iter().map(edge));
         edges.sort_unstable_by_key(|edge| edge.bins);
         edges
     }
@@ -188,20 +168,14 @@ impl Demands {
 /// The positions of the bins that an access is meant for.
 fn meant(bins: &[Bin], bytes: &Range<u32>) -> Range<usize> {
     // A flexible array has no end.
-    let first = bins.partition_point(|bin| {
-        bin.offset + bin.size <= bytes.start && bin.pin != Some(Pin::FlexibleArray)
-    });
-    let mut reached = first
-        ..first
-            + bins[first..]
-                .iter()
-                .take_while(|bin| bin.offset < bytes.end)
-                .count();
+    let is_before = |bin: &Bin| bin.end() <= bytes.start && bin.pin != Some(Pin::FlexibleArray);
+    let first = bins.partition_point(is_before);
+    let rest = bins[first..].iter();
+    let mut reached = first..first + rest.take_while(|bin| bin.offset < bytes.end).count();
     // Bit-fields are accessed by whole words, which may take in parts of their neighbours.
     if bins[reached.clone()].iter().any(|bin| bin.is_bit_fields) {
-        let is_grazed = |bin: &Bin| {
-            !bin.is_bit_fields && (bin.offset < bytes.start || bin.offset + bin.size > bytes.end)
-        };
+        let is_grazed =
+            |bin: &Bin| !bin.is_bit_fields && (bin.offset < bytes.start || bin.end() > bytes.end);
         reached.start += usize::from(is_grazed(&bins[reached.start]));
         reached.end -= usize::from(is_grazed(&bins[reached.end - 1]));
     }

@@ -1,16 +1,16 @@
 //! Advice on the order of fields, from how the code uses them.
 //!
-//! Following the pointers of each family (`follow`) gives `facts`, which show the `hazards` of a
-//! change. A type is split into `bins`, on which the code makes `demands`. For the `advice`, a
+//! Following the pointers of each family (`follow`) gives `observations`, which show the `hazards`
+//! of a change. A type is split into `bins`, on which the code makes `demands`. For the `advice`, a
 //! `search` finds the cheapest order, and `source` writes it.
 
 mod advice;
 mod bins;
 mod demands;
-mod facts;
 mod follow;
 mod hazards;
 mod model;
+mod observations;
 mod search;
 mod source;
 
@@ -20,7 +20,7 @@ pub use model::{Allocation, Bin, Coverage, Edge, Layouts, Pin, Refusal, Verdict}
 use rustc_hash::FxHashSet;
 
 use crate::analysis::context::BinaryContext;
-use crate::binary::dwarf::{DebugFiles, DebugInfo, RecordId};
+use crate::binary::dwarf::{DebugFiles, DebugInfo, Record, RecordId};
 use crate::binary::elf::Image;
 use crate::profile::Profile;
 use crate::symbols::names::printable;
@@ -77,9 +77,7 @@ impl Layouts {
         let wanted = options.name.map(|name| selection(image, &debug, name));
         Ok(Self {
             allocations: adviser.advise_all(&families, wanted),
-            coverage: families
-                .iter()
-                .fold(Coverage::default(), |sum, family| sum.plus(family.coverage)),
+            coverage: families.iter().map(|family| family.coverage).sum(),
             is_profiled,
             has_debug_info: !debug.is_empty(),
             warnings: debug.gaps.clone(),
@@ -89,23 +87,16 @@ impl Layouts {
 
 /// The types that a name selects. Namespaces and the keyword may be left out.
 fn selection(image: &Image<'_>, debug: &DebugInfo<'_>, wanted: &str) -> FxHashSet<RecordId> {
-    let bare = ["struct ", "class ", "union "]
-        .iter()
-        .find_map(|keyword| wanted.strip_prefix(keyword));
+    let keywords = ["struct ", "class ", "union "];
+    let bare = keywords.iter().find_map(|it| wanted.strip_prefix(it));
     let is_called = |name: &[u8]| {
         let name = printable(name);
         let outer = name.strip_suffix(bare.unwrap_or(wanted));
         outer.is_some_and(|outer| outer.is_empty() || outer.ends_with("::"))
     };
-    let named = debug
-        .records
-        .iter()
-        .filter(|(_, record)| record.name.as_deref().is_some_and(is_called));
-    let globals = image
-        .symbols
-        .iter()
-        .filter(|symbol| symbol.name == wanted.as_bytes());
-    let of_globals =
-        globals.filter_map(|symbol| debug.global_at(symbol.address)?.2.shape?.by_value());
-    named.map(|(id, _)| id).chain(of_globals).collect()
+    let is_named = |record: &Record<'_>| record.name.as_deref().is_some_and(is_called);
+    let symbols = image.symbols.iter();
+    let globals = symbols.filter(|symbol| symbol.name == wanted.as_bytes());
+    let of_globals = globals.filter_map(|it| debug.global_at(it.address)?.2.shape?.by_value());
+    debug.records.matching(is_named).chain(of_globals).collect()
 }

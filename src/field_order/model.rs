@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use serde::Serialize;
+
 use crate::support::sorted::distinct;
 
 /// The types that a binary uses, with advice on the order of their fields.
@@ -22,7 +24,7 @@ pub struct Layouts {
 }
 
 /// Memory accesses, by weight.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Coverage {
     /// To a member of a type, or to a global.
@@ -38,13 +40,15 @@ impl Coverage {
     pub fn share(&self) -> f64 {
         self.attributed as f64 / (self.attributed as f64 + self.unattributed as f64).max(1.0)
     }
+}
 
-    pub(super) fn plus(self, other: Self) -> Self {
-        Self {
-            attributed: self.attributed.saturating_add(other.attributed),
-            unattributed: self.unattributed.saturating_add(other.unattributed),
-            stack: self.stack.saturating_add(other.stack),
-        }
+impl std::iter::Sum for Coverage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            attributed: sum.attributed.saturating_add(part.attributed),
+            unattributed: sum.unattributed.saturating_add(part.unattributed),
+            stack: sum.stack.saturating_add(part.stack),
+        })
     }
 }
 
@@ -96,13 +100,7 @@ impl Allocation {
 
     /// The bytes between each bin and the next, or the end.
     pub fn holes(&self) -> impl Iterator<Item = u32> {
-        let starts = self
-            .bins
-            .iter()
-            .skip(1)
-            .map(|bin| bin.offset)
-            .chain([self.size as u32]);
-        (self.bins.iter().zip(starts)).map(|(bin, next)| next.saturating_sub(bin.offset + bin.size))
+        self.bins.iter().map(|bin| bin.hole)
     }
 
     /// The 64-byte cache lines that the hot accesses touch, now and if the advice is followed.
@@ -119,7 +117,7 @@ impl Allocation {
 }
 
 /// A member of a type.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Bin {
     /// Members that share bytes, as bit-fields do, are joined by commas.
@@ -128,10 +126,10 @@ pub struct Bin {
     pub offset: u32,
     /// In bytes.
     pub size: u32,
+    /// The bytes between it and the next bin, or the end.
+    pub hole: u32,
     /// In bytes.
     pub alignment: u32,
-    /// The old offset if there is no advice.
-    pub new_offset: u32,
     /// Reads executed or, without a profile, instructions that read.
     pub reads: u64,
     /// Writes executed or, without a profile, instructions that write.
@@ -139,19 +137,32 @@ pub struct Bin {
     /// Reads and writes, weighted by block counts or loop depth.
     pub weight: u64,
     /// Whether it weighs at least a sixteenth of the heaviest bin or, without a profile, an eighth.
+    #[serde(rename = "hot")]
     pub is_hot: bool,
     /// Why it may not move.
+    #[serde(rename = "pinned")]
     pub pin: Option<Pin>,
+    /// The old offset if there is no advice.
+    pub new_offset: u32,
     /// Their positions in the record.
+    #[serde(skip)]
     pub(crate) members: Range<usize>,
     /// Whether its members are bit-fields.
+    #[serde(skip)]
     pub(crate) is_bit_fields: bool,
     /// What its heaviest access covers, from its start.
+    #[serde(skip)]
     pub(crate) hot_bytes: Range<u32>,
 }
 
+impl Bin {
+    pub(crate) fn end(&self) -> u32 {
+        self.offset + self.size
+    }
+}
+
 /// Two bins that are used in the same loops or functions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Edge {
     /// Positions in [`Allocation::bins`], the lower first.
@@ -271,5 +282,11 @@ impl fmt::Display for Pin {
             Self::FlexibleArray => "flexible array",
             Self::Range => "with its neighbours",
         })
+    }
+}
+
+impl Serialize for Pin {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

@@ -3,9 +3,7 @@
 use std::fmt::Write;
 
 use super::Bin;
-use crate::binary::dwarf::{
-    Access, DebugInfo, Member, MemberKind, Record, RecordId, RecordKind, Spacing,
-};
+use crate::binary::dwarf::{DebugInfo, Member, MemberKind, Record, RecordId, Spacing};
 use crate::symbols::names::printable;
 use crate::symbols::shell;
 
@@ -25,24 +23,20 @@ pub(super) struct Reordered<'r, 'd> {
 impl<'r, 'd> Reordered<'r, 'd> {
     pub fn new(debug: &'r DebugInfo<'d>, id: RecordId, bins: &'r [Bin]) -> Self {
         let record = &debug.records[id];
-        let each = bins.iter().flat_map(|bin| {
-            record.members[bin.members.clone()]
-                .iter()
-                .map(move |member| (member, bin))
-        });
-        let mut members: Vec<_> = each
-            .filter(|(member, _)| {
-                !matches!(member.kind, MemberKind::Base | MemberKind::VtablePointer)
-            })
-            .collect();
+        let mut members = Vec::new();
+        for bin in bins {
+            let own = record.members[bin.members.clone()].iter();
+            members.extend(own.map(|member| (member, bin)));
+        }
+        members.retain(|(it, _)| !matches!(it.kind, MemberKind::Base | MemberKind::VtablePointer));
         members.sort_by_key(|(_, bin)| (bin.new_offset, bin.size > 0));
-        let has_constructor = !record.is_rust() && debug.has_constructor(id);
+
         Self {
             debug,
             id,
             record,
             members,
-            has_constructor,
+            has_constructor: !record.is_rust() && debug.has_constructor(id),
         }
     }
 
@@ -70,16 +64,14 @@ impl<'r, 'd> Reordered<'r, 'd> {
 
     /// `None` if DWARF lacks something that the source says.
     pub fn declaration(&self) -> Option<String> {
-        let (mut text, separator, end) = self.frame()?;
+        let (mut text, end) = self.frame()?;
+        let separator = if self.record.is_rust() { "," } else { ";" };
         let spell =
             |(member, _): &(&Member<'_>, _)| Some(self.debug.declaration(member)? + separator);
         let lines = self.members.iter().map(spell).collect::<Option<Vec<_>>>()?;
         let widths = lines.iter().map(|line| line.chars().count());
-        let width = widths
-            .filter(|&width| width <= MAX_ALIGNED_WIDTH)
-            .max()
-            .unwrap_or(0);
-        let mut access = self.default_access();
+        let width = widths.filter(|&width| width <= MAX_ALIGNED_WIDTH).max();
+        let (width, mut access) = (width.unwrap_or(0), self.record.kind.default_access());
         for (line, (member, bin)) in lines.iter().zip(&self.members) {
             if !self.record.is_rust()
                 && std::mem::replace(&mut access, member.access) != member.access
@@ -87,71 +79,39 @@ impl<'r, 'd> Reordered<'r, 'd> {
                 writeln!(text, "{}:", access.keyword()).ok()?;
             }
             let heat = if bin.is_hot { " hot" } else { "" };
-            let pin = bin
-                .pin
-                .map(|pin| format!(", stays: {pin}"))
-                .unwrap_or_default();
-            writeln!(
-                text,
-                "    {line:width$} // {:>4}{heat}{pin}",
-                bin.new_offset
-            )
-            .ok()?;
+            let pin = bin.pin.map(|pin| format!(", stays: {pin}"));
+            let (offset, pin) = (bin.new_offset, pin.unwrap_or_default());
+            writeln!(text, "    {line:width$} // {offset:>4}{heat}{pin}").ok()?;
         }
         Some(text + &end)
     }
 
-    /// What stands before the members, after each, and after all.
-    fn frame(&self) -> Option<(String, &'static str, String)> {
+    /// What stands before the members, and after them.
+    fn frame(&self) -> Option<(String, String)> {
         let (record, keyword) = (self.record, self.record.kind.keyword());
         let name = record.name.as_deref().map(printable).unwrap_or_default();
         let alignment = record.is_aligned_explicitly.then_some(record.alignment);
         if record.is_rust() {
             let path = name.split('<').next().unwrap_or_default();
             let own = &name[path.rfind("::").map_or(0, |at| at + 2)..];
-            let align = alignment
-                .map(|bytes| format!(", align({bytes})"))
-                .unwrap_or_default();
-            return Some((
-                format!("#[repr(C{align})]\nstruct {own} {{\n"),
-                ",",
-                "}".to_owned(),
-            ));
+            let align = alignment.map_or(String::new(), |bytes| format!(", align({bytes})"));
+            return Some((format!("#[repr(C{align})]\nstruct {own} {{\n"), "}".into()));
         }
+        let is_base = |member: &&Member<'_>| member.kind == MemberKind::Base;
         let mut bases = String::new();
-        for base in record
-            .members
-            .iter()
-            .filter(|member| member.kind == MemberKind::Base)
-        {
+        for base in record.members.iter().filter(is_base) {
             let name = printable(self.debug.records[base.embedded()?].name.as_deref()?);
             let lead = if bases.is_empty() { " :" } else { "," };
             write!(bases, "{lead} {} {name}", base.access.keyword()).ok()?;
         }
-        let attribute = alignment
-            .map(|bytes| format!(" __attribute__((aligned({bytes})))"))
-            .unwrap_or_default();
-        Some(if record.is_named_by_typedef {
-            (
-                format!("typedef {keyword}{bases} {{\n"),
-                ";",
-                format!("}}{attribute} {name};"),
-            )
-        } else {
-            (
-                format!("{} {{\n", format!("{keyword} {name}{bases}").trim_end()),
-                ";",
-                format!("}}{attribute};"),
-            )
-        })
-    }
-
-    fn default_access(&self) -> Access {
-        if self.record.kind == RecordKind::Class {
-            Access::Private
-        } else {
-            Access::Public
-        }
+        let attribute = alignment.map(|bytes| format!(" __attribute__((aligned({bytes})))"));
+        let attribute = attribute.unwrap_or_default();
+        let (head, alias) = match record.is_named_by_typedef {
+            true => (format!("typedef {keyword}{bases}"), format!(" {name}")),
+            false => (format!("{keyword} {name}{bases}"), String::new()),
+        };
+        let start = format!("{} {{\n", head.trim_end());
+        Some((start, format!("}}{attribute}{alias};")))
     }
 
     /// The tool finds a record by its tag and fields by their names, so all must have one.
@@ -163,12 +123,8 @@ impl<'r, 'd> Reordered<'r, 'd> {
         })?;
         let fields = self.members.iter().map(|(member, _)| member.name);
         let fields = fields.collect::<Option<Vec<_>>>()?.join(&b',');
-        let sources: Vec<_> = self
-            .debug
-            .sources_of(self.id)
-            .iter()
-            .map(|source| shell::file(source))
-            .collect();
+        let sources = self.debug.sources_of(self.id);
+        let sources = Vec::from_iter(sources.iter().map(|source| shell::file(source)));
         (!sources.is_empty()).then(|| {
             format!(
                 "clang-reorder-fields -record-name={} -fields-order={} -i {} --",

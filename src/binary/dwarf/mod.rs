@@ -21,7 +21,7 @@ pub(crate) use info::DebugInfo;
 pub(crate) use lines::{SourceLine, source_lines};
 pub(crate) use locations::FrameBase;
 pub(crate) use records::{
-    Access, Held, Language, MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId,
+    Held, Language, MAX_ALTERNATIVES, MAX_NESTING, Member, MemberKind, Record, RecordId,
     RecordKind, Records, Shape, Spacing,
 };
 pub use sections::DwarfError;

@@ -4,7 +4,7 @@ use super::body::{Block, Body, bit, registers, results};
 use super::value::{Offset, View};
 use crate::arch::{Abi, Lowered, Op, Reg};
 use crate::binary::dwarf::{RecordKind, Records, RegisterVariable, Shape};
-use crate::field_order::facts::Pointer;
+use crate::field_order::observations::Pointer;
 use crate::support::graph::csr::Csr;
 
 /// Inlining gives one register many names, but few types.
@@ -84,10 +84,8 @@ pub(super) fn refine(
         return (declared, None);
     };
     let distance = i64::from(at.first) - i64::from(offset);
-    let Some(start) = records
-        .wrap(old, distance, at.varies())
-        .filter(|_| old != new)
-    else {
+    let start = records.wrap(old, distance, at.varies());
+    let Some(start) = start.filter(|_| old != new) else {
         return (declared, None);
     };
     let older = View::Into(shape, at);

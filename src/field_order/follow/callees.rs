@@ -1,5 +1,9 @@
 //! What a call does with the pointers that it is given, and what it gives back.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashSet;
+
 use crate::binary::dwarf::Shape;
 
 /// Numbers are the positions of arguments.
@@ -50,6 +54,34 @@ const HARMLESS: &str = "abort abs access assert_fail atof atoi atol atoll clock 
     sigsetjmp sleep srand stack_chk_fail stpcpy time tls_get_addr tolower toupper ungetc unlink usleep dynamic_cast \
     dcgettext dgettext gettext setlocale remove rename isatty fileno fdopen lseek rewind setvbuf system getopt";
 
+const HARMLESS_PREFIXES: [&str; 12] = [
+    "pthread_", "sem_", "cxa_", "Unwind_", "isoc", "wcs", "isw", "tow", "rust_", "asan_", "ubsan_",
+    "gcov_",
+];
+
+/// The C++ library's methods that take raw bytes: a buffer, then its length.
+const BYTE_METHODS: &str = "5writeEPKc 4readEPc 8readsomeEPc putnEPKc getnEPc appendEPKcm";
+
+fn is_harmless(name: &str) -> bool {
+    static LISTED: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
+        let variants = |name| ["", "f", "l"].map(|suffix| format!("{name}{suffix}"));
+        let mathematics = MATHEMATICS.split(' ').flat_map(variants);
+        mathematics
+            .chain(HARMLESS.split(' ').map(String::from))
+            .collect()
+    });
+    let is_of_strings = name.starts_with("str")
+        && !name.contains('_')
+        && name.len() <= "strncasecmp".len()
+        && !name.starts_with("stream")
+        && !name.starts_with("struct");
+    is_of_strings
+        || name.ends_with("printf")
+        || name.ends_with("scanf")
+        || LISTED.contains(name)
+        || HARMLESS_PREFIXES.iter().any(|it| name.starts_with(it))
+}
+
 impl Callee {
     /// The functions that C, C++, Rust and their compilers give a meaning.
     pub fn named(symbol: &[u8]) -> Option<Self> {
@@ -58,14 +90,11 @@ impl Callee {
             return Self::mangled(symbol);
         }
         // Fortified, unlocked and large-file variants take the same leading arguments.
-        let name = ["_chk", "_unlocked", "64", "_finite"]
-            .iter()
-            .fold(symbol.trim_start_matches('_'), |name, suffix| {
-                name.strip_suffix(suffix).unwrap_or(name)
-            });
-
+        let mut name = symbol.trim_start_matches('_');
+        for suffix in ["_chk", "_unlocked", "64", "_finite"] {
+            name = name.strip_suffix(suffix).unwrap_or(name);
+        }
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let is_in = |list: &str, name: &str| list.split(' ').any(|entry| entry == name);
         Some(match name {
             "fread" if symbol.ends_with("_chk") => Self::Transfers(0, 2, Some(3)),
             "fread" | "fwrite" => Self::Transfers(0, 1, Some(2)),
@@ -90,23 +119,7 @@ impl Callee {
             _ if symbol.starts_with("__atomic_") || symbol.starts_with("__sync_") => {
                 Self::Atomic(0)
             }
-            _ if starts(&[
-                "pthread_", "sem_", "cxa_", "Unwind_", "isoc", "wcs", "isw", "tow", "rust_",
-                "asan_", "ubsan_", "gcov_",
-            ]) || starts(&["str"])
-                && !name.contains('_')
-                && name.len() <= "strncasecmp".len()
-                && !starts(&["stream", "struct"])
-                || name.ends_with("printf")
-                || name.ends_with("scanf")
-                || is_in(HARMLESS, name)
-                || is_in(MATHEMATICS, name)
-                || name
-                    .strip_suffix(['f', 'l'])
-                    .is_some_and(|name| is_in(MATHEMATICS, name)) =>
-            {
-                Self::Harmless
-            }
+            _ if is_harmless(name) => Self::Harmless,
             _ => return None,
         })
     }
@@ -122,15 +135,7 @@ impl Callee {
             () if starts(&["_Zdl", "_Zda"]) || has(&["__rust_", "__rdl_"]) => Self::Harmless,
             () if !starts(&["_ZS", "_ZNS", "_ZNKS"]) => return None,
             // Streams and strings take raw bytes; the rest of the library knows only its own types.
-            () if has(&[
-                "5writeEPKc",
-                "4readEPc",
-                "8readsomeEPc",
-                "putnEPKc",
-                "getnEPc",
-                "appendEPKcm",
-            ]) =>
-            {
+            () if BYTE_METHODS.split(' ').any(|it| symbol.contains(it)) => {
                 Self::Transfers(1, 2, None)
             }
             () if has(&["_M_replaceEmmPKcm"]) => Self::Transfers(3, 4, None),

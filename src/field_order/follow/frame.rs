@@ -31,9 +31,8 @@ impl Locals {
                 FrameBase::CallFrame => Some(0),
                 FrameBase::Register(register) => {
                     let (stack, frame) = *bases.get_or_insert_with(|| settled_pointers(body, abi));
-                    (Reg(register) == abi.stack_pointer)
-                        .then_some(stack)
-                        .or(frame)
+                    let is_stack = Reg(register) == abi.stack_pointer;
+                    if is_stack { Some(stack) } else { frame }
                 }
             };
             placed.extend(base.map(|base| (base.wrapping_add(variable.offset), variable)));
@@ -49,10 +48,7 @@ impl Locals {
             locals.push(Local {
                 offset,
                 object,
-                code: same
-                    .iter()
-                    .map(|(_, variable)| variable.code.clone())
-                    .collect(),
+                code: same.iter().map(|(_, it)| it.code.clone()).collect(),
                 reach: before.max(offset.saturating_add_unsigned(object.size)),
             });
         }
@@ -88,9 +84,7 @@ fn settled_pointers(body: &Body<'_>, abi: &Abi) -> (i32, Option<i32>) {
     for &index in &body.order[..body.reached as usize] {
         let block = &body.blocks[index as usize];
         let mut known = [None; Reg::COUNT];
-        known[stack] = block
-            .entry
-            .map_or(at_entry[index as usize], |_| Some(start));
+        known[stack] = block.entry.and(Some(start)).or(at_entry[index as usize]);
         // Arguments are pushed and dropped within a block.
         if block.entry.is_none() && known[stack] < Some(start) {
             settled = settled.into_iter().chain(known[stack]).min();

@@ -15,7 +15,7 @@ mod value;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::facts::{Fact, Node, Observations};
+use super::observations::{Effect, Node, Observations};
 use crate::analysis::cfg::Cfg;
 use crate::analysis::context::BinaryContext;
 use crate::binary::dwarf::{DebugInfo, Variables};
@@ -30,9 +30,18 @@ use program::Program;
 /// Code without DWARF is followed for so many calls. What lies deeper counts as outside.
 const MAX_UNDESCRIBED_DEPTH: usize = 3;
 
+/// Buffers that serve one family after another.
+#[derive(Default)]
+struct Scratch<'c> {
+    cfg: Cfg<'c>,
+    variables: Variables,
+    states: Vec<solver::State>,
+    found: Observations,
+}
+
 /// What each family does that DWARF describes, or that those hand pointers to.
-pub(super) fn observe(
-    context: &BinaryContext<'_>,
+pub(super) fn observe<'c>(
+    context: &'c BinaryContext<'c>,
     debug: &DebugInfo<'_>,
     profile: Option<&Profile>,
 ) -> Vec<Observations> {
@@ -43,7 +52,13 @@ pub(super) fn observe(
             .function(context.relations().main_of(leader))
             .address()
     };
-    let follow = |(cfg, variables, spare): &mut (_, Variables, _), leader| {
+    let follow = |scratch: &mut Scratch<'c>, leader| {
+        let Scratch {
+            cfg,
+            variables,
+            states,
+            found,
+        } = scratch;
         let function = main(leader);
         let signature = debug.signatures_at(function).next();
         context.rebuild_cfg(cfg, leader);
@@ -53,27 +68,18 @@ pub(super) fn observe(
         });
         let lowered = LoweredBlocks::of(context.program(), cfg);
         let body = Body::new(context, cfg, &lowered, counts);
-        let code = cfg
-            .members()
-            .iter()
-            .map(|member| member.address..member.end());
+        let code = cfg.members().iter().map(|it| it.address..it.end());
         variables.read(debug, code, [abi.stack_pointer.0, abi.frame_pointer.0]);
-        let annotations = annotations::annotate(&body, &variables.in_registers, abi);
-        let locals = Locals::of(&body, &variables.on_stack, abi);
         let function = Function {
             address: function as u32,
             signature,
             variables,
-            annotations,
-            locals,
+            annotations: annotations::annotate(&body, &variables.in_registers, abi),
+            locals: Locals::of(&body, &variables.on_stack, abi),
         };
-        let mut machine = Machine::new(&program, &function);
-        solver::solve(&body, &mut machine, spare);
-        let is_partial = variables.is_damaged || !context.unknowns(leader).is_empty();
-        Observations {
-            is_partial,
-            ..machine.finish()
-        }
+        let mut machine = Machine::new(&program, &function, found);
+        solver::solve(&body, &mut machine, states);
+        found.take(variables.is_damaged || !context.unknowns(leader).is_empty())
     };
     let is_described = |&leader: &_| debug.signatures_at(main(leader)).next().is_some();
     let (mut due, rest): (Vec<_>, Vec<_>) =
@@ -82,23 +88,16 @@ pub(super) fn observe(
     let mut families: Vec<Observations> = Vec::new();
     for _ in 0..=MAX_UNDESCRIBED_DEPTH {
         let done = families.len();
-        families.par_extend(
-            due.par_drain(..)
-                .map_init(<(Cfg<'_>, _, _)>::default, follow),
-        );
-        let called = families[done..]
-            .iter()
-            .flat_map(|family| &family.facts)
-            .filter_map(Fact::callee);
+        families.par_extend(due.par_drain(..).map_init(Scratch::default, follow));
+        let effects = families[done..].iter().flat_map(|family| &family.effects);
+        let called = effects.filter_map(Effect::callee);
         due.extend(called.filter_map(|function| waiting.remove(&function)));
     }
     let mut beyond = Observations::default();
     for function in due.into_iter().map(|leader| main(leader) as u32) {
-        let parameters =
-            (0..program.arity(None)).map(|position| Node::Parameter(function, position));
-        beyond
-            .facts
-            .extend(parameters.map(|parameter| Fact::Flows(parameter, Node::Outside, None)));
+        let escapes =
+            |position| Effect::Flows(Node::Parameter(function, position), Node::Outside, None);
+        beyond.effects.extend((0..program.arity(None)).map(escapes));
     }
     families.push(beyond);
     families

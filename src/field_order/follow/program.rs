@@ -12,7 +12,7 @@ use crate::analysis::functions::FunctionId;
 use crate::arch::{Abi, Reg};
 use crate::binary::dwarf::{DebugInfo, Signature};
 use crate::binary::elf::{Image, Pointer};
-use crate::field_order::facts::Node;
+use crate::field_order::observations::Node;
 
 /// Arguments after so many are not followed.
 const MAX_ARGUMENTS: u8 = 16;
@@ -67,18 +67,14 @@ impl<'p, 'd> Program<'p, 'd> {
     fn through(&self, slot: u64) -> Callee {
         let functions = &self.context.program().functions;
         let pointer = self.image.got_slot(slot);
-        let named = match pointer {
-            Some(Pointer::Symbol {
-                name,
-                definition: None,
-            }) => Callee::named(name).or(Some(self.outside(self.debug.prototypes.get(name)))),
-            Some(Pointer::Resolved(resolver)) => functions
-                .starting_at(resolver)
-                .and_then(|id| self.by_symbols(id)),
-            _ => pointer
-                .and_then(|pointer| functions.starting_at(pointer.address()?))
-                .map(|id| self.function(id)),
-        };
+
+        let named = pointer.and_then(|pointer| match pointer {
+            Pointer::Symbol { name, definition } if definition.is_none() => {
+                Callee::named(name).or(Some(self.outside(self.debug.prototypes.get(name))))
+            }
+            Pointer::Resolved(resolver) => self.by_symbols(functions.starting_at(resolver)?),
+            _ => Some(self.function(functions.starting_at(pointer.address()?)?)),
+        });
         named.unwrap_or(self.outside(None))
     }
 
@@ -103,10 +99,7 @@ impl<'p, 'd> Program<'p, 'd> {
 
     fn by_symbols(&self, id: FunctionId) -> Option<Callee> {
         let symbols = self.context.program().functions.symbols(id);
-        symbols
-            .iter()
-            .take(8)
-            .find_map(|symbol| Callee::named(symbol.name))
+        symbols.iter().take(8).find_map(|it| Callee::named(it.name))
     }
 
     /// Where it is not known, every register that can hold an argument counts.
@@ -121,9 +114,8 @@ impl<'p, 'd> Program<'p, 'd> {
             return Some(self.outside(None));
         }
         let is_constant = matches!(target.base, Base::Number | Base::Image | Base::Import);
-        self.callees
-            .get(&target.offset.single().filter(|_| is_constant)?)
-            .copied()
+        let address = target.offset.single().filter(|_| is_constant)?;
+        self.callees.get(&address).copied()
     }
 
     /// An immediate or a displacement is an address only in an image that cannot move.
@@ -138,12 +130,10 @@ impl<'p, 'd> Program<'p, 'd> {
     /// An address that is relative to the PC may be lowered to a move.
     #[inline]
     pub fn moved_constant(&self, constant: u64) -> Value {
-        let base = if self.data.contains(&constant) {
-            Base::Image
-        } else {
-            Base::Number
-        };
-        Value::at(base, constant as i32)
+        match self.data.contains(&constant) {
+            true => Value::at(Base::Image, constant as i32),
+            false => Value::at(Base::Number, constant as i32),
+        }
     }
 
     /// The address that has these low bits.

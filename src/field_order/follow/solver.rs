@@ -46,9 +46,9 @@ pub(super) fn solve(body: &Body<'_>, machine: &mut Machine<'_, '_>, spare: &mut 
     for stretch in &body.cyclic {
         (done..stretch.start).for_each(|rank| solver.observe(rank, 0));
         solver.iterate(stretch.clone());
-        stretch
-            .clone()
-            .for_each(|rank| solver.observe(rank, stretch.end));
+        for rank in stretch.clone() {
+            solver.observe(rank, stretch.end);
+        }
         done = stretch.end;
     }
     (done..body.order.len() as u32).for_each(|rank| solver.observe(rank, 0));
@@ -66,15 +66,10 @@ impl Solver<'_, '_, '_> {
             position = next + 1;
             let rank = stretch.start + next as u32;
             self.run(rank);
-            for target in self
-                .body
-                .followers(rank)
-                .filter(|target| target.rank < stretch.end)
-            {
-                let direction = if target.rank <= rank {
-                    Direction::Back
-                } else {
-                    Direction::Forward
+            for target in self.body.followers(rank).filter(|it| it.rank < stretch.end) {
+                let direction = match target.rank <= rank {
+                    true => Direction::Back,
+                    false => Direction::Forward,
                 };
                 if self.merge(target, direction) {
                     bits::set(&mut pending, (target.rank - stretch.start) as usize);
@@ -88,16 +83,9 @@ impl Solver<'_, '_, '_> {
         self.machine.is_observed = true;
         self.run(rank);
         self.spare.extend(self.states[rank as usize].take());
-        for target in self
-            .body
-            .followers(rank)
-            .filter(|target| target.rank >= settled)
-        {
-            if settled == 0
-                && target.rank == rank + 1
-                && target.predecessors == 1
-                && target.entry.is_none()
-            {
+        for target in self.body.followers(rank).filter(|it| it.rank >= settled) {
+            let has_one_way_in = target.predecessors == 1 && target.entry.is_none();
+            if settled == 0 && target.rank == rank + 1 && has_one_way_in {
                 self.is_continued = true;
             } else {
                 self.merge(target, Direction::Forward);
@@ -125,20 +113,13 @@ impl Solver<'_, '_, '_> {
 
     /// Whether the target's state changed.
     fn merge(&mut self, target: &Block<'_>, direction: Direction) -> bool {
-        let Machine {
-            registers: values,
-            slots,
-            ..
-        } = &*self.machine;
+        let (values, slots) = (&self.machine.registers, &self.machine.slots);
         let Some(state) = &mut self.states[target.rank as usize] else {
             let mut state = self.spare.pop().unwrap_or_default();
+            let live = registers(target.live).map(|register| values[register]);
             state.registers.clear();
-            state
-                .registers
-                .reserve_exact(target.live.count_ones() as usize);
-            state
-                .registers
-                .extend(registers(target.live).map(|register| values[register]));
+            state.registers.reserve(target.live.count_ones() as usize);
+            state.registers.extend(live);
             state.slots.clone_from(slots);
             self.states[target.rank as usize] = Some(state);
             return true;
@@ -156,19 +137,13 @@ impl Solver<'_, '_, '_> {
         // A slot that only some paths fill is either dead or may hold what they put there.
         let (count, mut position) = (state.slots.len(), 0);
         for (offset, new) in slots {
-            position += state.slots[position..]
-                .iter()
-                .take_while(|slot| slot.0 < *offset)
-                .count();
+            let rest = state.slots[position..].iter();
+            position += rest.take_while(|slot| slot.0 < *offset).count();
             let has_room = state.slots.len() < MAX_SLOTS;
-            match state
-                .slots
-                .get_mut(position)
-                .filter(|slot| slot.0 == *offset)
-            {
-                Some((_, old)) => merge_into(old, new),
-                None if has_room => state.slots.insert(position, (*offset, *new)),
-                None => {}
+            match state.slots.get_mut(position) {
+                Some((at, old)) if at == offset => merge_into(old, new),
+                _ if has_room => state.slots.insert(position, (*offset, *new)),
+                _ => {}
             }
         }
         has_changed || state.slots.len() > count

@@ -3,7 +3,7 @@
 //! Joins only ever lose knowledge, in a few steps, so the data flow ends.
 
 use crate::binary::dwarf::Shape;
-use crate::field_order::facts::Node;
+use crate::field_order::observations::Node;
 
 /// The low 32 bits of a number, and how it varies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -115,6 +115,16 @@ pub(super) struct Value {
     pub is_guessed: bool,
 }
 
+/// How sure a value is to be a pointer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Certainty {
+    Number,
+    /// A parameter may as well be a number.
+    Possible,
+    Pointer,
+    Typed,
+}
+
 impl Value {
     pub const UNKNOWN: Self = Self::number(Offset::unknown_from(0));
 
@@ -139,21 +149,25 @@ impl Value {
         Self { view, ..self }
     }
 
-    /// How sure it is to be a pointer. A parameter may as well be a number.
     #[inline]
-    pub fn certainty(&self) -> u8 {
+    pub fn certainty(&self) -> Certainty {
         match (self.view, self.base) {
-            (View::Into(..), _) => 3,
-            (_, Base::Number) => 0,
-            (_, Base::Node(Node::Parameter(..))) => 1,
-            (_, Base::Image | Base::Frame | Base::Import | Base::Node(_)) => 2,
+            (View::Into(..), _) => Certainty::Typed,
+            (_, Base::Number) => Certainty::Number,
+            (_, Base::Node(Node::Parameter(..))) => Certainty::Possible,
+            (_, Base::Image | Base::Frame | Base::Import | Base::Node(_)) => Certainty::Pointer,
         }
+    }
+
+    #[inline]
+    pub fn is_number(&self) -> bool {
+        self.certainty() == Certainty::Number
     }
 
     /// What it adds to a pointer.
     #[inline]
     pub fn as_index(&self) -> Offset {
-        if self.certainty() == 0 {
+        if self.is_number() {
             self.offset
         } else {
             Offset::unknown_from(0)
@@ -187,7 +201,7 @@ impl Value {
             }
             _ => View::Conflicting,
         };
-        let is_null = |value: Self| value.certainty() == 0 && value.offset.single() == Some(0);
+        let is_null = |value: Self| value.is_number() && value.offset.single() == Some(0);
         let (base, offset) = match (self.base, other.base) {
             (a, b) if a == b => (a, self.offset.merged(other.offset, direction)),
             (Base::Number, base) if is_null(self) && direction == Direction::Forward => {

@@ -1,10 +1,11 @@
 //! The types whose layout something outside the program knows.
 
-use super::{FlowGraph, Hazards};
+use super::declared::starts;
+use super::{FlowGraph, Hazards, runs_past};
 use crate::binary::dwarf::{DebugInfo, Member, RecordId};
 use crate::binary::elf::Image;
 use crate::field_order::Refusal;
-use crate::field_order::facts::{Fact, Length, Node, Observations, Pointer};
+use crate::field_order::observations::{Effect, Length, Node, Observations, Pointer};
 use crate::support::sorted::distinct;
 
 /// A global in any other section is there to be found by the linker or a tool.
@@ -26,30 +27,24 @@ impl Hazards<'_> {
         // A file has the bytes alone; other code can follow their pointers too.
         let any = |member: &Member<'_>| Some(member.shape?.record);
         let in_files = self.tied_to(graph, Node::Io, |_| false);
-        self.refuse_with(in_files, embedded, Refusal::Io);
+        self.refuse_with(in_files, Member::embedded, Refusal::Io);
 
         let mut exported = Vec::new();
         for &address in exports {
             exported.extend(debug.signatures_at(address).flat_map(|it| &it.records));
-            exported.extend(
-                debug
-                    .global_at(address)
-                    .and_then(|(.., it)| Some(it.shape?.record)),
-            );
+            let object = debug.global_at(address);
+            exported.extend(object.and_then(|(.., it)| Some(it.shape?.record)));
         }
         self.refuse_with(exported.clone(), any, Refusal::Exported);
 
         let is_special = |address| {
-            image.section_at(address).is_some_and(|section| {
-                !ORDINARY_SECTIONS
-                    .iter()
-                    .any(|name| section.name.starts_with(name.as_bytes()))
-            })
+            let section = image.section_at(address);
+            section.is_some_and(|section| !starts(section.name, &ORDINARY_SECTIONS))
         };
         let placed = debug.globals.iter().filter_map(|&(address, object)| {
             object.shape?.by_value().filter(|_| is_special(address))
         });
-        self.refuse_with(placed, embedded, Refusal::OwnSection);
+        self.refuse_with(placed, Member::embedded, Refusal::OwnSection);
 
         // What an untyped member points to, as in an `iovec`, goes wherever its record does.
         let mut roots = exported;
@@ -63,25 +58,20 @@ impl Hazards<'_> {
             let is_shared =
                 |node| matches!(node, Node::Field(field) if is_known[field.record.0 as usize]);
             let tied = self.tied_to(graph, Node::Outside, is_shared);
-            roots.extend(
-                tied.into_iter()
-                    .filter(|record| !is_known[record.0 as usize]),
-            );
+            roots.extend(tied.into_iter().filter(|it| !is_known[it.0 as usize]));
         }
     }
 
     /// DWARF loses temporaries and thread-locals; their size in a call still gives them away.
     pub(super) fn refuse_by_size(&mut self, families: &[Observations]) {
-        let facts = families.iter().flat_map(|family| &family.facts);
-        let sizes = distinct(facts.filter_map(|fact| match *fact {
-            Fact::Transferred(size) if size > MAX_COMMON_SIZE => Some(size),
+        let effects = families.iter().flat_map(|family| &family.effects);
+        let sizes = distinct(effects.filter_map(|effect| match *effect {
+            Effect::Transferred(size) if size > MAX_COMMON_SIZE => Some(size),
             _ => None,
         }));
-        let sized = self
-            .records
-            .iter()
-            .filter(|(_, record)| sizes.binary_search(&record.size).is_ok());
-        self.refuse_with(sized.map(|(id, _)| id), embedded, Refusal::Io);
+        let records = self.records;
+        let sized = records.matching(|record| sizes.binary_search(&record.size).is_ok());
+        self.refuse_with(sized, Member::embedded, Refusal::Io);
     }
 
     fn tied_to(
@@ -94,9 +84,11 @@ impl Hazards<'_> {
         for (id, (is_sent, is_received)) in (0..).zip(reach) {
             let arrivals = graph.arrivals.of(id).iter().take_while(|_| is_sent);
             found.extend(arrivals.filter_map(|&(pointer, length)| self.revealed(pointer, length)));
-            found.extend(graph.uses.of(id).iter().filter_map(|fact| match *fact {
-                Fact::Copied(at, length, _) if is_sent || is_received => self.revealed(at, length),
-                Fact::Viewed(.., record) if is_received => Some(record),
+            found.extend(graph.uses.of(id).iter().filter_map(|effect| match *effect {
+                Effect::Copied(at, length, _) if is_sent || is_received => {
+                    self.revealed(at, length)
+                }
+                Effect::Viewed(.., record) if is_received => Some(record),
                 _ => None,
             }));
         }
@@ -107,8 +99,7 @@ impl Hazards<'_> {
     /// one plain member. A pointer to a first member cannot be told from one to the whole.
     fn revealed(&self, pointer: Pointer, length: Length) -> Option<RecordId> {
         let shows = |(at, member): &(Pointer, &Member<'_>)| {
-            let passes =
-                |length| at.offset.saturating_add(length) > member.end() && !member.is_open_array();
+            let passes = |length| runs_past(*at, length, member);
             match length {
                 Length::Exactly(length) => passes(length),
                 Length::Perhaps(length) => {
@@ -118,8 +109,4 @@ impl Hazards<'_> {
         };
         Some(self.levels(pointer).find(shows)?.0.record)
     }
-}
-
-fn embedded(member: &Member<'_>) -> Option<RecordId> {
-    member.embedded()
 }

@@ -11,10 +11,11 @@ mod punning;
 use std::ops::{Index, Range};
 
 use super::Refusal;
-use super::facts::{Observations, Pointer};
+use super::observations::{Observations, Pointer};
 use crate::binary::dwarf::{DebugInfo, Member, RecordId, Records};
 use crate::binary::elf::Image;
 use crate::support::graph::order::flood;
+use crate::support::sorted::distinct;
 use flow::FlowGraph;
 
 /// What a new order of one type must respect.
@@ -41,11 +42,9 @@ impl<'h> Hazards<'h> {
             records,
             by_record: vec![Constraints::default(); records.len()],
         };
-        let exports: Vec<_> = image.exports.iter().map(|symbol| symbol.address).collect();
-        let graph = FlowGraph::new(
-            families,
-            exports.iter().filter(|&&address| image.is_code(address)),
-        );
+        let exports = distinct(image.exports.iter().map(|symbol| symbol.address));
+        let functions = exports.iter().filter(|&&address| image.is_code(address));
+        let graph = FlowGraph::new(families, functions);
         hazards.find_punning(families, &graph);
         hazards.refuse_by_declaration();
         hazards.refuse_by_size(families);
@@ -56,9 +55,9 @@ impl<'h> Hazards<'h> {
             }
         }
         if !debug.gaps.is_empty() {
-            records
-                .iter()
-                .for_each(|(id, _)| hazards.refuse(id, Refusal::UnreadDwarf));
+            for (id, _) in records.iter() {
+                hazards.refuse(id, Refusal::UnreadDwarf);
+            }
         }
         hazards
     }
@@ -74,11 +73,9 @@ impl<'h> Hazards<'h> {
         pointer: Pointer,
     ) -> impl Iterator<Item = (Pointer, &'h Member<'h>)> + use<'h> {
         let records = self.records;
-        records
-            .nesting(pointer.record, pointer.offset)
-            .map_while(|(id, offset)| {
-                Some((Pointer::new(id, offset), records[id].member_at(offset)?.0))
-            })
+        let level = |(id, at)| Some((Pointer::new(id, at), records[id].member_at(at)?.0));
+        let nesting = records.nesting(pointer.record, pointer.offset);
+        nesting.map_while(level)
     }
 
     /// The first reason stands.
@@ -91,17 +88,12 @@ impl<'h> Hazards<'h> {
     fn refuse_with(
         &mut self,
         roots: impl IntoIterator<Item = RecordId>,
-        inner: fn(&Member<'_>) -> Option<RecordId>,
+        inner: fn(&Member<'h>) -> Option<RecordId>,
         refusal: Refusal,
     ) -> Vec<bool> {
         let (records, mut is_reached) = (self.records, vec![false; self.records.len()]);
-        let next = |id| {
-            records[RecordId(id)]
-                .members
-                .iter()
-                .filter_map(inner)
-                .map(|inner| inner.0)
-        };
+        let members = |id| records[RecordId(id)].members.iter();
+        let next = |id| members(id).filter_map(inner).map(|inner| inner.0);
         for root in roots {
             flood(&mut is_reached, root.0, next);
         }
@@ -109,6 +101,11 @@ impl<'h> Hazards<'h> {
         reached.for_each(|(id, _)| self.refuse(id, refusal));
         is_reached
     }
+}
+
+/// Whether `length` bytes from `at` go beyond the `member` that is there.
+fn runs_past(at: Pointer, length: u32, member: &Member<'_>) -> bool {
+    at.offset.saturating_add(length) > member.end() && !member.is_open_array()
 }
 
 impl Index<RecordId> for Hazards<'_> {

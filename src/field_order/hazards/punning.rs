@@ -3,71 +3,70 @@
 use rustc_hash::FxHashSet;
 
 use super::declared::is_foreign;
-use super::{FlowGraph, Hazards};
-use crate::binary::dwarf::{MAX_ALTERNATIVES, Member, MemberKind, Record, RecordId, RecordKind};
-use crate::field_order::facts::{Fact, Length, Observations, Pointer};
+use super::{FlowGraph, Hazards, runs_past};
+use crate::binary::dwarf::{MAX_ALTERNATIVES, Member, Record, RecordId, RecordKind};
+use crate::field_order::observations::{Effect, Length, Observations, Pointer};
 
 impl Hazards<'_> {
     pub(super) fn find_punning(&mut self, families: &[Observations], graph: &FlowGraph) {
-        for &fact in families.iter().flat_map(|family| &family.facts) {
-            match fact {
-                Fact::Atomic(pointer) => self.note_atomic(pointer),
-                Fact::Cast(pointer, record) => self.cast(pointer, record),
-                Fact::Punned(record, size) => self.keep(record, size.into()),
-                Fact::Range(pointer, length) => self.keep_together(pointer, length),
-                Fact::Walked(pointer, stride) => self.walk(pointer, stride),
+        for &effect in families.iter().flat_map(|family| &family.effects) {
+            match effect {
+                Effect::Atomic(pointer) => self.note_atomic(pointer),
+                Effect::Cast(pointer, record) => self.cast(pointer, record),
+                Effect::Punned(record, size) => self.keep(record, size.into()),
+                Effect::Range(pointer, length) => self.keep_together(pointer, length),
+                Effect::Walked(pointer, stride) => self.walk(pointer, stride),
                 // The rest are in the graph, or about exposure.
                 _ => {}
             }
         }
         self.follow_arguments(graph);
-        let unions = self
-            .records
-            .iter()
-            .filter(|(_, it)| it.kind == RecordKind::Union);
-        unions.for_each(|(_, union)| self.overlay(union));
+        let records = self.records;
+        for union in records.matching(|it| it.kind == RecordKind::Union) {
+            self.overlay(&records[union]);
+        }
     }
 
     /// Takes each typed pointer to what is done with it once it has lost its type.
     fn follow_arguments(&mut self, graph: &FlowGraph) {
         let (mut seen, mut pending) = (FxHashSet::default(), Vec::new());
-        for (holder, _) in graph.nodes().filter(|&(id, _)| graph.is_holder(id)) {
-            pending.extend(
-                graph
-                    .arrivals
-                    .of(holder)
-                    .iter()
-                    .map(|&it| (holder, it, 0i32, true)),
-            );
+        for holder in graph.matching(|node| node.is_holder()) {
+            let arrivals = graph.arrivals.of(holder).iter();
+            pending.extend(arrivals.map(|&it| (holder, it, 0i32, true)));
         }
         while let Some((node, arrival @ (pointer, length), moved, was_direct)) = pending.pop() {
             // A container holds objects of many types, and gives each back as what it is.
-            let is_direct = was_direct && graph.is_parameter(node);
+            let is_direct = was_direct && graph.node(node).is_parameter();
             if !seen.insert((node, arrival, is_direct)) {
                 continue;
             }
             let size = self.records[pointer.record].size;
             let at = |offset: i32| {
-                let offset = pointer
-                    .offset
-                    .checked_add_signed(moved.checked_add(offset)?)?;
+                let distance = moved.checked_add(offset)?;
+                let offset = pointer.offset.checked_add_signed(distance)?;
                 (offset < size).then_some(Pointer { offset, ..pointer })
             };
-            let mut apply = |fact| {
-                match fact {
-                    Fact::Read(_, start, size) => {
+            let mut apply = |effect| {
+                match effect {
+                    Effect::Read(_, start, size) => {
                         let distance = at(start as i32)?.offset.saturating_sub(pointer.offset);
                         self.misread(pointer, distance, size, length);
                     }
-                    Fact::AtomicThrough(_, offset) => self.note_atomic(at(offset as i32)?),
-                    Fact::Viewed(_, offset, record) if is_direct => self.cast(at(offset?)?, record),
+                    Effect::AtomicThrough(_, offset) => self.note_atomic(at(offset as i32)?),
+                    Effect::Viewed(_, offset, record) if is_direct => {
+                        self.cast(at(offset?)?, record)
+                    }
                     _ => {}
                 }
                 Some(())
             };
-            graph.uses.of(node).iter().for_each(|&fact| _ = apply(fact));
+            graph
+                .uses
+                .of(node)
+                .iter()
+                .for_each(|&effect| _ = apply(effect));
             pending.extend(graph.successors.of(node).iter().filter_map(|&(next, by)| {
-                let moved = moved.checked_add(by.filter(|_| graph.is_holder(next))?)?;
+                let moved = moved.checked_add(by.filter(|_| graph.node(next).is_holder())?)?;
                 Some((next, arrival, moved, is_direct))
             }));
         }
@@ -77,7 +76,7 @@ impl Hazards<'_> {
     fn misread(&mut self, pointer: Pointer, distance: u32, size: Option<u32>, length: Length) {
         let (Length::Exactly(length) | Length::Perhaps(length)) = length;
         for (at, member) in self.levels(pointer) {
-            let is_array = matches!(member.kind, MemberKind::Array(_));
+            let is_array = member.is_array();
             let reach = match (size, at.offset) {
                 (Some(size), _) => distance.saturating_add(size),
                 (None, 0) if is_array && (1..=member.size).contains(&length) => member.size,
@@ -86,7 +85,7 @@ impl Hazards<'_> {
             };
             if at.offset == 0 {
                 return self.keep(at.record, reach);
-            } else if at.offset.saturating_add(reach) > member.end() && !member.is_open_array() {
+            } else if runs_past(at, reach, member) {
                 return self.keep_together(at, reach);
             }
         }
@@ -106,8 +105,7 @@ impl Hazards<'_> {
         let Some((innermost, member)) = self.levels(pointer).last() else {
             return;
         };
-        let is_array = matches!(member.kind, MemberKind::Array(_));
-        let is_storage = is_array && innermost.offset + extent <= member.end();
+        let is_storage = member.is_array() && innermost.offset + extent <= member.end();
         let coincides = |member: &Member<'_>| {
             let found = records[innermost.record].member_at(innermost.offset + member.offset);
             found.is_some_and(|(own, within)| within == 0 && own.size == member.size)
@@ -130,20 +128,18 @@ impl Hazards<'_> {
     /// The alternatives of a union may be read through each other.
     fn overlay(&mut self, union: &Record<'_>) {
         let members = &union.members[..union.members.len().min(MAX_ALTERNATIVES)];
-        for (member, record) in members
-            .iter()
-            .filter_map(|member| Some((member, member.embedded()?)))
-        {
-            let shared = members
-                .iter()
-                .filter(|other| !std::ptr::eq(*other, member))
-                .map(|other| match other.embedded() {
-                    Some(other) if other == record => 0,
-                    Some(other) => self.records[record].common_prefix(&self.records[other]),
-                    // Neither a free list's link nor the filler of an `optional` is live with it.
-                    None if other.shape.is_some() || is_foreign(union) => 0,
-                    None => other.size,
-                });
+        for member in members {
+            let Some(record) = member.embedded() else {
+                continue;
+            };
+            let others = members.iter().filter(|other| !std::ptr::eq(*other, member));
+            let shared = others.map(|other| match other.embedded() {
+                Some(other) if other == record => 0,
+                Some(other) => self.records[record].common_prefix(&self.records[other]),
+                // Neither a free list's link nor the filler of an `optional` is live with it.
+                None if other.shape.is_some() || is_foreign(union) => 0,
+                None => other.size,
+            });
             self.keep(record, shared.max().unwrap_or(0));
         }
     }
@@ -154,13 +150,12 @@ impl Hazards<'_> {
             let record = &self.records[at.record];
             record.kind == RecordKind::Union
                 || stride.is_multiple_of(record.size)
-                || matches!(member.kind, MemberKind::Array(_))
+                || member.is_array()
         };
         // An index may be biased by one either way.
         let starts = [0, stride, stride.wrapping_neg()].map(|by| pointer.offset.wrapping_add(by));
-        let mut levels = starts
-            .iter()
-            .flat_map(|&offset| self.levels(Pointer { offset, ..pointer }));
+        let starts = starts.map(|at| Pointer::new(pointer.record, at));
+        let mut levels = starts.iter().flat_map(|&at| self.levels(at));
         if !levels.any(is_regular) {
             self.keep(pointer.record, u32::MAX);
         }
@@ -168,17 +163,12 @@ impl Hazards<'_> {
 
     /// The source may have found the end of the range by the offset of the next member, or by the size.
     fn keep_together(&mut self, pointer: Pointer, length: u32) {
-        let end = |at: &Pointer| at.offset.saturating_add(length);
-        let spans = |(at, member): &(Pointer, &Member<'_>)| {
-            end(at) > member.end() && !member.is_open_array()
-        };
+        let spans = |&(at, member): &(Pointer, &Member<'_>)| runs_past(at, length, member);
         let Some((at, _)) = self.levels(pointer).find(spans) else {
             return;
         };
-        let next = self.records[at.record]
-            .members
-            .iter()
-            .find(|it| it.offset >= end(&at));
+        let mut members = self.records[at.record].members.iter();
+        let next = members.find(|it| it.offset >= at.offset.saturating_add(length));
         let constraints = self.of(at.record);
         match (at.offset, next.map(|next| next.offset + 1)) {
             (0, end) => constraints.kept_bytes = constraints.kept_bytes.max(end.unwrap_or(0)),

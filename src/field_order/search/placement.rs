@@ -1,5 +1,6 @@
 //! Gives an order of members the offsets that a compiler would.
 
+use std::iter::zip;
 use std::ops::Range;
 
 use crate::binary::dwarf::Record;
@@ -21,11 +22,7 @@ impl<'p> Pieces<'p> {
     pub fn new(record: &'p Record<'p>, bins: &'p [Bin], ranges: &[Range<u32>]) -> Self {
         let is_fixed = |bin: &Bin| bin.pin.is_some_and(Pin::keeps_offset);
         let fixed = bins.iter().take_while(|bin| is_fixed(bin)).count();
-        let is_joined = |to: u32| {
-            ranges
-                .iter()
-                .any(|range| range.start < to && to < range.end)
-        };
+        let is_joined = |to: u32| ranges.iter().any(|it| it.start < to && to < it.end);
         let mut movable: Vec<Range<usize>> = Vec::new();
         let mut first = fixed;
         for (position, bin) in bins.iter().enumerate().skip(fixed) {
@@ -35,19 +32,14 @@ impl<'p> Pieces<'p> {
                 _ => movable.push(position..position + 1),
             }
         }
-        let has_tail = is_joined(record.size)
-            || bins
-                .last()
-                .is_some_and(|bin| bin.pin == Some(Pin::FlexibleArray));
+        let ends_open = bins.last().and_then(|bin| bin.pin) == Some(Pin::FlexibleArray);
+        let has_tail = is_joined(record.size) || ends_open;
+        let fixed_end = bins[..first].iter().map(Bin::end).max();
         Self {
             bins,
             last: movable.pop_if(|_| has_tail).unwrap_or_default(),
             movable,
-            start: bins[..first]
-                .iter()
-                .map(|bin| 8 * u64::from(bin.offset + bin.size))
-                .max()
-                .unwrap_or(0),
+            start: 8 * u64::from(fixed_end.unwrap_or(0)),
             record,
         }
     }
@@ -64,8 +56,8 @@ impl<'p> Pieces<'p> {
         bins.map(|bin| bin.weight).max().unwrap_or(0)
     }
 
-    pub fn alignment(&self, piece: usize) -> u32 {
-        self.bins[self.movable[piece].start].alignment
+    pub fn first(&self, piece: usize) -> &Bin {
+        &self.bins[self.movable[piece].start]
     }
 
     /// The bits of a bin that follows so many others.
@@ -73,9 +65,7 @@ impl<'p> Pieces<'p> {
     pub fn bits_after(&self, bin: &Bin, taken: u64) -> Range<u64> {
         if bin.is_bit_fields {
             let members = &self.record.members[bin.members.clone()];
-            let end = members
-                .iter()
-                .fold(taken, |taken, member| member.bits_after(taken).end);
+            let end = members.iter().fold(taken, |end, it| it.bits_after(end).end);
             return members[0].bits_after(taken).start..end.next_multiple_of(8);
         }
         let mask = 8 * u64::from(bin.alignment) - 1;
@@ -86,21 +76,12 @@ impl<'p> Pieces<'p> {
     /// Sets the offsets of the bins that move, and gives the size; `None` if the order is not allowed.
     pub fn place(&self, order: &[usize], offsets: &mut [u32]) -> Option<u32> {
         let mut taken = self.start;
-        let mut follows_bits = self.movable.first().is_some_and(|first| {
-            self.bins[..first.start]
-                .last()
-                .is_some_and(|bin| bin.is_bit_fields)
-        });
-        for piece in order
-            .iter()
-            .map(|&piece| &self.movable[piece])
-            .chain([&self.last])
-        {
+        let fixed = &self.bins[..self.movable.first().map_or(0, |first| first.start)];
+        let mut follows_bits = fixed.last().is_some_and(|bin| bin.is_bit_fields);
+        let pieces = order.iter().map(|&piece| &self.movable[piece]);
+        for piece in pieces.chain([&self.last]) {
             let mut shift = None;
-            for (bin, offset) in self.bins[piece.clone()]
-                .iter()
-                .zip(&mut offsets[piece.clone()])
-            {
+            for (bin, offset) in zip(&self.bins[piece.clone()], &mut offsets[piece.clone()]) {
                 let bits = self.bits_after(bin, taken);
                 (*offset, taken) = ((bits.start / 8) as u32, bits.end);
                 let moved = offset.wrapping_sub(bin.offset);

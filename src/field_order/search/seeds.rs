@@ -32,18 +32,12 @@ pub(super) fn by_use(pieces: &Pieces<'_>, demands: &Demands) -> Vec<Vec<usize>> 
 fn by_region(demands: &Demands, piece_of: &[Option<usize>]) -> Groups {
     let mut is_taken = vec![false; piece_of.len()];
     // What a loop does only now and then is another group.
-    let runs = demands
-        .regions
-        .iter()
-        .flat_map(|region| region.chunk_by(|a, b| a.1 / 2 <= b.1));
-    let mut runs: Vec<_> = runs.collect();
+    let regions = demands.regions.iter();
+    let mut runs = Vec::from_iter(regions.flat_map(|it| it.chunk_by(|a, b| a.1 / 2 <= b.1)));
     runs.sort_by_key(|run| Reverse(run[0].1));
-    let group = |run: &[(_, _)]| {
-        let used = run
-            .iter()
-            .filter_map(|&(span, _): &(Span, u64)| piece_of[span.bin as usize]);
-        used.filter(|&piece| !std::mem::replace(&mut is_taken[piece], true))
-            .collect()
+    let group = |run: &[(Span, u64)]| {
+        let used = run.iter().filter_map(|it| piece_of[it.0.bin as usize]);
+        Vec::from_iter(used.filter(|&piece| !std::mem::replace(&mut is_taken[piece], true)))
     };
     runs.into_iter().map(group).collect()
 }
@@ -53,9 +47,7 @@ fn by_heat(pieces: &Pieces<'_>) -> Groups {
     // Pieces up to a word long count alike: their order is about use, not about size.
     let heat =
         |piece| (u128::from(pieces.weight(piece)) << 16) / u128::from(pieces.size(piece).max(8));
-    let mut used: Vec<_> = (0..pieces.movable.len())
-        .filter(|&it| heat(it) > 0)
-        .collect();
+    let mut used = Vec::from_iter((0..pieces.movable.len()).filter(|&it| heat(it) > 0));
     used.sort_by_key(|&piece| Reverse(heat(piece)));
     used.into_iter().map(|piece| vec![piece]).collect()
 }
@@ -88,28 +80,20 @@ impl<'p> Packer<'p> {
             taken: pieces.start,
         };
         let mut is_used = vec![false; pieces.movable.len()];
-        groups
-            .iter()
-            .flatten()
-            .for_each(|&piece| is_used[piece] = true);
-        let mut unused: Vec<_> = (0..is_used.len())
-            .filter(|&piece| !is_used[piece])
-            .collect();
+        for &piece in groups.iter().flatten() {
+            is_used[piece] = true;
+        }
+        let mut unused = Vec::from_iter((0..is_used.len()).filter(|&piece| !is_used[piece]));
         let mut rest = &groups[..];
         while !rest.is_empty() {
             let mut room = LINE - (packer.taken / 8) as u32 % LINE;
             let is_partial = room < LINE;
             let mut fits = |size: u32| room.checked_sub(size).map(|left| room = left).is_some();
-            let count = rest
-                .iter()
-                .take_while(|group| fits(group.iter().map(|&piece| pieces.size(piece)).sum()))
-                .count();
+            let size_of = |group: &[usize]| group.iter().map(|&piece| pieces.size(piece)).sum();
+            let count = rest.iter().take_while(|group| fits(size_of(group))).count();
             if count == 0 && is_partial && style == Style::Spaced {
-                packer.pack(
-                    unused
-                        .extract_if(.., |&mut piece| fits(pieces.size(piece)))
-                        .collect(),
-                );
+                let fillers = unused.extract_if(.., |&mut piece| fits(pieces.size(piece)));
+                packer.pack(fillers.collect());
             }
             let (line, later) = rest.split_at(count.max(1));
             packer.pack(line.concat());
@@ -123,28 +107,21 @@ impl<'p> Packer<'p> {
     fn pack(&mut self, mut group: Vec<usize>) {
         let (pieces, mut by_alignment) = (self.pieces, BTreeMap::<u32, VecDeque<usize>>::new());
         // Within a line, hot pieces go first: the object may not start where a line does.
-        let rank = |piece: usize| (!pieces.bins[pieces.movable[piece].start].is_hot, piece);
+        let rank = |piece: usize| (!pieces.first(piece).is_hot, piece);
         group.sort_unstable_by_key(|&piece| rank(piece));
         for piece in group {
-            by_alignment
-                .entry(pieces.alignment(piece))
-                .or_default()
-                .push_back(piece);
+            let queue = by_alignment.entry(pieces.first(piece).alignment);
+            queue.or_default().push_back(piece);
         }
         loop {
             let preference = |queue: &&mut VecDeque<usize>| {
-                let first = &pieces.bins[pieces.movable[queue[0]].start];
+                let first = pieces.first(queue[0]);
                 let widest_first = Reverse(first.alignment * u32::from(self.style != Style::Plain));
-                (
-                    pieces.bits_after(first, self.taken).start,
-                    widest_first,
-                    rank(queue[0]),
-                )
+                let start = pieces.bits_after(first, self.taken).start;
+                (start, widest_first, rank(queue[0]))
             };
-            let best = by_alignment
-                .values_mut()
-                .filter(|queue| !queue.is_empty())
-                .min_by_key(preference);
+            let queues = by_alignment.values_mut().filter(|queue| !queue.is_empty());
+            let best = queues.min_by_key(preference);
             let Some(piece) = best.and_then(VecDeque::pop_front) else {
                 return;
             };

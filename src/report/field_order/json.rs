@@ -4,12 +4,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::field_order::{Allocation, Bin, Coverage, LINE, Layouts, Verdict};
-use crate::report::json::{SCHEMA, Streamed, write_line};
+use crate::field_order::{Allocation, Bin, Coverage, Edge, LINE, Layouts, Verdict};
+use crate::report::json::{self, Streamed};
 
 #[derive(Serialize)]
 struct Document<A> {
-    schema: u32,
     weights: &'static str,
     line_size: u32,
     accesses: Accesses,
@@ -18,9 +17,8 @@ struct Document<A> {
 
 #[derive(Serialize)]
 struct Accesses {
-    attributed: u64,
-    unattributed: u64,
-    stack: u64,
+    #[serde(flatten)]
+    weights: Coverage,
     attributed_share: f64,
 }
 
@@ -44,42 +42,15 @@ struct AllocationEntry<'l> {
     hot_lines: Vec<u32>,
     new_hot_lines: Vec<u32>,
     attributed_share: f64,
-    bins: Vec<BinEntry<'l>>,
-    edges: Vec<EdgeEntry>,
+    bins: &'l [Bin],
+    edges: &'l [Edge],
     declaration: Option<&'l str>,
     command: Option<&'l str>,
     caution: Option<&'l str>,
 }
 
-#[derive(Serialize)]
-struct BinEntry<'l> {
-    name: &'l str,
-    offset: u32,
-    size: u32,
-    hole: u32,
-    alignment: u32,
-    reads: u64,
-    writes: u64,
-    weight: u64,
-    hot: bool,
-    pinned: Option<String>,
-    new_offset: u32,
-}
-
-#[derive(Serialize)]
-struct EdgeEntry {
-    bins: [u32; 2],
-    weight: u64,
-}
-
 pub(crate) fn write(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::Result<()> {
-    let Coverage {
-        attributed,
-        unattributed,
-        stack,
-    } = layouts.coverage;
     let document = Document {
-        schema: SCHEMA,
         weights: if layouts.is_profiled {
             "profile"
         } else {
@@ -87,14 +58,12 @@ pub(crate) fn write(out: &mut impl Write, layouts: &Layouts, top: usize) -> io::
         },
         line_size: LINE,
         accesses: Accesses {
-            attributed,
-            unattributed,
-            stack,
+            weights: layouts.coverage,
             attributed_share: rounded_share(layouts.coverage),
         },
         allocations: Streamed(|| layouts.allocations.iter().take(top).map(allocation_entry)),
     };
-    write_line(out, &document)
+    json::write_document(out, document)
 }
 
 fn rounded_share(coverage: Coverage) -> f64 {
@@ -126,38 +95,10 @@ fn allocation_entry(allocation: &Allocation) -> AllocationEntry<'_> {
         hot_lines,
         new_hot_lines,
         attributed_share: rounded_share(allocation.coverage),
-        bins: allocation
-            .bins
-            .iter()
-            .zip(allocation.holes())
-            .map(bin_entry)
-            .collect(),
-        edges: allocation
-            .edges
-            .iter()
-            .map(|edge| EdgeEntry {
-                bins: edge.bins,
-                weight: edge.weight,
-            })
-            .collect(),
+        bins: &allocation.bins,
+        edges: &allocation.edges,
         declaration: allocation.declaration.as_deref(),
         command: allocation.command.as_deref(),
         caution: allocation.caution,
-    }
-}
-
-fn bin_entry((bin, hole): (&Bin, u32)) -> BinEntry<'_> {
-    BinEntry {
-        name: &bin.name,
-        hole,
-        offset: bin.offset,
-        size: bin.size,
-        alignment: bin.alignment,
-        reads: bin.reads,
-        writes: bin.writes,
-        weight: bin.weight,
-        hot: bin.is_hot,
-        pinned: bin.pin.map(|pin| pin.to_string()),
-        new_offset: bin.new_offset,
     }
 }

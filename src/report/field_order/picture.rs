@@ -1,6 +1,7 @@
 //! A small picture of an allocation's cache lines.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use crate::field_order::{Allocation, Bin, LINE};
 
@@ -16,30 +17,24 @@ pub(super) fn picture(
     hot_lines: &[u32],
     offset_of: fn(&Bin) -> u32,
 ) -> String {
-    let placed: Vec<_> = allocation
-        .bins
-        .iter()
-        .map(|bin| (offset_of(bin), bin))
-        .collect();
     let size = size as u32;
     let cell = |start: u32| {
-        let meets = |from: u32, to: u32| from < start + CELL && start < to;
-        let mark = |&(offset, bin): &(u32, &Bin)| match () {
-            () if bin.is_hot && meets(offset + bin.hot_bytes.start, offset + bin.hot_bytes.end) => {
-                2
-            }
-            () => usize::from(bin.weight > 0 && meets(offset, offset + bin.size)),
+        let meets = |bin: &Bin, bytes: &Range<u32>| {
+            offset_of(bin) + bytes.start < start + CELL && start < offset_of(bin) + bytes.end
         };
-        ['.', '+', '#'][placed.iter().map(mark).max().unwrap_or(0)]
+        let bins = || allocation.bins.iter();
+        if bins().any(|bin| bin.is_hot && meets(bin, &bin.hot_bytes)) {
+            '#'
+        } else if bins().any(|bin| bin.weight > 0 && meets(bin, &(0..bin.size))) {
+            '+'
+        } else {
+            '.'
+        }
     };
     let count = size.div_ceil(LINE);
-    let wanted = hot_lines
-        .iter()
-        .copied()
-        .filter(|&line| line < count)
-        .chain(0..count.min(MAX_LINES_DRAWN));
+    let hot = hot_lines.iter().copied().filter(|&line| line < count);
     let mut drawn = BTreeSet::new();
-    for line in wanted {
+    for line in hot.chain(0..count.min(MAX_LINES_DRAWN)) {
         if drawn.len() < MAX_LINES_DRAWN as usize {
             drawn.insert(line);
         }
@@ -50,11 +45,8 @@ pub(super) fn picture(
             text += &format!("({})  ", line - next);
         }
         if line < count {
-            text.extend(
-                (line * LINE..size.min((line * LINE).saturating_add(LINE)))
-                    .step_by(CELL as usize)
-                    .map(cell),
-            );
+            let bytes = line * LINE..size.min((line * LINE).saturating_add(LINE));
+            text.extend(bytes.step_by(CELL as usize).map(cell));
             text += "  ";
         }
         next = line + 1;

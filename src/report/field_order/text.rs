@@ -21,27 +21,23 @@ pub(crate) fn write(
     top: usize,
     is_selected: bool,
 ) -> io::Result<()> {
+    write!(out, "{BOLD}{}{BOLD:#}: ", path(binary))?;
     if !layouts.has_debug_info {
         let remedy = "build with -g or pass --debug-file";
         return writeln!(
             out,
-            "{BOLD}{}{BOLD:#}: there is no DWARF, so there are no types to advise on; {remedy}",
-            path(binary)
+            "there is no DWARF, so there are no types to advise on; {remedy}"
         );
     }
     let is_news =
         |it: &&Allocation| is_selected || it.verdict != Verdict::Refused(Refusal::Foreign);
-    let (advised, others): (Vec<_>, Vec<_>) = layouts
-        .allocations
-        .iter()
-        .filter(is_news)
-        .partition(|it| it.verdict == Verdict::Reorder);
+    let listed = layouts.allocations.iter().filter(is_news);
+    let (advised, others): (Vec<_>, Vec<_>) = listed.partition(|it| it.verdict == Verdict::Reorder);
+    let types = counted((advised.len() + others.len()) as u64, "type");
     writeln!(
         out,
-        "{BOLD}{}{BOLD:#}: advice for {} of {}",
-        path(binary),
-        number(advised.len() as u64),
-        counted((advised.len() + others.len()) as u64, "type")
+        "advice for {} of {types}",
+        number(advised.len() as u64)
     )?;
     let weights = if layouts.is_profiled {
         "the profile"
@@ -53,36 +49,22 @@ pub(crate) fn write(
         "{:.1}% of the accesses other than to plain stack slots are attributed, weighted by {weights}",
         100.0 * layouts.coverage.share()
     )?;
-    let explained = advised
-        .iter()
-        .chain(others.iter().filter(|_| is_selected))
-        .take(top);
-    for (rank, allocation) in explained.enumerate() {
-        explain(out, rank + 1, allocation)?;
+    let explained = advised.iter().chain(others.iter().filter(|_| is_selected));
+    for (rank, allocation) in (1..).zip(explained.take(top)) {
+        explain(out, rank, allocation)?;
     }
-    if advised.len() > top {
-        writeln!(
-            out,
-            "\n{DIM}and {} more with advice; see --top{DIM:#}",
-            number((advised.len() - top) as u64)
-        )?;
+    let beyond_top = |count: usize| (count > top).then(|| number((count - top) as u64));
+    if let Some(more) = beyond_top(advised.len()) {
+        writeln!(out, "\n{DIM}and {more} more with advice; see --top{DIM:#}")?;
     }
     if !is_selected && !others.is_empty() && top > 0 {
         writeln!(out, "\n{BOLD}no advice{BOLD:#}, most used first:")?;
         for other in others.iter().take(top) {
-            writeln!(
-                out,
-                "  {}: {}",
-                title(other),
-                other.verdict.reason().unwrap_or_default()
-            )?;
+            let reason = other.verdict.reason().unwrap_or_default();
+            writeln!(out, "  {}: {reason}", title(other))?;
         }
-        if others.len() > top {
-            writeln!(
-                out,
-                "  {DIM}and {} more{DIM:#}",
-                number((others.len() - top) as u64)
-            )?;
+        if let Some(more) = beyond_top(others.len()) {
+            writeln!(out, "  {DIM}and {more} more{DIM:#}")?;
         }
     }
     if !advised.is_empty() && top > 0 {
@@ -101,66 +83,46 @@ fn title(allocation: &Allocation) -> String {
         0 => String::new(),
         bytes => format!(", {} of padding", number(bytes)),
     };
-    format!(
-        "type {} ({}{padding})",
-        allocation.display_name,
-        counted(allocation.size, "byte")
-    )
+    let size = counted(allocation.size, "byte");
+    format!("type {} ({size}{padding})", allocation.display_name)
 }
 
 fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Result<()> {
-    let file = allocation
-        .file
-        .as_ref()
-        .map(|file| format!(" in {file}"))
-        .unwrap_or_default();
-    writeln!(out, "\n{BOLD}{rank}. {}{BOLD:#}{file}", title(allocation))?;
+    write!(out, "\n{BOLD}{rank}. {}{BOLD:#}", title(allocation))?;
+    match &allocation.file {
+        Some(file) => writeln!(out, " in {file}")?,
+        None => writeln!(out)?,
+    }
     let [before, after] = allocation.hot_lines();
-    let touched = format!(
-        "hot accesses touch {}",
-        counted(before.len() as u64, "cache line")
-    );
-    let mut pictures = vec![(
-        "before",
-        picture(allocation, allocation.size, &before, |bin| bin.offset),
-    )];
-    if let Some(reason) = allocation.verdict.reason() {
+    let lines = counted(before.len() as u64, "cache line");
+    let touched = format!("hot accesses touch {lines}");
+    let old = picture(allocation, allocation.size, &before, |bin| bin.offset);
+    let pictures = if let Some(reason) = allocation.verdict.reason() {
         writeln!(out, "   no advice: {reason}\n   {touched}")?;
-        pictures[0].0 = "lines";
+        vec![("lines", old)]
     } else {
         let percent = 100.0 * allocation.gain() as f64 / allocation.cost as f64;
+        let [gain, cost] = [allocation.gain(), allocation.cost].map(number);
         writeln!(out, "   {touched}, and would touch {}", after.len())?;
         writeln!(
             out,
-            "   expected gain: {} of {} line touches ({percent:.0}%)",
-            number(allocation.gain()),
-            number(allocation.cost)
+            "   expected gain: {gain} of {cost} line touches ({percent:.0}%)"
         )?;
-        if allocation.new_size < allocation.size {
-            writeln!(
-                out,
-                "   it shrinks to {}",
-                counted(allocation.new_size, "byte")
-            )?;
+        let size = allocation.new_size;
+        if size < allocation.size {
+            writeln!(out, "   it shrinks to {}", counted(size, "byte"))?;
         }
-        pictures.push((
-            "after",
-            picture(allocation, allocation.new_size, &after, |bin| {
-                bin.new_offset
-            }),
-        ));
-    }
+        let new = picture(allocation, size, &after, |bin| bin.new_offset);
+        vec![("before", old), ("after", new)]
+    };
     writeln!(
         out,
         "   {:.1}% of the accesses in the functions that use it are attributed\n",
         100.0 * allocation.coverage.share()
     )?;
     for (label, picture) in pictures {
-        writeln!(
-            out,
-            "   {label:6}  {}",
-            picture.trim_end().replace('#', &format!("{HOT}#{HOT:#}"))
-        )?;
+        let picture = picture.trim_end().replace('#', &format!("{HOT}#{HOT:#}"));
+        writeln!(out, "   {label:6}  {picture}")?;
     }
     writeln!(out)?;
     list_bins(out, allocation)?;
@@ -170,34 +132,33 @@ fn explain(out: &mut impl Write, rank: usize, allocation: &Allocation) -> io::Re
     if let Some(caution) = allocation.caution {
         writeln!(out, "\nApply it by hand: {caution}.")?;
     }
-    allocation
-        .command
-        .iter()
-        .try_for_each(|command| writeln!(out, "\n{command}"))
+    match &allocation.command {
+        Some(command) => writeln!(out, "\n{command}"),
+        None => Ok(()),
+    }
 }
 
 /// The heaviest bins, and those before a hole, in their new order. A declaration lists the rest.
 fn list_bins(out: &mut impl Write, allocation: &Allocation) -> io::Result<()> {
-    let mut bins: Vec<_> = allocation.bins.iter().zip(allocation.holes()).collect();
-    let is_order_given = allocation.verdict == Verdict::Reorder && allocation.declaration.is_none();
-    bins.retain(|&(bin, hole)| bin.is_hot || hole > 0 || allocation.declaration.is_none());
-    bins.sort_by_key(|(bin, _)| std::cmp::Reverse(bin.weight));
-    let limit = if is_order_given {
-        usize::MAX
-    } else {
-        MAX_BINS_LISTED
+    let mut bins = Vec::from_iter(&allocation.bins);
+    let is_declared = allocation.declaration.is_some();
+    bins.retain(|bin| bin.is_hot || bin.hole > 0 || !is_declared);
+    bins.sort_by_key(|bin| std::cmp::Reverse(bin.weight));
+    // Without a declaration, only this table gives the order.
+    let left_out = match allocation.verdict {
+        Verdict::Reorder if !is_declared => 0,
+        _ => bins.len().saturating_sub(MAX_BINS_LISTED),
     };
-    let left_out = bins.split_off(bins.len().min(limit)).len();
-    bins.sort_by_key(|(bin, _)| bin.new_offset);
+    bins.truncate(bins.len() - left_out);
+    bins.sort_by_key(|bin| bin.new_offset);
     writeln!(
         out,
         "   {DIM}offset     new   size  hole          reads         writes{DIM:#}"
     )?;
-    for (bin, hole) in bins {
-        let hole = if hole > 0 {
-            hole.to_string()
-        } else {
-            String::new()
+    for bin in bins {
+        let hole = match bin.hole {
+            0 => String::new(),
+            bytes => bytes.to_string(),
         };
         let (reads, writes) = (number(bin.reads), number(bin.writes));
         writeln!(

@@ -8,6 +8,7 @@ const MAX_SWEEPS: usize = 32;
 
 pub(super) fn find(body: &mut Body<'_>, abi: &Abi) {
     let arguments = abi.arguments.iter().copied().map(bit).sum::<u64>();
+    let mask = |register: Option<Reg>| register.map_or(0, bit);
     let mut written = vec![0; body.blocks.len()];
     for (block, written) in body.blocks.iter_mut().zip(&mut written) {
         block.live = block.tail_call.map_or(0, |_| arguments);
@@ -16,11 +17,11 @@ pub(super) fn find(body: &mut Body<'_>, abi: &Abi) {
                 Op::Call(_) => (results(abi), arguments),
                 Op::Return => (0, bit(abi.result)),
                 Op::Compare { .. } => continue,
-                _ => (op.result().map_or(0, bit), 0),
+                _ => (mask(op.result()), 0),
             };
             *written |= defined;
-            let [a, b, c] = op.operands().map(|register| register.map_or(0, bit));
-            block.live = block.live & !defined | implied | a | b | c;
+            let [a, b, c] = op.operands();
+            block.live = block.live & !defined | implied | mask(a) | mask(b) | mask(c);
         }
         block.live |= bit(abi.stack_pointer);
     }
@@ -38,7 +39,7 @@ pub(super) fn find(body: &mut Body<'_>, abi: &Abi) {
             return;
         }
     }
-    body.blocks
-        .iter_mut()
-        .for_each(|block| block.live = bit(Reg::TEMP) - 1);
+    for block in &mut body.blocks {
+        block.live = bit(Reg::TEMP) - 1;
+    }
 }

@@ -15,10 +15,8 @@ pub(super) fn find(body: &mut Body<'_>, has_weights: bool) {
         return;
     }
     let cyclic = body.cyclic.clone().into_iter().flatten();
-    let edges = cyclic
-        .clone()
-        .flat_map(|from| body.followers(from).map(move |to| (to.rank, from)));
-    let edges = Csr::grouped(body.blocks.len(), edges);
+    let reversed = |from| body.followers(from).map(move |to| (to.rank, from));
+    let edges = Csr::grouped(body.blocks.len(), cyclic.clone().flat_map(reversed));
     let predecessors = |rank: u32| edges.of(rank).iter().copied();
     let count = body.blocks.len();
     let (mut parents, mut is_head) = (vec![None; count], vec![false; count]);
@@ -46,11 +44,7 @@ pub(super) fn find(body: &mut Body<'_>, has_weights: bool) {
         if !has_weights {
             block.weight = 1 << (TRIP_COUNT_BITS * depths[rank].min(MAX_LOOP_DEPTH));
         }
-        let head = if is_head[rank] {
-            Some(rank as u32)
-        } else {
-            parents[rank]
-        };
+        let head = is_head[rank].then_some(rank as u32).or(parents[rank]);
         block.region = head.map_or(0, |head| head + 1);
     }
 }

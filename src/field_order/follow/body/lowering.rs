@@ -48,12 +48,9 @@ pub(super) fn split<'l>(
                 EdgeKind::Pad => can_throw = true,
                 EdgeKind::Table => {
                     let tables: Vec<_> = cfg.tables_of(id).collect();
-                    own.push(Next::Hub(*hub_of_tables.entry(tables).or_insert_with(
-                        || {
-                            hubs.push(id);
-                            hubs.len() - 1
-                        },
-                    )));
+                    let hub = *hub_of_tables.entry(tables).or_insert(hubs.len());
+                    hubs.extend((hub == hubs.len()).then_some(id));
+                    own.push(Next::Hub(hub));
                     break;
                 }
                 EdgeKind::FallThrough | EdgeKind::Taken | EdgeKind::LocalCall => {
@@ -61,7 +58,7 @@ pub(super) fn split<'l>(
                 }
             }
         }
-        let tail_call = (!stays).then(|| tail_call(context, cfg, id, ops)).flatten();
+        let tail_call = (!stays).then(|| tail_call(cfg, id, ops)).flatten();
         let throws = |(position, call): (usize, &Lowered)| match call.op {
             Op::Call(_) => Some((position + 1, cfg.pad_of(call.address)?)),
             _ => None,
@@ -80,9 +77,8 @@ pub(super) fn split<'l>(
     }
     let first_hub = blocks.len();
     for example in hubs {
-        let cases = cfg
-            .successors(example)
-            .filter(|edge| edge.kind == EdgeKind::Table);
+        let successors = cfg.successors(example);
+        let cases = successors.filter(|edge| edge.kind == EdgeKind::Table);
         edges.push(cases.map(|edge| Next::Block(edge.to)));
         blocks.push(Block::default());
     }
@@ -91,7 +87,7 @@ pub(super) fn split<'l>(
     }
     for member in cfg.members() {
         if let Some(entry) = cfg.block_at(member.address)
-            && !context.relations().kind(member.id).is_fragment()
+            && !context.function(member.id).kind().is_fragment()
         {
             blocks[first_pieces[entry.index()] as usize].entry = Some(member.address);
         }
@@ -105,20 +101,13 @@ pub(super) fn split<'l>(
 }
 
 /// Where a block jumps to that has no edge for its jump.
-fn tail_call(
-    context: &BinaryContext<'_>,
-    cfg: &Cfg<'_>,
-    id: BlockId,
-    ops: &[Lowered],
-) -> Option<Source> {
-    let (block, last) = (&cfg[id], ops.last()?);
+fn tail_call(cfg: &Cfg<'_>, id: BlockId, ops: &[Lowered]) -> Option<Source> {
+    let last = ops.last()?;
     match last.op {
         Op::Jump(target) => Some(target),
-        _ if block.exit == Exit::Branch => {
-            let records = context.program().scan_of(block.function).records;
-            let offset = last.address - context.function(block.function).address();
-            let found = records.binary_search_by_key(&offset, |record| record.offset.into());
-            Some(Source::Const(records[found.ok()?].target))
+        _ if cfg[id].exit == Exit::Branch => {
+            let (_, branch) = cfg.records(id).rfind(|record| record.0 == last.address)?;
+            Some(Source::Const(branch.target))
         }
         _ => None,
     }

@@ -54,22 +54,18 @@ impl<'l> Body<'l> {
         counts: Option<&[u64]>,
     ) -> Self {
         let (mut blocks, successors) = lowering::split(context, cfg, lowered, counts);
-        successors
-            .all()
-            .iter()
-            .for_each(|&next| blocks[next as usize].predecessors += 1);
+        for &next in successors.all() {
+            blocks[next as usize].predecessors += 1;
+        }
         let (mut order, all) = (ReversePostorder::new(blocks.len()), 0..blocks.len() as u32);
         let next = |block| successors.of(block).iter().rev().copied();
-        order.extend(
-            all.clone()
-                .filter(|&block| blocks[block as usize].entry.is_some()),
-            next,
-        );
+        let is_entry = |&block: &u32| blocks[block as usize].entry.is_some();
+        order.extend(all.clone().filter(is_entry), next);
         let reached = order.nodes.len() as u32;
         order.extend(all, next);
-        (0..)
-            .zip(&order.nodes)
-            .for_each(|(rank, &block)| blocks[block as usize].rank = rank);
+        for (rank, &block) in (0..).zip(&order.nodes) {
+            blocks[block as usize].rank = rank;
+        }
         let mut body = Self {
             blocks,
             successors,

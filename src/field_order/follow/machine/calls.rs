@@ -2,9 +2,9 @@
 
 use super::{Machine, Place};
 use crate::arch::Source;
-use crate::field_order::facts::{Fact, Length, Node};
 use crate::field_order::follow::callees::Callee;
 use crate::field_order::follow::value::{Base, Value};
+use crate::field_order::observations::{Effect, Length, Node};
 
 const MAP_ANONYMOUS: u32 = 0x20;
 
@@ -12,18 +12,15 @@ impl Machine<'_, '_> {
     pub(super) fn call(&mut self, target: Source) {
         let (abi, callee) = (self.program.abi, self.program.callee(&self.source(target)));
         let from = |node| Value::at(Base::Node(node), 0);
-        let fresh = from(Node::Result(self.now.address as u32));
-        let is_anonymous = || {
-            self.constant(3)
-                .is_some_and(|flags| flags & MAP_ANONYMOUS != 0)
-        };
+        let fresh = from(self.result_node());
+        let is_anonymous = || self.constant(3).is_some_and(|it| it & MAP_ANONYMOUS != 0);
         let result = match callee {
             Some(Callee::Own(_, own)) if own.returns_pointer => fresh.pointing_to(own.pointee),
             Some(Callee::Outside(import)) if import.returns_pointer => from(Node::Outside),
             Some(Callee::Maps) if !is_anonymous() => from(Node::Io),
             Some(Callee::Maps | Callee::Allocates) | None => fresh,
             Some(Callee::Copies | Callee::Fills(_) | Callee::Forwards) => match self.argument(0) {
-                first if first.certainty() == 0 => fresh,
+                first if first.is_number() => fresh,
                 first => first,
             },
             Some(_) => Value::UNKNOWN,
@@ -48,15 +45,25 @@ impl Machine<'_, '_> {
 
     pub(super) fn give_back(&mut self) {
         let own = self.program.prototype(self.function.signature);
-        let (result, to) = (
-            *self.get(self.program.abi.result),
-            Node::Returned(self.function.address),
-        );
+        let result = *self.get(self.program.abi.result);
+        let to = Node::Returned(self.function.address);
         match own.pointee {
             _ if !self.is_observed || !own.returns_pointer => {}
             Some(pointee) => _ = self.declared(result, pointee, 0),
             None => self.pass(&self.place(&result), Length::Perhaps(0), to),
         }
+    }
+
+    fn result_node(&self) -> Node {
+        Node::Result(self.now.address as u32)
+    }
+
+    fn note_result_of(&mut self, function: u32) {
+        self.note(Effect::Flows(
+            Node::Returned(function),
+            self.result_node(),
+            None,
+        ));
     }
 
     /// A callee that is given the address of a pointer may leave a result there.
@@ -68,9 +75,8 @@ impl Machine<'_, '_> {
         let place = self.place(&argument);
         if place.node.is_none() && self.pointer(&place).is_none() && self.spilled(offset).is_none()
         {
-            let result = Node::Result(self.now.address as u32);
-            self.spill(offset, 8, Value::at(Base::Node(result), 0));
-            self.note(Fact::Flows(Node::Returned(function), result, None));
+            self.spill(offset, 8, Value::at(Base::Node(self.result_node()), 0));
+            self.note_result_of(function);
         }
     }
 
@@ -80,8 +86,7 @@ impl Machine<'_, '_> {
             Callee::Own(function, own) => {
                 self.pass_all(own.arity, |position| Node::Parameter(function, position));
                 if own.returns_pointer && own.pointee.is_none() {
-                    let result = Node::Result(self.now.address as u32);
-                    self.note(Fact::Flows(Node::Returned(function), result, None));
+                    self.note_result_of(function);
                 }
             }
             Callee::Outside(import) => self.pass_all(import.arity, |_| Node::Outside),
@@ -89,7 +94,7 @@ impl Machine<'_, '_> {
                 let (place, size) = (self.pointed_by(buffer), self.constant(size));
                 let is_declared = matches!(place.node, Some(Node::Local(..) | Node::Global(_)));
                 if place.typed.is_none() && !is_declared {
-                    self.note(size.map(Fact::Transferred));
+                    self.note(size.map(Effect::Transferred));
                 }
                 let length = match (size, count.map_or(Some(1), |count| self.constant(count))) {
                     (Some(size), Some(count)) => Length::Exactly(size.saturating_mul(count)),
@@ -99,18 +104,15 @@ impl Machine<'_, '_> {
             }
             Callee::Copies => {
                 let (to, from, length) = (self.pointed_by(0), self.pointed_by(1), self.constant(2));
-                self.copy_between(
-                    &to,
-                    &from,
-                    length.map_or(Length::Perhaps(0), Length::Exactly),
-                );
+                let copied = length.map_or(Length::Perhaps(0), Length::Exactly);
+                self.copy_between(&to, &from, copied);
                 self.note_range(&to, length);
                 self.note_range(&from, length);
                 if let (Some(to), Some(from)) = (self.pointer(&to), self.pointer(&from))
                     && (to.offset, from.offset) == (0, 0)
                     && length >= Some(self.program.debug.records[to.record].extent())
                 {
-                    self.note(Fact::Cast(from, to.record));
+                    self.note(Effect::Cast(from, to.record));
                 }
             }
             Callee::Fills(length) => self.note_range(&self.pointed_by(0), self.constant(length)),
@@ -139,7 +141,7 @@ impl Machine<'_, '_> {
         for position in (0..arity).take_while(|_| length > 0) {
             let pointer = self.pointer(&self.pointed_by(position));
             let whole = pointer.filter(|it| it.offset == 0 && records[it.record].size == length);
-            self.note(whole.map(|whole| Fact::Passed(whole, Length::Exactly(length), Node::Io)));
+            self.note(whole.map(|whole| Effect::Passed(whole, Length::Exactly(length), Node::Io)));
         }
     }
 
@@ -157,7 +159,7 @@ impl Machine<'_, '_> {
 
     fn note_range(&mut self, start: &Place, length: Option<u32>) {
         let range = self.pointer(start).zip(length);
-        self.note(range.map(|(start, length)| Fact::Range(start, length)));
+        self.note(range.map(|(start, length)| Effect::Range(start, length)));
     }
 
     fn argument(&self, position: u8) -> Value {

@@ -3,11 +3,18 @@
 use super::{MAX_SLOTS, Machine, Place};
 use crate::arch::{Memory, Reg, Source};
 use crate::binary::dwarf::{Held, Shape};
-use crate::field_order::facts::{Fact, Length, Node, Pointer, Touch};
-use crate::field_order::follow::value::{Base, Value, View};
+use crate::field_order::follow::value::{Base, Certainty, Value, View};
+use crate::field_order::observations::{Effect, Length, Node, Pointer, Touch};
 
 /// An access this wide moves bytes, whatever members they are.
 const VECTOR_BYTES: u8 = 16;
+
+/// What a pointer in memory is declared to point to.
+enum Pointee {
+    Typed(Shape),
+    /// No record, so the pointer is followed as a node.
+    Untyped(Node),
+}
 
 impl Machine<'_, '_> {
     /// The value `is_followed` if it goes to an integer register.
@@ -23,16 +30,14 @@ impl Machine<'_, '_> {
             if at.view == View::Untyped {
                 self.note_untyped_access(&place, Some(size.into()));
             }
+            let variables = self.function.variables;
             if size >= VECTOR_BYTES {
                 self.now.vector_source = Some(place);
             } else if let Some(base) = memory.base.filter(|&base| memory == Memory::at(base, 0))
                 && let Some(Pointer { record, offset: 0 }) = self.pointer(&place)
-                && self
-                    .function
-                    .variables
-                    .is_raw_pointer(base.0, self.now.address)
+                && variables.is_raw_pointer(base.0, self.now.address)
             {
-                self.note(Fact::Punned(record, size));
+                self.note(Effect::Punned(record, size));
             }
         }
         if !is_whole {
@@ -44,18 +49,17 @@ impl Machine<'_, '_> {
             Base::Number | Base::Import | Base::Node(_) => None,
         };
         match (self.held(&place), stored) {
-            (Some(Ok(pointee)), Some(value)) => self.declared(value, pointee, 0),
-            (Some(Ok(pointee)), None) => Value::UNKNOWN.pointing_to(Some(pointee)),
-            (Some(Err(node)), None) => Value::at(Base::Node(node), 0),
+            (Some(Pointee::Typed(pointee)), Some(value)) => self.declared(value, pointee, 0),
+            (Some(Pointee::Typed(pointee)), None) => Value::UNKNOWN.pointing_to(Some(pointee)),
+            (Some(Pointee::Untyped(node)), None) => Value::at(Base::Node(node), 0),
             (_, stored) => stored.unwrap_or(Value::UNKNOWN),
         }
     }
 
     pub(super) fn store(&mut self, memory: Memory, size: u8, from: Option<Source>) {
         let at = self.address(memory);
-        let value = from
-            .filter(|_| size == 8)
-            .map_or(Value::UNKNOWN, |from| self.source(from));
+        let from = from.filter(|_| size == 8);
+        let value = from.map_or(Value::UNKNOWN, |from| self.source(from));
         if self.is_observed {
             let place = self.place(&at);
             self.access(&at, &place, size, true);
@@ -66,20 +70,16 @@ impl Machine<'_, '_> {
             if let Some(source) = self.now.vector_source.filter(|_| size >= VECTOR_BYTES) {
                 self.copy_between(&source, &place, Length::Exactly(size.into()));
             }
-            match (value.certainty() > 0).then(|| self.held(&place)).flatten() {
+            match (!value.is_number()).then(|| self.held(&place)).flatten() {
                 // A slot may be filled for its next variable while DWARF still names the last.
-                Some(Ok(pointee)) => {
-                    let is_guessed = value.is_guessed || at.base == Base::Frame;
-                    self.declared(
-                        Value {
-                            is_guessed,
-                            ..value
-                        },
-                        pointee,
-                        0,
-                    );
+                Some(Pointee::Typed(pointee)) => {
+                    let mut stored = value;
+                    stored.is_guessed |= at.base == Base::Frame;
+                    self.declared(stored, pointee, 0);
                 }
-                Some(Err(node)) => self.pass(&self.place(&value), Length::Perhaps(0), node),
+                Some(Pointee::Untyped(node)) => {
+                    self.pass(&self.place(&value), Length::Perhaps(0), node)
+                }
                 None => {}
             }
         }
@@ -87,7 +87,7 @@ impl Machine<'_, '_> {
             return;
         };
         self.spill(offset, size, value);
-        if let (Some(Source::Reg(from)), 8, ..=1) = (from, size, value.certainty()) {
+        if let Some(Source::Reg(from)) = from.filter(|_| value.certainty() < Certainty::Pointer) {
             self.learn_from_variable(from, offset);
         }
     }
@@ -100,7 +100,7 @@ impl Machine<'_, '_> {
         if self.function.signature.is_none()
             && let Some(node @ Node::Parameter(..)) = place.node
         {
-            self.note(Fact::Flows(node, Node::Outside, None));
+            self.note(Effect::Flows(node, Node::Outside, None));
         }
         let (pointer, records) = (self.pointer(place), &self.program.debug.records);
         let found = &mut self.found;
@@ -114,9 +114,8 @@ impl Machine<'_, '_> {
         let Some(pointer) = pointer else { return };
         let stride = place.typed.and_then(|(_, offset)| offset.stride());
         let stride = stride.filter(|&stride| stride < records[pointer.record].size);
-        found
-            .facts
-            .extend(stride.map(|stride| Fact::Walked(pointer, stride)));
+        let walk = stride.map(|stride| Effect::Walked(pointer, stride));
+        found.effects.extend(walk);
         for (record, offset) in records.nesting(pointer.record, pointer.offset) {
             found.touches.push(Touch {
                 at: Pointer { record, offset },
@@ -128,23 +127,24 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// What the pointer at a place is declared to point to: a type, or else the node that it is.
-    fn held(&self, place: &Place) -> Option<Result<Shape, Node>> {
+    fn held(&self, place: &Place) -> Option<Pointee> {
         if place.holds_pointers {
-            return place.node.map(Err);
+            return place.node.map(Pointee::Untyped);
         }
         // What is stored through a parameter is a result too.
         if let (Some(Node::Parameter(..)), None, Some(0)) =
             (place.node, place.typed, place.offset.single())
         {
-            return Some(Err(Node::Returned(self.function.address)));
+            return Some(Pointee::Untyped(Node::Returned(self.function.address)));
         }
         let Some(Pointer { record, offset }) = self.pointer(place) else {
-            return place.typed?.0.pointee().map(Ok);
+            return place.typed?.0.pointee().map(Pointee::Typed);
         };
         Some(match self.program.debug.records.held_at(record, offset)? {
-            Held::Typed(pointee) => Ok(pointee),
-            Held::Untyped(record, offset) => Err(Node::Field(Pointer { record, offset })),
+            Held::Typed(pointee) => Pointee::Typed(pointee),
+            Held::Untyped(record, offset) => {
+                Pointee::Untyped(Node::Field(Pointer { record, offset }))
+            }
         })
     }
 
@@ -172,7 +172,7 @@ impl Machine<'_, '_> {
         let bounds = [offset.saturating_sub(7), offset.saturating_add(size.into())];
         let [first, end] = bounds.map(|bound| self.slots.partition_point(|slot| slot.0 < bound));
         self.slots.drain(first..end);
-        if value.certainty() > 0 && self.slots.len() < MAX_SLOTS {
+        if !value.is_number() && self.slots.len() < MAX_SLOTS {
             self.slots.insert(first, (offset, value));
         }
     }

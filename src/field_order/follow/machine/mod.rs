@@ -8,10 +8,10 @@ use super::annotations::{Annotations, refine};
 use super::body::Block;
 use super::frame::Locals;
 use super::program::Program;
-use super::value::{Base, Direction, Offset, Value, View};
+use super::value::{Base, Certainty, Direction, Offset, Value, View};
 use crate::arch::{Lowered, Memory, Op, Reg, Source};
 use crate::binary::dwarf::{Shape, Signature, Variables};
-use crate::field_order::facts::{Fact, Length, Node, Observations};
+use crate::field_order::observations::{Effect, Length, Node, Observations};
 use places::Place;
 
 /// The pointers that are spilled to the frame, in the order of their offsets.
@@ -33,7 +33,7 @@ pub(super) struct Machine<'m, 'd> {
     pub slots: Slots,
     /// False while a loop runs towards its fixed point.
     pub is_observed: bool,
-    found: Observations,
+    found: &'m mut Observations,
     program: &'m Program<'m, 'd>,
     function: &'m Function<'m>,
     now: Progress,
@@ -56,28 +56,26 @@ struct Progress {
 }
 
 impl<'m, 'd> Machine<'m, 'd> {
-    pub fn new(program: &'m Program<'m, 'd>, function: &'m Function<'m>) -> Self {
+    pub fn new(
+        program: &'m Program<'m, 'd>,
+        function: &'m Function<'m>,
+        found: &'m mut Observations,
+    ) -> Self {
         Self {
             registers: [Value::UNKNOWN; Reg::COUNT],
             slots: Slots::new(),
             is_observed: false,
-            found: Observations::default(),
+            found,
             program,
             function,
             now: Progress::default(),
         }
     }
 
-    fn note(&mut self, fact: impl Into<Option<Fact>>) {
-        self.found
-            .facts
-            .extend(fact.into().filter(|_| self.is_observed));
-    }
-
-    pub fn finish(mut self) -> Observations {
-        let touches = &mut self.found.touches;
-        touches.sort_by_key(|touch| (touch.at.record, touch.region));
-        self.found
+    fn note(&mut self, effect: impl Into<Option<Effect>>) {
+        if let Some(effect) = effect.into().filter(|_| self.is_observed) {
+            self.found.effects.push(effect);
+        }
     }
 
     /// Knows only what holds at the `entry` of a function, if one is given.
@@ -133,20 +131,19 @@ impl<'m, 'd> Machine<'m, 'd> {
     #[inline]
     fn step(&mut self, op: &Op) {
         let (to, value) = match *op {
-            Op::Move {
-                to,
-                from: Source::Const(constant),
-            } => (to, self.program.moved_constant(constant)),
-            Op::Move { to, from } => (to, self.source(from)),
+            Op::Move { to, from } => match from {
+                Source::Const(constant) => (to, self.program.moved_constant(constant)),
+                Source::Reg(from) => (to, *self.get(from)),
+            },
             Op::Add { to, left, right } => (to, sum(self.source(left), self.source(right))),
             Op::Subtract { to, left, right } => {
                 (to, difference(self.source(left), self.source(right)))
             }
             Op::AddressOf { to, memory } => (to, self.address(memory)),
-            Op::ShiftLeft { to, from, by } => (
-                to,
-                self.scaled(from, 1i32.checked_shl(by.into()).unwrap_or(0)),
-            ),
+            Op::ShiftLeft { to, from, by } => {
+                let factor = 1i32.checked_shl(by.into()).unwrap_or(0);
+                (to, self.scaled(from, factor))
+            }
             Op::Extend { to, from, bits, .. } => match *self.get(from) {
                 value if value.base == Base::Image => (to, value),
                 value if bits >= 32 => (to, Value::number(value.as_index())),
@@ -166,11 +163,10 @@ impl<'m, 'd> Machine<'m, 'd> {
                 then,
                 otherwise,
                 ..
-            } => (
-                to,
-                self.source(then)
-                    .merged(self.source(otherwise), Direction::Forward),
-            ),
+            } => {
+                let (then, otherwise) = (self.source(then), self.source(otherwise));
+                (to, then.merged(otherwise, Direction::Forward))
+            }
             Op::Load { to, memory, size } => match (to, self.load(memory, size, to.is_some())) {
                 (Some(to), value) => (to, value),
                 (None, _) => return,
@@ -219,7 +215,9 @@ impl<'m, 'd> Machine<'m, 'd> {
             }
         };
         match variable.certainty() {
-            2.. => variable.plus(Offset::exactly(memory.displacement as i32)),
+            Certainty::Pointer | Certainty::Typed => {
+                variable.plus(Offset::exactly(memory.displacement as i32))
+            }
             _ => sum(variable, self.program.constant(memory.displacement as u64)),
         }
     }
@@ -227,7 +225,7 @@ impl<'m, 'd> Machine<'m, 'd> {
     /// An instruction that is not modelled may be a system call, an atomic, or a string copy.
     fn use_unmodelled(&mut self, register: Reg) {
         let value = *self.get(register);
-        if !self.is_observed || value.certainty() == 0 {
+        if !self.is_observed || value.is_number() {
             return;
         }
         if self.now.system_call == self.now.address {
@@ -251,12 +249,10 @@ impl<'m, 'd> Machine<'m, 'd> {
         let place = self.place(&value);
         let (view, cast) = refine(&self.program.debug.records, place.typed, pointee, offset);
         if let Some(record) = pointee.by_value() {
-            self.note(
-                cast.filter(|_| !is_guessed)
-                    .map(|old| Fact::Cast(old, record)),
-            );
+            let cast = cast.filter(|_| !is_guessed);
+            self.note(cast.map(|old| Effect::Cast(old, record)));
             let start = place.offset.single().map(|at| at.wrapping_sub(offset));
-            self.note(place.node.map(|node| Fact::Viewed(node, start, record)));
+            self.note(place.node.map(|node| Effect::Viewed(node, start, record)));
         }
         Value { view, ..value }
     }
@@ -272,7 +268,7 @@ fn is_overwritten(ops: &[Lowered], register: Reg) -> bool {
 /// That of two pointers is a number.
 fn difference(left: Value, right: Value) -> Value {
     match right.certainty() {
-        2.. => Value::UNKNOWN,
+        Certainty::Pointer | Certainty::Typed => Value::UNKNOWN,
         _ => left.plus(right.as_index().times(-1)),
     }
 }

@@ -1,9 +1,9 @@
-//! What a value points to, and the facts that using it gives.
+//! What a value points to, and the effects that using it gives.
 
 use super::Machine;
 use crate::binary::dwarf::{Object, Shape};
-use crate::field_order::facts::{Fact, Length, Node, Pointer};
 use crate::field_order::follow::value::{Base, Offset, Value, View};
+use crate::field_order::observations::{Effect, Length, Node, Pointer};
 
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -36,12 +36,8 @@ impl Machine<'_, '_> {
             Base::Image => {
                 let address = self.program.address(at.offset.first);
                 if let Some((position, start, object)) = self.program.debug.global_at(address) {
-                    self.enter(
-                        &mut place,
-                        Node::Global(position as u32),
-                        start as i32,
-                        object,
-                    );
+                    let node = Node::Global(position as u32);
+                    self.enter(&mut place, node, start as i32, object);
                 }
             }
             Base::Frame => {
@@ -64,9 +60,8 @@ impl Machine<'_, '_> {
             return (place.node, place.holds_pointers) = (Some(node), object.is_pointer);
         };
         // In an array, count from the element.
-        let size = shape
-            .by_value()
-            .map_or(0, |record| self.program.debug.records[record].size);
+        let records = &self.program.debug.records;
+        let size = shape.by_value().map_or(0, |record| records[record].size);
         let within = offset.checked_rem(size as i32).unwrap_or(offset);
         place.typed = Some((shape, place.offset.starting_at(within)));
     }
@@ -76,10 +71,8 @@ impl Machine<'_, '_> {
     pub(super) fn pointer(&self, place: &Place) -> Option<Pointer> {
         let (shape, offset) = place.typed?;
         let (record, records) = (shape.by_value()?, &self.program.debug.records);
-        Some(Pointer::new(
-            record,
-            records.wrap(record, offset.first.into(), offset.varies())?,
-        ))
+        let offset = records.wrap(record, offset.first.into(), offset.varies())?;
+        Some(Pointer { record, offset })
     }
 
     /// A pointer to `from` goes to another function, or into memory.
@@ -90,57 +83,44 @@ impl Machine<'_, '_> {
             }
             _ => self.pointer(from),
         };
-        self.note(pointer.map(|pointer| Fact::Passed(pointer, length, to)));
+        self.note(pointer.map(|pointer| Effect::Passed(pointer, length, to)));
         // A header may stand for the whole object that it starts; a member stands only for itself.
         let is_whole =
             |(_, offset): (_, Offset)| offset.first == 0 && matches!(length, Length::Perhaps(_));
         if let Some(node) = from.node.filter(|_| from.typed.is_none_or(is_whole)) {
-            self.note(Fact::Flows(
-                node,
-                to,
-                from.typed.is_none().then_some(from.offset.first),
-            ));
+            let moved = from.typed.is_none().then_some(from.offset.first);
+            self.note(Effect::Flows(node, to, moved));
         }
     }
 
     pub(super) fn copy_between(&mut self, a: &Place, b: &Place, length: Length) {
         for (this, other) in [(a, b), (b, a)] {
-            let Some(node) = other.node else { continue };
-            let holds_bytes = other.typed.is_none();
+            let Some(node) = other.node.filter(|_| other.typed.is_none()) else {
+                continue;
+            };
             self.note(match (self.pointer(this), this.node) {
-                (Some(pointer), _) if holds_bytes => Some(Fact::Copied(pointer, length, node)),
-                (None, Some(own)) if holds_bytes && own != node => {
-                    Some(Fact::Flows(own, node, None))
-                }
+                (Some(pointer), _) => Some(Effect::Copied(pointer, length, node)),
+                (None, Some(own)) if own != node => Some(Effect::Flows(own, node, None)),
                 _ => None,
             });
         }
     }
 
     pub(super) fn note_atomic(&mut self, at: &Place) {
-        let through = || {
-            Some(Fact::AtomicThrough(
-                at.node?,
-                at.offset.first.try_into().ok()?,
-            ))
-        };
-        self.note(self.pointer(at).map(Fact::Atomic).or_else(through));
+        let offset = u32::try_from(at.offset.first).ok();
+        let through = || Some(Effect::AtomicThrough(at.node?, offset?));
+        self.note(self.pointer(at).map(Effect::Atomic).or_else(through));
     }
 
     /// `size` is `None` if there is no telling how many bytes it takes.
     pub(super) fn note_untyped_access(&mut self, at: &Place, size: Option<u32>) {
-        if let (
-            Some(node @ (Node::Parameter(..) | Node::Field(_) | Node::Global(_))),
-            None,
-            start @ 0..,
-        ) = (at.node, at.typed, at.offset.first)
+        if let Some(node) = at.node.filter(Node::is_holder)
+            && let Ok(start) = u32::try_from(at.offset.first)
+            && at.typed.is_none()
             && !at.holds_pointers
         {
-            self.note(Fact::Read(
-                node,
-                start as u32,
-                size.filter(|_| !at.offset.varies()),
-            ));
+            let size = size.filter(|_| !at.offset.varies());
+            self.note(Effect::Read(node, start, size));
         }
     }
 }

@@ -25,6 +25,22 @@ pub(super) enum Node {
     Field(Pointer),
 }
 
+impl Node {
+    /// Whether it is given pointers by code that knows their type.
+    pub fn is_holder(&self) -> bool {
+        matches!(self, Self::Parameter(..) | Self::Field(_) | Self::Global(_))
+    }
+
+    pub fn is_parameter(&self) -> bool {
+        matches!(self, Self::Parameter(..))
+    }
+
+    /// Whether it lies beyond the program.
+    pub fn is_end(&self) -> bool {
+        matches!(self, Self::Io | Self::Outside)
+    }
+}
+
 /// A place in the objects of a type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Pointer {
@@ -46,9 +62,9 @@ pub(super) enum Length {
     Perhaps(u32),
 }
 
-/// Evidence that the order of some members may matter. `hazards` puts it together.
+/// Something done with a pointer that may make the order of members matter. `hazards` puts them together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Fact {
+pub(super) enum Effect {
     /// A pointer goes from the first node to the second: with this offset, if it has no type.
     Flows(Node, Node, Option<i32>),
     /// A pointer into a record goes to the node.
@@ -74,7 +90,7 @@ pub(super) enum Fact {
     Walked(Pointer, u32),
 }
 
-impl Fact {
+impl Effect {
     /// The function that is given a pointer, or gives one.
     pub fn callee(&self) -> Option<u32> {
         match *self {
@@ -101,8 +117,21 @@ pub(super) struct Touch {
 pub(super) struct Observations {
     /// In the order of their records, and then of their regions.
     pub touches: Vec<Touch>,
-    pub facts: Vec<Fact>,
+    pub effects: Vec<Effect>,
     pub coverage: Coverage,
     /// Whether some of the family's code or variables could not be read.
     pub is_partial: bool,
+}
+
+impl Observations {
+    /// Leaves the buffers for the next family. The copies take no more room than they need.
+    pub fn take(&mut self, is_partial: bool) -> Self {
+        self.touches.sort_by_key(|it| (it.at.record, it.region));
+        Self {
+            touches: self.touches.drain(..).collect(),
+            effects: self.effects.drain(..).collect(),
+            coverage: std::mem::take(&mut self.coverage),
+            is_partial,
+        }
+    }
 }
