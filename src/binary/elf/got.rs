@@ -35,7 +35,7 @@ impl<'a> Image<'a> {
         self.got.contains(&slot).then(|| self.pointer(slot))?
     }
 
-    /// Each slot of the GOT, with what the loader leaves in it. Only imports have their names.
+    /// Each slot of the GOT, with what the loader leaves in it. A symbol of this file is given as its address.
     pub fn got_slots(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
         let sections = self.loaded_sections().iter();
         sections

@@ -65,7 +65,7 @@ impl<'a> Image<'a> {
         let dynsym = table(&headers, sh::SHT_DYNSYM);
         let (symbols, (exports, relocations)) = rayon::join(
             || table(other.unwrap_or(&headers), sh::SHT_SYMTAB).defined(),
-            || (dynsym.defined(), Relocations::read(&headers)),
+            || (dynsym.defined(), Relocations::read(&headers, &dynsym)),
         );
         headers
             .of_kind(sh::SHT_SYMTAB)

@@ -6,8 +6,8 @@ use std::ops::Range;
 use goblin::elf::dynamic::{DT_RELACOUNT, DT_RELCOUNT};
 use goblin::elf::reloc as r;
 use goblin::elf::section_header::SHT_DYNSYM;
+use goblin::elf::sym::STT_GNU_IFUNC;
 use goblin::elf::sym::sym64::SIZEOF_SYM;
-use goblin::elf::sym::{STT_GNU_IFUNC, Sym};
 
 use super::headers::Headers;
 use super::symbols::SymbolTable;
@@ -129,9 +129,12 @@ pub struct DynamicRelocation<'a> {
 #[derive(Clone, Copy)]
 struct Entry {
     slot: u64,
+    /// With the address of the symbol added, if `is_defined`.
     addend: u64,
     kind: RelocationKind,
     symbol: u32,
+    /// Whether it names a symbol of this file. Looked up while the entries are in the symbols' order.
+    is_defined: bool,
 }
 
 /// The slot, type and addend of a RELA entry.
@@ -144,6 +147,7 @@ fn leading_entry(&[slot, _, addend]: &RawEntry) -> Entry {
         addend,
         kind: RelocationKind::Relative,
         symbol: 0,
+        is_defined: false,
     }
 }
 
@@ -184,7 +188,7 @@ fn implicit_addend(slot: u64, r_type: u32, kind: RelocationKind) -> Option<u64> 
 }
 
 impl<'a> Relocations<'a> {
-    pub fn read(headers: &Headers<'a>) -> Self {
+    pub fn read(headers: &Headers<'a>, dynsym: &SymbolTable<'a>) -> Self {
         let (mut explicit, mut damage) = (Vec::new(), Vec::new());
         let tables = relocation_tables::find(headers, &mut damage);
         let limit = headers.file.len() as u64 / 8;
@@ -211,9 +215,13 @@ impl<'a> Relocations<'a> {
                     addend = place.map_or(0, |place| stored(&headers.segments, place).1);
                 }
                 let symbol = (info >> 32) as u32;
+                let is_symbol = matches!(kind, RelocationKind::Symbol | RelocationKind::JumpSlot);
+                let definition = (dynsym.get(symbol as usize))
+                    .filter(|it| is_symbol && it.st_shndx != 0 && it.st_type() != STT_GNU_IFUNC);
                 explicit.push(Entry {
                     slot,
-                    addend,
+                    addend: addend.wrapping_add(definition.map_or(0, |it| it.st_value)),
+                    is_defined: definition.is_some(),
                     kind,
                     symbol,
                 });
@@ -292,28 +300,24 @@ fn take_slot(entries: &mut Peekable<impl Iterator<Item = Entry>>, slot: u64) -> 
     passed.last().filter(|it| it.slot == slot)
 }
 
-fn is_defined_here(symbol: &Sym) -> bool {
-    symbol.st_shndx != 0 && symbol.st_type() != STT_GNU_IFUNC
-}
+impl Entry {
+    /// Where it points, if that is in this file.
+    fn address(self) -> Option<u64> {
+        (self.is_defined || self.kind == RelocationKind::Relative).then_some(self.addend)
+    }
 
-fn value<'a>(
-    entry: &Entry,
-    symbols: &SymbolTable<'a>,
-    name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8],
-) -> Pointer<'a> {
-    match (entry.kind, entry.symbol as usize) {
-        (RelocationKind::Relative, _) => Pointer::Address(entry.addend),
-        (RelocationKind::Resolver, _) => Pointer::Resolved(entry.addend),
-        (RelocationKind::Symbol | RelocationKind::JumpSlot, index) => {
-            symbols
-                .get(index)
-                .map_or(Pointer::Other, |symbol| Pointer::Symbol {
-                    name: name(symbols, &symbol),
-                    definition: is_defined_here(&symbol)
-                        .then(|| symbol.st_value.wrapping_add(entry.addend)),
-                })
+    fn value<'a>(self, symbols: &SymbolTable<'a>) -> Pointer<'a> {
+        match self.kind {
+            RelocationKind::Relative => Pointer::Address(self.addend),
+            RelocationKind::Resolver => Pointer::Resolved(self.addend),
+            RelocationKind::Symbol | RelocationKind::JumpSlot => (symbols
+                .get(self.symbol as usize))
+            .map_or(Pointer::Other, |symbol| Pointer::Symbol {
+                name: symbols.name(&symbol),
+                definition: self.address(),
+            }),
+            _ => Pointer::Other,
         }
-        _ => Pointer::Other,
     }
 }
 
@@ -321,12 +325,12 @@ impl<'a> Image<'a> {
     /// The pointer in `slot` after relocation.
     pub fn pointer(&self, slot: u64) -> Option<Pointer<'a>> {
         match self.relocations.at(slot) {
-            Some(entry) => Some(value(&entry, &self.dynsym, SymbolTable::name)),
+            Some(entry) => Some(entry.value(&self.dynsym)),
             None => self.integer(slot, 8).map(Pointer::Address),
         }
     }
 
-    /// As `pointer`, for every word of a table. It reads the names of imports only.
+    /// As `pointer`, for every word of a table. A symbol of this file is given as its address.
     pub(super) fn pointers_in(
         &self,
         table: Range<u64>,
@@ -342,13 +346,12 @@ impl<'a> Image<'a> {
             .iter()
             .copied()
             .peekable();
-        let name = |symbols: &SymbolTable<'a>, symbol: &Sym| match is_defined_here(symbol) {
-            true => &[][..],
-            false => symbols.name(symbol),
-        };
         table.step_by(8).filter_map(move |slot| {
             let entry = take_slot(&mut explicit, slot).or_else(|| take_slot(&mut leading, slot));
-            let relocated = entry.map(|entry| value(&entry, &self.dynsym, name));
+            let relocated = entry.map(|it| {
+                it.address()
+                    .map_or_else(|| it.value(&self.dynsym), Pointer::Address)
+            });
             Some((
                 slot,
                 relocated.or_else(|| self.integer(slot, 8).map(Pointer::Address))?,
@@ -363,24 +366,24 @@ impl<'a> Image<'a> {
 
     /// Every slot that the loader relocates, with its value.
     pub fn relocated_pointers(&self) -> impl Iterator<Item = (u64, Pointer<'a>)> {
-        self.relocated(SymbolTable::name)
-    }
-
-    /// Where those of `relocated_pointers` lead that stay in this file. It reads no names.
-    pub fn relocated_addresses(&self) -> impl Iterator<Item = u64> {
-        self.relocated(|_, _| &[])
-            .filter_map(|(_, pointer)| pointer.address())
-    }
-
-    fn relocated(
-        &self,
-        name: impl Fn(&SymbolTable<'a>, &Sym) -> &'a [u8] + Copy,
-    ) -> impl Iterator<Item = (u64, Pointer<'a>)> {
         let explicit = self.relocations.entries();
-        let packed = (self.relocations.tables.iter()).flat_map(RelocationTable::packed_slots);
-        let stored = |slot| Some((slot, Pointer::Address(self.integer(slot, 8)?)));
-        (explicit.map(move |entry| (entry.slot, value(&entry, &self.dynsym, name))))
-            .chain(packed.filter_map(stored))
+        let packed = self
+            .packed_pointers()
+            .map(|(slot, to)| (slot, Pointer::Address(to)));
+        explicit
+            .map(|it| (it.slot, it.value(&self.dynsym)))
+            .chain(packed)
+    }
+
+    /// Where those of `relocated_pointers` lead that stay in this file. It reads no symbols.
+    pub fn relocated_addresses(&self) -> impl Iterator<Item = u64> {
+        let explicit = self.relocations.entries().filter_map(Entry::address);
+        explicit.chain(self.packed_pointers().map(|(_, to)| to))
+    }
+
+    fn packed_pointers(&self) -> impl Iterator<Item = (u64, u64)> {
+        let slots = (self.relocations.tables.iter()).flat_map(RelocationTable::packed_slots);
+        slots.filter_map(|slot| Some((slot, self.integer(slot, 8)?)))
     }
 
     pub fn relocation_tables(&self) -> &[RelocationTable<'a>] {
