@@ -1,7 +1,6 @@
 //! The addresses that code, pointers and symbols refer to, as one bit per byte of the image.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::binary::elf::{Image, SymbolKind};
 use crate::support::bits;
@@ -9,7 +8,7 @@ use crate::support::bits;
 pub(crate) struct ReferencedAddresses {
     /// The addresses of each section that has bytes, and the position of its first bit.
     sections: Vec<(Range<u64>, usize)>,
-    words: Vec<AtomicU64>,
+    words: Vec<u64>,
 }
 
 impl ReferencedAddresses {
@@ -23,12 +22,8 @@ impl ReferencedAddresses {
             ));
             total += section.bytes.len();
         }
-        // Converted in place, so the zero pages stay untouched.
-        let words = vec![0; bits::words_for(total)]
-            .into_iter()
-            .map(AtomicU64::new)
-            .collect();
-        let marks = Self { sections, words };
+        let words = vec![0; bits::words_for(total)];
+        let mut marks = Self { sections, words };
         let objects = image
             .symbols
             .iter()
@@ -42,35 +37,34 @@ impl ReferencedAddresses {
         marks
     }
 
-    pub(super) fn add(&self, addresses: impl Iterator<Item = u64>) {
+    pub(super) fn add(&mut self, addresses: impl Iterator<Item = u64>) {
         // Addresses go back and forth between a few sections.
         let mut recent = [&(0..0, 0); 16];
         addresses.for_each(|address| {
             let recent = &mut recent[(address >> 20) as usize % 16];
             if !recent.0.contains(&address) {
-                let Some(section) = self.section(address) else {
+                let Some(section) = section(&self.sections, address) else {
                     return;
                 };
                 *recent = section;
             }
-            let bit = recent.1 + (address - recent.0.start) as usize;
-            let (word, mask) = (&self.words[bit / 64], 1 << (bit % 64));
-            if word.load(Relaxed) & mask == 0 {
-                word.fetch_or(mask, Relaxed);
-            }
+            bits::set(
+                &mut self.words,
+                recent.1 + (address - recent.0.start) as usize,
+            );
         });
     }
 
     pub fn contains(&self, address: u64) -> bool {
-        self.section(address).is_some_and(|(range, first_bit)| {
+        section(&self.sections, address).is_some_and(|(range, first_bit)| {
             let bit = first_bit + (address - range.start) as usize;
-            self.words[bit / 64].load(Relaxed) >> (bit % 64) & 1 != 0
+            bits::get(&self.words, bit)
         })
     }
 
     /// The distance from `address` to the next mark or the end of its section, up to `limit`.
     pub fn room_after(&self, address: u64, limit: u64) -> u64 {
-        let Some((range, first_bit)) = self.section(address) else {
+        let Some((range, first_bit)) = section(&self.sections, address) else {
             return 0;
         };
         let limit = limit.min(range.end - address);
@@ -78,20 +72,16 @@ impl ReferencedAddresses {
         let mut distance = 1;
         while distance < limit {
             let bit = start + distance as usize;
-            match self.words[bit / 64].load(Relaxed) >> (bit % 64) {
+            match self.words[bit / 64] >> (bit % 64) {
                 0 => distance += 64 - bit as u64 % 64,
                 rest => return limit.min(distance + u64::from(rest.trailing_zeros())),
             }
         }
         limit
     }
+}
 
-    fn section(&self, address: u64) -> Option<&(Range<u64>, usize)> {
-        let after = self
-            .sections
-            .partition_point(|(range, _)| range.start <= address);
-        self.sections[..after]
-            .last()
-            .filter(|(range, _)| range.contains(&address))
-    }
+fn section(sections: &[(Range<u64>, usize)], address: u64) -> Option<&(Range<u64>, usize)> {
+    let before = &sections[..sections.partition_point(|(range, _)| range.start <= address)];
+    before.last().filter(|(range, _)| range.contains(&address))
 }

@@ -37,7 +37,7 @@ pub(crate) struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn scan(image: Image<'a>, unwind: Unwind<'a>, timings: &mut Timings) -> Self {
-        let (mut functions, (lsdas, marks, scanner)) = timings.time("discover", || {
+        let (mut functions, (lsdas, mut marks, scanner)) = timings.time("discover", || {
             rayon::join(
                 || Functions::declared(&image, &unwind.fdes),
                 || {
@@ -51,11 +51,11 @@ impl<'a> Program<'a> {
         });
         let (scans, coverage) = timings.time("scan", || {
             let mut scans = Scans::default();
-            let loose_ends = scans.complete(&image, &functions, &scanner, &marks);
+            let loose_ends = scans.complete(&image, &functions, &scanner, &mut marks);
             let (found, coverage) = gaps::discover(&image, &functions, &scanner, loose_ends);
             if !found.is_empty() {
                 functions.insert(&found);
-                scans.complete(&image, &functions, &scanner, &marks);
+                scans.complete(&image, &functions, &scanner, &mut marks);
             }
             scans.see_through_retpolines(&image);
             (scans, coverage)

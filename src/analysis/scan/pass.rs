@@ -1,5 +1,6 @@
 //! Scans a batch of functions, and notes where their references lead.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::gaps::LooseEnd;
@@ -14,7 +15,7 @@ pub(super) struct Pass<'p, 'a> {
     pub image: &'p Image<'a>,
     pub functions: &'p Functions<'a>,
     pub scanner: &'p Scanner,
-    pub marks: &'p ReferencedAddresses,
+    pub marks: Mutex<&'p mut ReferencedAddresses>,
     pub is_called: &'p [AtomicBool],
 }
 
@@ -31,7 +32,7 @@ impl Pass<'_, '_> {
             data_references,
             ..
         } = self.scanner.decoder.sweep(&pieces, &self.scanner.ranges);
-        self.marks.add(data_references.into_iter());
+        (self.marks.lock().expect("no other batch has panicked")).add(data_references.into_iter());
         starts.push((boundaries.len(), records.len()));
         let mut loose_ends = Vec::new();
         let span = |(extent, ends): (&Extent, &[(usize, usize)])| {

@@ -39,10 +39,11 @@ impl Search<'_, '_> {
             .extents()
             .iter()
             .map(|it| it.address..it.end());
-        let mut gaps = without(sections, declared);
-        gaps = without(gaps, self.walked.iter().map(|(&start, it)| start..it.end));
-        gaps = without(gaps, self.scanner.data.iter().cloned());
-        gaps.retain_mut(|gap| self.trim(gap));
+        let walked = self.walked.iter().map(|(&start, it)| start..it.end);
+        let gaps = without(without(sections, declared), walked);
+        let trimmed = |mut gap| self.trim(&mut gap).then_some(gap);
+        let gaps = without(gaps, self.scanner.data.iter().cloned());
+        let gaps: Vec<_> = gaps.filter_map(trimmed).collect();
         if gaps.is_empty() {
             return gaps;
         }
@@ -54,9 +55,7 @@ impl Search<'_, '_> {
             .map(|it| it.address..it.address.saturating_add(it.size))
             .collect();
         objects.sort_by_key(|object| object.start);
-        gaps = without(gaps, objects);
-        gaps.retain_mut(|gap| self.trim(gap));
-        gaps
+        without(gaps, objects).filter_map(trimmed).collect()
     }
 
     pub(super) fn coverage(&self, gaps: &[Range<u64>]) -> Coverage {
@@ -71,7 +70,7 @@ impl Search<'_, '_> {
         });
         Coverage {
             code_bytes: code_bytes(self.image),
-            unread: without(gaps.iter().cloned(), constants),
+            unread: without(gaps.iter().cloned(), constants).collect(),
         }
     }
 
@@ -103,15 +102,22 @@ impl Search<'_, '_> {
 fn without(
     ranges: impl IntoIterator<Item = Range<u64>>,
     taken: impl IntoIterator<Item = Range<u64>>,
-) -> Vec<Range<u64>> {
-    let (mut taken, mut rest, mut free_from) = (taken.into_iter().peekable(), Vec::new(), 0);
-    for range in ranges {
-        free_from = free_from.max(range.start);
-        while let Some(next) = taken.next_if(|next| next.start < range.end) {
-            rest.extend((free_from < next.start).then_some(free_from..next.start));
-            free_from = free_from.max(next.end);
+) -> impl Iterator<Item = Range<u64>> {
+    let (mut ranges, mut taken) = (ranges.into_iter().peekable(), taken.into_iter().peekable());
+    let mut free_from = 0;
+    let pieces = std::iter::from_fn(move || {
+        let range = ranges.peek()?;
+        let start = free_from.max(range.start);
+        match taken.next_if(|next| next.start < range.end) {
+            Some(next) => {
+                free_from = start.max(next.end);
+                Some(start..next.start)
+            }
+            None => {
+                free_from = start;
+                Some(start..ranges.next()?.end)
+            }
         }
-        rest.extend((free_from < range.end).then_some(free_from..range.end));
-    }
-    rest
+    });
+    pieces.filter(|piece| !piece.is_empty())
 }
