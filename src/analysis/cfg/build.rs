@@ -34,8 +34,8 @@ impl<'c> Cfg<'c> {
     ) {
         self.program = Some(facts.program);
         self.gather_members(facts, family, hints);
-        let buffers = std::mem::take(&mut self.marks);
-        self.marks = buffers.refill(self, facts, hints);
+        self.mark_members(facts, &hints.entries);
+        self.mark_tables(facts, hints);
     }
 
     /// After `mark`: the number of blocks, if nothing in the family depends on what is reachable.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{AnalysisInputs, Cfg, EdgeKind, Member, Reference, ResolvedTargets};
+use super::{AnalysisInputs, Cfg, EdgeKind, Member, Reference, ResolvedTargets, member_containing};
 use crate::analysis::fragments::LinkKind;
 use crate::arch::{InstructionKind, Record};
 use crate::support::bits;
@@ -31,22 +31,42 @@ pub(super) struct Leaders {
     pub has_odd_exits: bool,
 }
 
+impl<'c> Cfg<'c> {
+    /// Marks the members' own records and pads, and the ways in from other families.
+    pub(super) fn mark_members(&mut self, facts: AnalysisInputs<'c>, entries: &[Reference]) {
+        let words = self.members.iter().map(|it| it.scan.boundaries.len());
+        self.marks.reset(words.sum());
+        let mut marker = self.marker(facts);
+        for member in marker.members {
+            bits::set(&mut marker.marks.leaders, member.bit(member.address));
+            marker.marks.roots.push(member.bit(member.address));
+            marker.mark_records(member);
+            marker.mark_pads(member);
+        }
+        for &entry in entries {
+            marker.mark_root(entry);
+        }
+    }
+
+    /// Marks where indirect jumps go. Only once after `mark_members`.
+    pub(crate) fn mark_tables(&mut self, facts: AnalysisInputs<'c>, hints: &ResolvedTargets) {
+        self.marker(facts).mark_tables(hints);
+    }
+
+    fn marker(&mut self, facts: AnalysisInputs<'c>) -> Marker<'_, 'c> {
+        Marker {
+            members: &self.members,
+            facts,
+            marks: &mut self.marks,
+        }
+    }
+}
+
 impl Leaders {
-    /// The marks of the members of `cfg`, in the same buffers.
-    pub fn refill<'c>(
-        mut self,
-        cfg: &Cfg<'c>,
-        facts: AnalysisInputs<'c>,
-        hints: &ResolvedTargets,
-    ) -> Self {
+    /// Keeps the buffers.
+    fn reset(&mut self, words: usize) {
         self.leaders.clear();
-        self.leaders.resize(
-            cfg.members
-                .iter()
-                .map(|member| member.scan.boundaries.len())
-                .sum(),
-            0,
-        );
+        self.leaders.resize(words, 0);
         self.dead_ends.clear();
         self.roots.clear();
         self.outward.clear();
@@ -57,35 +77,17 @@ impl Leaders {
         self.edges.clear();
         self.tables.clear();
         self.table_targets.clear();
-        let mut marker = Marker {
-            cfg,
-            facts,
-            marks: self,
-        };
-        marker.mark(hints);
-        marker.marks
     }
 }
 
 struct Marker<'m, 'c> {
-    cfg: &'m Cfg<'c>,
+    members: &'m [Member<'c>],
     facts: AnalysisInputs<'c>,
-    marks: Leaders,
+    marks: &'m mut Leaders,
 }
 
 impl Marker<'_, '_> {
-    fn mark(&mut self, hints: &ResolvedTargets) {
-        let cfg = self.cfg;
-        for member in &cfg.members {
-            bits::set(&mut self.marks.leaders, member.bit(member.address));
-            self.marks.roots.push(member.bit(member.address));
-            self.mark_records(member);
-            self.mark_pads(member);
-        }
-        let first = &cfg.members[0];
-        for &entry in &hints.entries {
-            self.mark_root(first, entry);
-        }
+    fn mark_tables(&mut self, hints: &ResolvedTargets) {
         let entry = |site, target| Reference {
             site,
             target,
@@ -94,7 +96,7 @@ impl Marker<'_, '_> {
         for table in &hints.tables {
             let start = self.marks.table_targets.len();
             for &target in &table.targets {
-                let bit = self.mark_target(first, entry(table.jumps[0], target));
+                let bit = self.mark_target(entry(table.jumps[0], target));
                 self.marks.table_targets.extend(bit);
             }
             self.marks
@@ -102,9 +104,8 @@ impl Marker<'_, '_> {
                 .push(start..self.marks.table_targets.len());
         }
         for &(jump, target) in &hints.fixed_jumps {
-            let ends = cfg
-                .member_containing(jump)
-                .zip(self.mark_target(first, entry(jump, target)));
+            let ends =
+                member_containing(self.members, jump).zip(self.mark_target(entry(jump, target)));
             self.marks
                 .edges
                 .extend(ends.map(|(member, to)| (member.bit(jump), to, EdgeKind::Table)));
@@ -122,14 +123,11 @@ impl Marker<'_, '_> {
             .call_sites(member.id)
             .filter_map(|site| Some((site, site.pad?)));
         for (site, target) in sites {
-            let pad = self.mark_root(
-                member,
-                Reference {
-                    site: site.start,
-                    target,
-                    kind: LinkKind::Pad,
-                },
-            );
+            let pad = self.mark_root(Reference {
+                site: site.start,
+                target,
+                kind: LinkKind::Pad,
+            });
             while let Some(call) = calls.next_if(|call| key(call) < site.end) {
                 let from = member.bit(member.address + u64::from(call.offset));
                 let pad = pad.filter(|_| key(call) >= site.start);
@@ -188,7 +186,7 @@ impl Marker<'_, '_> {
                 } else {
                     LinkKind::Branch
                 };
-                if let Some(bit) = self.mark_target(member, reference(kind)) {
+                if let Some(bit) = self.mark_target(reference(kind)) {
                     self.marks.far_branches.push((member.bit(site), bit));
                 }
                 true
@@ -201,7 +199,7 @@ impl Marker<'_, '_> {
                     self.note_dead_end(member.bit(site), self.facts.calls.returns(callee))
                 }
                 None => {
-                    let label = self.mark_target(member, reference(LinkKind::Call));
+                    let label = self.mark_target(reference(LinkKind::Call));
                     self.marks.has_local_calls |= label.is_some();
                     self.marks
                         .edges
@@ -242,18 +240,15 @@ impl Marker<'_, '_> {
         !returns
     }
 
-    fn mark_root(&mut self, near: &Member<'_>, reference: Reference) -> Option<usize> {
-        self.mark_target(near, reference)
+    fn mark_root(&mut self, reference: Reference) -> Option<usize> {
+        self.mark_target(reference)
             .inspect(|&bit| self.marks.roots.push(bit))
     }
 
     /// Gives the bit of the block that the reference enters, if that is in the family.
-    fn mark_target(&mut self, near: &Member<'_>, reference: Reference) -> Option<usize> {
+    fn mark_target(&mut self, reference: Reference) -> Option<usize> {
         let (program, mut target) = (self.facts.program, reference.target);
-        let Some(member) = Some(near)
-            .filter(|near| near.contains(target))
-            .or_else(|| self.cfg.member_containing(target))
-        else {
+        let Some(member) = member_containing(self.members, target) else {
             self.note_outward(reference);
             return None;
         };
@@ -275,7 +270,9 @@ impl Marker<'_, '_> {
         let callee = self.facts.program.functions.starting_at(reference.target);
         let is_plain = callee.is_some_and(|id| !self.facts.relations.kind(id).is_fragment());
         let may_be_plain = !matches!(reference.kind, LinkKind::Pad | LinkKind::Table);
-        if !(is_plain && may_be_plain) && self.cfg.member_containing(reference.target).is_none() {
+        if !(is_plain && may_be_plain)
+            && member_containing(self.members, reference.target).is_none()
+        {
             self.marks.outward.push(reference);
         }
     }

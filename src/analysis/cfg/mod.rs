@@ -153,6 +153,16 @@ impl Member<'_> {
     }
 }
 
+#[inline]
+fn member_before<'m, 'c>(members: &'m [Member<'c>], address: u64) -> Option<&'m Member<'c>> {
+    members[..members.partition_point(|member| member.address <= address)].last()
+}
+
+#[inline]
+fn member_containing<'m, 'c>(members: &'m [Member<'c>], address: u64) -> Option<&'m Member<'c>> {
+    member_before(members, address).filter(|member| member.contains(address))
+}
+
 /// The control-flow graph of a family. Its blocks cover every byte of every member.
 #[derive(Default)]
 pub struct Cfg<'c> {
@@ -256,27 +266,17 @@ impl<'c> Cfg<'c> {
 
     #[inline]
     pub(crate) fn member_containing(&self, address: u64) -> Option<&Member<'c>> {
-        self.member_before(address)
-            .filter(|member| member.contains(address))
+        member_containing(&self.members, address)
     }
 
     /// The member that ends at `address`, unless another starts there.
     pub(crate) fn member_ending_at(&self, address: u64) -> Option<&Member<'c>> {
-        self.member_before(address)
-            .filter(|member| member.end() == address)
+        member_before(&self.members, address).filter(|member| member.end() == address)
     }
 
     pub(crate) fn is_reachable(&self, address: u64) -> bool {
         self.block_containing(address)
             .is_some_and(|id| self[id].is_reachable)
-    }
-
-    #[inline]
-    fn member_before(&self, address: u64) -> Option<&Member<'c>> {
-        self.members[..self
-            .members
-            .partition_point(|member| member.address <= address)]
-            .last()
     }
 
     #[inline]

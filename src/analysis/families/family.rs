@@ -87,13 +87,17 @@ pub(super) fn analyze<'c>(
         .map(|member| u64::from(member.size))
         .sum();
     let mut settled = Settled::default();
-    for _ in 0..MIN_ROUNDS.max(ROUND_BYTES / bytes) {
-        if !(add_sync_points(cfg, &mut details.hints)
-            || solve_jumps(facts, cfg, &mut details, &mut settled))
-        {
+    for round in 0..MIN_ROUNDS.max(ROUND_BYTES / bytes) {
+        let is_resynced = add_sync_points(cfg, &mut details.hints);
+        if !is_resynced && !solve_jumps(facts, cfg, &mut details, &mut settled) {
             break;
         }
-        cfg.build(facts, &family, &details.hints);
+        match (round, is_resynced) {
+            // The first tables only add to what is marked.
+            (0, false) => cfg.mark_tables(facts, &details.hints),
+            _ => cfg.mark(facts, &family, &details.hints),
+        }
+        cfg.link(&details.hints);
     }
     if !settled.bare_tail_calls.is_empty()
         && has_unexplained_label(facts.program, cfg, &details.hints)
