@@ -6,8 +6,8 @@ use std::hint::select_unpredictable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::aarch64::describe::linked_words;
-use super::x86_64::describe::Picker;
 use super::x86_64::form_key::{address_key, distance_key, has_distance};
+use super::x86_64::picker::Picker;
 use super::{AddressRanges, Class, Instruction, InstructionKind};
 use crate::binary::elf::Architecture;
 
@@ -182,7 +182,7 @@ impl<'r, T: Derived> Forms<'r, T> {
         address: u64,
         target: u64,
     ) -> (&Form<T>, Addresses) {
-        let code = picker.code(start..lookup.end);
+        let code = &picker.code[start..lookup.end];
         let moved = address_key(code, self.ranges);
         let (key, slot) = match moved {
             Some((key, _)) => (key, slot_of(self.slots.len(), key)),

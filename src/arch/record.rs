@@ -96,6 +96,7 @@ impl<'c> Piece<'c> {
         }
     }
 
+    #[inline]
     pub(super) fn code(&self) -> &'c [u8] {
         &self.rest[..self.size]
     }
@@ -121,8 +122,8 @@ impl Sweep {
         let words = pieces.iter().map(|it| bits::words_for(it.size)).sum();
         Self {
             boundaries: Vec::with_capacity(words),
-            // Typical code has four records per word of boundaries.
-            records: Vec::with_capacity(6 * words),
+            // Typical code has four records per word of boundaries, and unused room costs nothing.
+            records: Vec::with_capacity(8 * words),
             starts: Vec::with_capacity(pieces.len()),
             ..Self::default()
         }

@@ -4,6 +4,7 @@ pub(super) mod describe;
 pub(super) mod form_key;
 mod lower;
 mod outline;
+pub(super) mod picker;
 mod retpoline;
 mod sweep;
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
 
+use super::picker::Picker;
 use crate::arch::Piece;
 
 /// What an instruction may refer to. Those from `Displacement` on name an address only in a file
@@ -107,34 +108,29 @@ impl Outline {
 #[inline(never)]
 pub(super) fn outlines(pieces: &[Piece<'_>]) -> Vec<Outline> {
     let mut outlines = vec![Outline::default(); pieces.iter().map(|it| it.size).sum()];
-    let mut next_slot = 0;
-    let walks = pieces.iter().map(|piece| {
-        next_slot += piece.size;
-        Walk {
-            rest: piece.rest,
-            left: piece.size,
-            slot: next_slot - piece.size,
+    let (mut walks, mut pickers) = <([Walk<'_>; 2], [Picker<'_>; 2])>::default();
+    let mut slot = 0;
+    for piece in pieces {
+        let (rest, left) = (piece.rest, piece.size);
+        let free = usize::from(walks[0].left > 0);
+        (walks[free], pickers[free]) = (Walk { rest, left, slot }, Picker::new(piece.code()));
+        slot += piece.size;
+        let [mut a, mut b] = walks;
+        while a.left > 0 && b.left > 0 {
+            a.step(&mut outlines, &mut pickers[0]);
+            b.step(&mut outlines, &mut pickers[1]);
         }
-    });
-    let (mut first, mut second) = (Walk::default(), Walk::default());
-    for walk in walks {
-        match first.left {
-            0 => first = walk,
-            _ => second = walk,
-        }
-        while first.left > 0 && second.left > 0 {
-            first.step(&mut outlines);
-            second.step(&mut outlines);
-        }
+        walks = [a, b];
     }
-    let mut last = if first.left > 0 { first } else { second };
-    while last.left > 0 {
-        last.step(&mut outlines);
+    for (mut walk, picker) in walks.into_iter().zip(&mut pickers) {
+        while walk.left > 0 {
+            walk.step(&mut outlines, picker);
+        }
     }
     outlines
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Walk<'c> {
     rest: &'c [u8],
     /// How much of `rest` belongs to the piece.
@@ -144,13 +140,13 @@ struct Walk<'c> {
 
 impl Walk<'_> {
     #[inline(always)]
-    fn step(&mut self, outlines: &mut [Outline]) {
+    fn step(&mut self, outlines: &mut [Outline], picker: &mut Picker<'_>) {
         let known = self.rest.first_chunk().and_then(|bytes| {
             let (rest, skipped) = Key::look_up_common(u64::from_le_bytes(*bytes))?;
             Some((rest.lengthened(skipped), skipped + rest.length()))
         });
         let (outline, length) = known.filter(|it| it.1 <= self.left).unwrap_or_else(|| {
-            let outline = uncommon(self.rest, self.left);
+            let outline = uncommon(self.rest, self.left, picker);
             (outline, outline.length())
         });
         outlines[self.slot] = outline;
@@ -160,17 +156,16 @@ impl Walk<'_> {
 }
 
 /// The outline of the first instruction, which must lie in the first `room` bytes of `code`.
+/// Those are the last of the picker's.
 #[cold]
-fn uncommon(code: &[u8], room: usize) -> Outline {
+fn uncommon(code: &[u8], room: usize, picker: &mut Picker<'_>) -> Outline {
     let key = Key::of(code);
     let known = key.known().map(|rest| rest.lengthened(key.skipped));
     known.filter(|it| it.length() <= room).unwrap_or_else(|| {
-        let mut decoder = super::iced(&code[..room], 0);
-        let it = decoder.decode();
-        match decoder.last_error() {
-            DecoderError::None => key.learn(&it),
-            DecoderError::NoMoreBytes => Outline::new(room, Form::Other),
-            _ => Outline::new(1, Form::Other),
+        match picker.valid(picker.code.len() - room, 0) {
+            Ok(it) => key.learn(&it),
+            Err(DecoderError::NoMoreBytes) => Outline::new(room, Form::Other),
+            Err(_) => Outline::new(1, Form::Other),
         }
     })
 }

@@ -8,6 +8,7 @@ use std::hint::select_unpredictable;
 use iced_x86::{Code, DecoderError, FlowControl, Instruction, OpKind, Register};
 
 use super::outline::{Form, Key, Outline, outlines};
+use super::picker::Picker;
 use crate::arch::{AddressRanges, InstructionKind, Piece, Record, Sweep};
 
 /// How many instructions the loops take at a time.
@@ -33,8 +34,7 @@ pub(super) fn sweep(pieces: &[Piece<'_>], ranges: &AddressRanges) -> Sweep {
 struct Sweeper<'s> {
     piece: &'s Piece<'s>,
     ranges: &'s AddressRanges,
-    /// Most functions need none.
-    decoder: Option<iced_x86::Decoder<'s>>,
+    picker: Picker<'s>,
 }
 
 impl<'s> Sweeper<'s> {
@@ -42,7 +42,7 @@ impl<'s> Sweeper<'s> {
         Self {
             piece,
             ranges,
-            decoder: None,
+            picker: Picker::new(piece.code()),
         }
     }
 
@@ -96,19 +96,6 @@ impl<'s> Sweeper<'s> {
             at += outline.length();
         }
         (at, [&transfers[..queued[0]], &operands[..queued[1]]])
-    }
-
-    fn decode(&mut self, at: usize) -> Result<Instruction, DecoderError> {
-        let decoder = (self.decoder).get_or_insert_with(|| super::iced(self.piece.code(), 0));
-        decoder.set_ip(self.piece.address + at as u64);
-        decoder
-            .set_position(at)
-            .expect("the sweep stays in its code");
-        let it = decoder.decode();
-        match decoder.last_error() {
-            DecoderError::None => Ok(it),
-            error => Err(error),
-        }
     }
 
     /// The four bytes before `end`. If there are fewer, only the last one counts.
@@ -190,7 +177,7 @@ impl<'s> Sweeper<'s> {
     #[inline(never)]
     fn record_exactly(&mut self, at: usize, out: &mut Sweep) -> usize {
         let (site, ranges) = (self.piece.address + at as u64, self.ranges);
-        let it = match self.decode(at) {
+        let it = match self.picker.valid(at, site) {
             Ok(it) => it,
             Err(DecoderError::NoMoreBytes) => {
                 out.data(site..self.piece.address + self.piece.size as u64);

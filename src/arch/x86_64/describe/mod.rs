@@ -9,8 +9,8 @@ use std::ops::Range;
 use iced_x86::Register;
 
 use crate::arch::public::ReferenceKind;
-use crate::arch::x86_64::iced;
 use crate::arch::x86_64::sweep::{control_flow, has_memory_operand};
+use crate::arch::x86_64::{iced, picker::Picker};
 use crate::arch::{AddressRanges, Class, Instruction, InstructionKind};
 
 pub(super) fn describe(
@@ -27,24 +27,7 @@ pub(super) fn describe(
     }
 }
 
-/// Describes single instructions of some code. Making a decoder costs more than using it.
-pub(in crate::arch) struct Picker<'c> {
-    code: &'c [u8],
-    decoder: Option<iced_x86::Decoder<'c>>,
-}
-
-impl<'c> Picker<'c> {
-    pub fn new(code: &'c [u8]) -> Self {
-        Self {
-            code,
-            decoder: None,
-        }
-    }
-
-    pub fn code(&self, bytes: Range<usize>) -> &'c [u8] {
-        &self.code[bytes]
-    }
-
+impl Picker<'_> {
     /// The first instruction in these bytes, as if no others followed.
     #[inline]
     pub fn describe(
@@ -53,16 +36,10 @@ impl<'c> Picker<'c> {
         address: u64,
         ranges: &AddressRanges,
     ) -> Instruction {
-        let code = self.code(bytes.clone());
-        let mut decoder = self.decoder.get_or_insert_with(|| iced(self.code, 0));
-        decoder.set_ip(address);
-        decoder
-            .set_position(bytes.start)
-            .expect("the bytes are in the code");
-        let (mut decoded, mut own) = (decoder.decode(), None);
+        let (code, mut alone) = (&self.code[bytes.clone()], None);
+        let (mut decoded, mut decoder) = self.decode(bytes.start, address);
         if decoded.is_invalid() || decoded.len() > code.len() {
-            decoder = own.insert(iced(code, address));
-            decoded = decoder.decode();
+            (decoded, decoder) = alone.insert(Picker::new(code)).decode(0, address);
         }
         described(decoder, &decoded, code, ranges)
     }
