@@ -10,7 +10,7 @@ use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::binary::elf::{Symbol, SymbolKind};
 use crate::support::sorted::run_of;
-use crate::symbols::names::FunctionKind;
+use crate::symbols::names::{FunctionKind, strip_digits};
 
 /// BOLT's name for a function that only an FDE declares; its address follows.
 const UNNAMED: &str = "__BOLT_FDE_FUNCat";
@@ -24,17 +24,7 @@ pub(crate) fn is_stub(name: &[u8]) -> bool {
 
 /// In YAML, `foo/1(*2)` says that `foo/1` has two names.
 pub(crate) fn without_name_count(name: &[u8]) -> &[u8] {
-    let stem = || {
-        let rest = name.strip_suffix(b")")?;
-        let digits = rest
-            .iter()
-            .rev()
-            .take_while(|it| it.is_ascii_digit())
-            .count();
-        rest[..rest.len() - digits]
-            .strip_suffix(b"(*")
-            .filter(|_| digits > 0)
-    };
+    let stem = || strip_digits(name.strip_suffix(b")")?)?.strip_suffix(b"(*");
     stem().unwrap_or(name)
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod bits;
 pub(crate) mod equivalence;
 pub(crate) mod graph;
+pub(crate) mod ids;
 pub(crate) mod memo;
 #[cfg(test)]
 pub(crate) mod seeded;

@@ -41,14 +41,13 @@ impl FunctionKind {
 
 /// `name` without a final `.N`, if it has one.
 pub(crate) fn strip_number(name: &[u8]) -> Option<&[u8]> {
-    let digits = name
-        .iter()
-        .rev()
-        .take_while(|byte| byte.is_ascii_digit())
-        .count();
-    name[..name.len() - digits]
-        .strip_suffix(b".")
-        .filter(|_| digits > 0)
+    strip_digits(name)?.strip_suffix(b".")
+}
+
+/// `name` without its final digits, if it has any.
+pub(crate) fn strip_digits(name: &[u8]) -> Option<&[u8]> {
+    let digits = name.iter().rev().take_while(|it| it.is_ascii_digit());
+    Some(&name[..name.len() - digits.count()]).filter(|rest| rest.len() < name.len())
 }
 
 /// If `name` is a fragment's, its parent's name and its kind. Only the last suffix goes.

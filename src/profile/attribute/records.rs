@@ -14,7 +14,7 @@ use crate::profile::translate::Mismatches;
 use crate::profile::{FamilyCounts, infer};
 
 /// One of BOLT's edges may cross this many of our blocks.
-const LONGEST_ROUTE: usize = 4;
+const MAX_ROUTE_BLOCKS: usize = 4;
 
 pub(super) fn attribute(
     context: &BinaryContext<'_>,
@@ -234,7 +234,7 @@ impl Counter<'_> {
     /// Counts the edge between two blocks, or the way that leads there without another choice.
     fn route(&mut self, mut source: BlockId, target: BlockId, count: u64) -> Option<()> {
         let first = self.counts.edges.len();
-        for step in 0..LONGEST_ROUTE {
+        for step in 0..MAX_ROUTE_BLOCKS {
             if step > 0 && counted_edges(self.cfg, source).nth(1).is_some() {
                 break;
             } else if has_edge(self.cfg, source, target) {

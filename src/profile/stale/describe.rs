@@ -15,6 +15,7 @@ use crate::arch::InstructionKind;
 use crate::profile::hashing::{Code, Hasher, Levels};
 use crate::profile::{FamilyCounts, Profile};
 use crate::support::graph::csr::Csr;
+use crate::support::ids::Id;
 use crate::support::memo::PerThread;
 use crate::support::sorted::distinct;
 
@@ -46,7 +47,7 @@ impl<'c> Describer<'c> {
         let hasher = Hasher::new(context);
         let mains = hasher.functions();
         let mut indices = vec![None; context.functions().len()];
-        (mains.iter().zip(0..)).for_each(|(main, index)| indices[main.index()] = Some(index));
+        FunctionIndex::zip(&mains).for_each(|(index, main)| indices[main.index()] = Some(index));
         Self {
             context,
             mains,
@@ -62,9 +63,7 @@ impl<'c> Describer<'c> {
     }
 
     pub fn address(&self, function: FunctionIndex) -> u64 {
-        self.context
-            .function(self.mains[function as usize])
-            .address()
+        self.context.function(self.mains[function]).address()
     }
 
     /// Every function, with a body if it has counts in `profile`.
@@ -92,10 +91,7 @@ impl<'c> Describer<'c> {
         // For each source name near the code that ran, how many functions have it.
         let mut near: FxHashMap<&str, usize> = FxHashMap::default();
         for function in functions.iter().filter(|function| function.body.is_some()) {
-            let referred = function
-                .references
-                .iter()
-                .map(|&it| &functions[it as usize]);
+            let referred = function.references.iter().map(|&it| &functions[it]);
             near.extend(referred.chain([function]).map(|it| (it.source_name(), 0)));
         }
         for function in &functions {
@@ -167,11 +163,7 @@ impl<'c> Describer<'c> {
     /// A function's body, without counts.
     pub fn body(&self, function: FunctionIndex) -> (Body, Addresses) {
         self.with_buffers(|decoded| {
-            self.summarise(
-                decoded,
-                self.mains[function as usize],
-                &mut Function::default(),
-            );
+            self.summarise(decoded, self.mains[function], &mut Function::default());
             self.body_of(decoded, None)
         })
     }
@@ -187,7 +179,7 @@ impl<'c> Describer<'c> {
     }
 
     fn lines_of(&self, is_wanted: &[bool]) -> LineTable {
-        let wanted = (0..).zip(is_wanted).filter(|(_, is_wanted)| **is_wanted);
+        let wanted = FunctionIndex::zip(is_wanted).filter(|(_, is_wanted)| **is_wanted);
         let addresses: Vec<u64> = wanted.map(|(function, _)| self.address(function)).collect();
         LineTable::read(&self.context.program().image, &addresses)
     }

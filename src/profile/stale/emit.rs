@@ -5,8 +5,10 @@ use rustc_hash::FxHashMap;
 use super::Builds;
 use super::counts::Counts;
 use super::dispatch;
+use super::model::FunctionIndex;
 use crate::bolt::fdata::{self, Branch};
 use crate::profile::merge;
+use crate::support::ids::Id;
 
 /// Counts by source and target address. No source means code outside the profile.
 type Records = Vec<(Option<u64>, u64, u64)>;
@@ -32,7 +34,7 @@ fn records(builds: &Builds, flows: &[Option<Counts>]) -> Records {
     };
     // For each entry, the arrivals that no call explains.
     let mut unexplained: FxHashMap<u64, f64> = FxHashMap::default();
-    for (function, flow) in (0..).zip(flows) {
+    for (function, flow) in FunctionIndex::zip(flows) {
         let Some(flow) = flow else { continue };
         let (body, addresses) = builds.described(function);
         let edges = body

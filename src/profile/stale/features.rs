@@ -13,7 +13,7 @@ use crate::profile::hashing::Collector;
 
 /// Rust's strings have no terminator, so a longer prefix would often run into the next one.
 const STRING_PREFIX: usize = 12;
-const SHORTEST_STRING: usize = 4;
+const MIN_STRING_BYTES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -226,7 +226,7 @@ pub fn string(image: &Image<'_>, address: u64) -> Option<u32> {
         .iter()
         .take_while(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
         .count();
-    (length >= SHORTEST_STRING).then(|| xxh3_64(&bytes[..length]) as u32)
+    (length >= MIN_STRING_BYTES).then(|| xxh3_64(&bytes[..length]) as u32)
 }
 
 /// A branch's condition, with its opposite in the same class.

@@ -7,7 +7,21 @@ use super::inlining::Instance;
 use super::model::{Block, Call, End};
 use crate::support::graph::csr::Csr;
 use crate::support::graph::order::ReversePostorder;
+use crate::support::ids::{Id, id};
 use crate::support::sorted::{distinct, run_of};
+
+id! {
+    /// A position in [`Graph::nodes`].
+    NodeId
+}
+
+id! {
+    /// A position in [`Graph::edges`].
+    EdgeId
+}
+
+/// The first node of every graph.
+pub const ENTRY: NodeId = NodeId(0);
 
 pub struct Graph<'a> {
     pub instances: Vec<Instance<'a>>,
@@ -17,25 +31,25 @@ pub struct Graph<'a> {
     pub nodes: Vec<Node<'a>>,
     pub edges: Vec<Edge>,
     /// The nodes that the entries lead to, each before its successors but for loops.
-    pub order: Vec<u32>,
+    pub order: Vec<NodeId>,
     /// How many of those the first entry leads to. Only exceptions and other side entries reach the rest.
     pub ordinary: usize,
     calls: Csr<(usize, &'a Call)>,
-    heads: Vec<u32>,
-    successors: Csr,
-    predecessors: Csr,
+    heads: Vec<NodeId>,
+    successors: Csr<EdgeId>,
+    predecessors: Csr<EdgeId>,
 }
 
 /// An instance has a node through which it is entered, followed by one for each of its blocks.
 #[derive(Clone, Copy)]
 pub struct Base {
-    pub entry_node: u32,
+    pub entry_node: NodeId,
     pub first_edge: usize,
 }
 
 impl Base {
-    pub fn node(self, block: u32) -> u32 {
-        self.entry_node + 1 + block
+    pub fn node(self, block: u32) -> NodeId {
+        NodeId(self.entry_node.0 + 1 + block)
     }
 }
 
@@ -51,8 +65,8 @@ pub struct Node<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Edge {
-    pub from: u32,
-    pub to: u32,
+    pub from: NodeId,
+    pub to: NodeId,
     pub count: f64,
 }
 
@@ -64,7 +78,7 @@ impl<'a> Graph<'a> {
         let mut first_edge = 0;
         for (index, instance) in instances.iter().enumerate() {
             bases.push(Base {
-                entry_node: nodes.len() as u32,
+                entry_node: NodeId::new(nodes.len()),
                 first_edge,
             });
             first_edge += instance.body.edges.len();
@@ -93,11 +107,11 @@ impl<'a> Graph<'a> {
             edges,
         };
         let mut order = ReversePostorder::new(graph.nodes.len());
-        order.extend([0], |node| graph.successors(node));
+        order.extend([ENTRY], |node| graph.successors(node));
         let ordinary = order.nodes.len();
         for root in graph
             .ids()
-            .filter(|&node| graph.nodes[node as usize].entered.is_some())
+            .filter(|&node| graph.nodes[node].entered.is_some())
         {
             order.extend([root], |node| graph.successors(node));
         }
@@ -107,38 +121,38 @@ impl<'a> Graph<'a> {
 
     /// The calls that were not grafted, with their positions in the instance's body.
     #[inline]
-    pub fn calls(&self, node: u32) -> &[(usize, &'a Call)] {
+    pub fn calls(&self, node: NodeId) -> &[(usize, &'a Call)] {
         self.calls.of(node)
     }
 
     #[inline]
-    pub fn edges_from(&self, node: u32) -> &[u32] {
+    pub fn edges_from(&self, node: NodeId) -> &[EdgeId] {
         self.successors.of(node)
     }
 
     #[inline]
-    pub fn edges_to(&self, node: u32) -> &[u32] {
+    pub fn edges_to(&self, node: NodeId) -> &[EdgeId] {
         self.predecessors.of(node)
     }
 
     #[inline]
-    pub fn successors(&self, node: u32) -> impl Iterator<Item = u32> {
+    pub fn successors(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         self.edges_from(node)
             .iter()
-            .map(|&edge| self.edges[edge as usize].to)
+            .map(|&edge| self.edges[edge].to)
     }
 
-    pub fn instance_of(&self, node: u32) -> &Instance<'a> {
-        &self.instances[self.nodes[node as usize].instance]
+    pub fn instance_of(&self, node: NodeId) -> &Instance<'a> {
+        &self.instances[self.nodes[node].instance]
     }
 
-    pub fn ids(&self) -> std::ops::Range<u32> {
-        0..self.nodes.len() as u32
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone + use<> {
+        NodeId::all(self.nodes.len())
     }
 
     /// Where an exception from one of a node's calls lands: in its own instance, or in a caller's.
-    pub fn pad_of(&self, node: u32, call: &Call) -> Option<u32> {
-        let (mut instance, mut pad) = (self.nodes[node as usize].instance, call.pad);
+    pub fn pad_of(&self, node: NodeId, call: &Call) -> Option<NodeId> {
+        let (mut instance, mut pad) = (self.nodes[node].instance, call.pad);
         while pad.is_none() {
             let (parent, position) = self.instances[instance].site?;
             (instance, pad) = (parent, self.instances[parent].body.calls[position].pad);
@@ -147,7 +161,7 @@ impl<'a> Graph<'a> {
     }
 
     /// How often a node's calls threw.
-    pub fn unwound(&self, node: u32) -> f64 {
+    pub fn unwound(&self, node: NodeId) -> f64 {
         let sum: f64 = self
             .calls(node)
             .iter()
@@ -157,15 +171,13 @@ impl<'a> Graph<'a> {
     }
 
     /// How often a node that has successors ran without going on to one.
-    pub fn missing(&self, node: u32) -> f64 {
+    pub fn missing(&self, node: NodeId) -> f64 {
         let edges = self
             .edges_from(node)
             .iter()
-            .map(|&edge| self.edges[edge as usize].count);
+            .map(|&edge| self.edges[edge].count);
         let outflow = edges.reduce(|a, b| a + b);
-        outflow.map_or(0.0, |outflow| {
-            (self.nodes[node as usize].count - outflow).max(0.0)
-        })
+        outflow.map_or(0.0, |outflow| (self.nodes[node].count - outflow).max(0.0))
     }
 
     /// Whether anything entered it other than by its first entry.
@@ -174,19 +186,17 @@ impl<'a> Graph<'a> {
     }
 
     /// Where control goes when it is bound for a node: there, or to the first callee in front of it.
-    pub fn head(&self, node: u32) -> u32 {
-        self.heads[node as usize]
+    pub fn head(&self, node: NodeId) -> NodeId {
+        self.heads[node]
     }
 
     /// Whether a node ends in a trap, or in a call that never returns.
-    pub fn is_dead_end(&self, node: u32) -> bool {
+    pub fn is_dead_end(&self, node: NodeId) -> bool {
         self.edges_from(node).is_empty() && self.end(node) != End::Return
     }
 
-    pub fn end(&self, node: u32) -> End {
-        self.nodes[node as usize]
-            .block
-            .map_or(End::Plain, |block| block.end)
+    pub fn end(&self, node: NodeId) -> End {
+        self.nodes[node].block.map_or(End::Plain, |block| block.end)
     }
 }
 
@@ -222,14 +232,14 @@ fn connect(
     bases: &[Base],
     copies: &[((usize, usize), usize)],
     nodes: &[Node],
-) -> (Vec<Edge>, Vec<u32>) {
+) -> (Vec<Edge>, Vec<NodeId>) {
     // Where control goes when it is bound for a node, and when an instance returns.
-    let mut head: Vec<u32> = (0..nodes.len() as u32).collect();
+    let mut head: Vec<NodeId> = NodeId::all(nodes.len()).collect();
     let mut resume = vec![None; instances.len()];
     let mut tail_callee = vec![None; nodes.len()];
     for &((parent, position), instance) in copies.iter().rev() {
         let call = &instances[parent].body.calls[position];
-        let node = bases[parent].node(call.block) as usize;
+        let node = bases[parent].node(call.block);
         if call.tail {
             tail_callee[node] = Some(bases[instance].entry_node);
         } else {
@@ -244,7 +254,7 @@ fn connect(
     for (instance, base) in instances.iter().zip(bases) {
         edges.extend(instance.body.edges.iter().map(|edge| Edge {
             from: base.node(edge.from),
-            to: head[base.node(edge.to) as usize],
+            to: head[base.node(edge.to)],
             count: edge.count as f64 * instance.share,
         }));
     }
@@ -252,17 +262,17 @@ fn connect(
         if let Some((parent, _)) = instance.site {
             resume[index] = resume[index].or(resume[parent]);
         }
-        let mut leave = |from: u32, to: u32| {
+        let mut leave = |from: NodeId, to: NodeId| {
             edges.push(Edge {
                 from,
                 to,
-                count: nodes[from as usize].count,
+                count: nodes[from].count,
             })
         };
-        leave(base.entry_node, head[base.node(0) as usize]);
-        for (node, block) in (base.node(0)..).zip(&instance.body.blocks) {
+        leave(base.entry_node, head[base.node(0)]);
+        for (node, block) in (0..).map(|it| base.node(it)).zip(&instance.body.blocks) {
             if let Some(to) =
-                tail_callee[node as usize].or(resume[index].filter(|_| block.end == End::Return))
+                tail_callee[node].or(resume[index].filter(|_| block.end == End::Return))
             {
                 leave(node, to);
             }

@@ -5,10 +5,11 @@
 //! A minimum-cost flow then settles the disagreements.
 
 use super::blocks::{Counterpart, Matching};
-use super::graph::Graph;
+use super::graph::{ENTRY, EdgeId, Graph, NodeId};
 use super::model::End;
 use super::predict::{Odds, Predictor};
 use crate::support::graph::min_cost_flow::{Estimate, Problem, Solution};
+use crate::support::ids::Id;
 
 // The weights are costs of missing a count by one, where a guess costs 1. They were set by hand,
 // on the tuning pairs of `docs/stale-profiles.md`.
@@ -34,7 +35,7 @@ const SWEEPS: usize = 6;
 pub struct Inference<'a> {
     graph: &'a Graph<'a>,
     /// The graph's nodes and edges, and then a block and edges for the flow that leaves by exceptions.
-    problem: Problem,
+    problem: Problem<NodeId>,
     odds: Odds<'a>,
     /// How often each node is entered from outside.
     entered: Vec<f64>,
@@ -52,7 +53,7 @@ impl<'a> Inference<'a> {
         let mut blocks = vec![Estimate::default(); graph.nodes.len() + 1];
         let ordinary = graph.order[..graph.ordinary].iter();
         for &node in ordinary.filter(|&&node| graph.is_dead_end(node)) {
-            blocks[node as usize].weight = DEAD_END_WEIGHT;
+            blocks[node].weight = DEAD_END_WEIGHT;
         }
         Self {
             graph,
@@ -70,8 +71,8 @@ impl<'a> Inference<'a> {
         }
     }
 
-    pub fn expect(&mut self, node: u32, count: f64, confidence: f32) {
-        self.problem.blocks[node as usize] = Estimate {
+    pub fn expect(&mut self, node: NodeId, count: f64, confidence: f32) {
+        self.problem.blocks[node] = Estimate {
             count,
             weight: weight(confidence),
         };
@@ -79,12 +80,12 @@ impl<'a> Inference<'a> {
 
     /// Takes over the counts and odds of the `old` graph.
     pub fn learn(&mut self, old: &Graph, matching: &Matching) {
-        for (node, leftover) in (0..).zip(&matching.leftovers) {
+        for (node, leftover) in NodeId::zip(&matching.leftovers) {
             if let Some((count, confidence)) = leftover.filter(|it| it.1 >= MIN_LEFTOVER) {
                 self.expect(node, count, LEFTOVER_CONFIDENCE * confidence);
             }
         }
-        for (node, counterpart) in (0..).zip(&matching.counterparts) {
+        for (node, counterpart) in NodeId::zip(&matching.counterparts) {
             let Some(counterpart) = counterpart else {
                 continue;
             };
@@ -92,7 +93,7 @@ impl<'a> Inference<'a> {
             if counterpart.confidence > 0.0 {
                 self.expect(
                     node,
-                    old.nodes[counterpart.old as usize].count,
+                    old.nodes[counterpart.old].count,
                     counterpart.confidence,
                 );
             }
@@ -105,17 +106,17 @@ impl<'a> Inference<'a> {
     /// has nowhere to go would otherwise take them as the shortest way out.
     fn close_dead_ends(&mut self, old: &Graph, matching: &Matching) {
         let mut is_open = vec![false; self.graph.nodes.len()];
-        let ended = |node: &u32| old.is_dead_end(*node) && old.nodes[*node as usize].count > 0.0;
+        let ended = |node: &NodeId| old.is_dead_end(*node) && old.nodes[*node].count > 0.0;
         let partners = old
             .ids()
             .filter(ended)
-            .filter_map(|node| matching.new_of[node as usize]);
+            .filter_map(|node| matching.new_of[node]);
         let throwers = matching.throws.iter().filter_map(|throw| throw.from);
-        (partners.chain(throwers)).for_each(|node| is_open[node as usize] = true);
+        (partners.chain(throwers)).for_each(|node| is_open[node] = true);
         // Side entries have their own counts.
         for &node in &self.graph.order[..self.graph.ordinary] {
-            if self.graph.is_dead_end(node) && !is_open[node as usize] {
-                self.problem.blocks[node as usize] = Estimate {
+            if self.graph.is_dead_end(node) && !is_open[node] {
+                self.problem.blocks[node] = Estimate {
                     count: 0.0,
                     weight: THROW_WEIGHT,
                 };
@@ -124,7 +125,7 @@ impl<'a> Inference<'a> {
     }
 
     fn add_exceptions(&mut self, old: &Graph, matching: &Matching) {
-        let outside = self.graph.nodes.len() as u32;
+        let outside = NodeId::new(self.graph.nodes.len());
         let mut thrown = vec![0.0; self.graph.nodes.len()];
         let graph = self.graph;
         for throw in &matching.throws {
@@ -135,16 +136,16 @@ impl<'a> Inference<'a> {
                     // All that comes to a call that never returns goes on to its pad.
                     let is_sure = throw.is_paired && !graph.is_dead_end(from);
                     let weight = if is_sure { THROW_WEIGHT } else { 1 };
-                    thrown[from as usize] += count;
+                    thrown[from] += count;
                     self.problem
                         .edges
                         .push((from, to, Estimate { count, weight }));
                 }
-                None => self.entered[to as usize] += count,
+                None => self.entered[to] += count,
             }
         }
         self.add_leaks(old, matching, &thrown);
-        for (from, _) in (0..).zip(thrown).filter(|(_, thrown)| *thrown > 0.0) {
+        for (from, _) in NodeId::zip(thrown).filter(|(_, thrown)| *thrown > 0.0) {
             if self.graph.end(from) == End::Return && self.graph.edges_from(from).is_empty() {
                 self.problem
                     .edges
@@ -166,29 +167,29 @@ impl<'a> Inference<'a> {
             let mut missing = old.missing(node);
             match new.filter(|&new| !self.graph.edges_from(new).is_empty()) {
                 Some(new) if missing >= 0.5 => {
-                    missing -= thrown[new as usize];
+                    missing -= thrown[new];
                     self.leak(new, missing);
                 }
                 Some(_) => {}
                 None => unplaced += missing - old.unwound(node).min(missing),
             }
         }
-        self.leak(0, unplaced);
+        self.leak(ENTRY, unplaced);
     }
 
-    fn leak(&mut self, from: u32, count: f64) {
+    fn leak(&mut self, from: NodeId, count: f64) {
         if count >= 0.5 {
             let estimate = Estimate {
                 count,
                 weight: LEAK_WEIGHT,
             };
-            (self.problem.edges).push((from, self.graph.nodes.len() as u32, estimate));
+            (self.problem.edges).push((from, NodeId::new(self.graph.nodes.len()), estimate));
         }
     }
 
     /// Gives a node's edges the odds of the old edges that they stand for.
-    fn adopt_odds(&mut self, old: &Graph, counterpart: &Counterpart, node: u32) {
-        let count_of = |&edge: &u32| old.edges[edge as usize].count;
+    fn adopt_odds(&mut self, old: &Graph, counterpart: &Counterpart, node: NodeId) {
+        let count_of = |&edge: &EdgeId| old.edges[edge].count;
         let total: f64 = old.edges_from(counterpart.old).iter().map(count_of).sum();
         let edges = self.graph.edges_from(node);
         let aligned = || edges.iter().copied().zip(&counterpart.edges);
@@ -208,7 +209,7 @@ impl<'a> Inference<'a> {
         for (edge, old_edge) in aligned() {
             let odds = match old_edge {
                 Some(old_edge) => {
-                    self.problem.edges[edge as usize].2.weight = weight(confidence);
+                    self.problem.edges[edge].2.weight = weight(confidence);
                     count_of(old_edge) / total
                 }
                 None => self.odds.of(edge) / unclaimed_odds * (1.0 - claimed / total).max(0.0),
@@ -226,12 +227,12 @@ impl<'a> Inference<'a> {
         };
         let roots = graph
             .ids()
-            .filter(|&node| graph.nodes[node as usize].entered.is_some());
-        let entry = |node: u32| {
+            .filter(|&node| graph.nodes[node].entered.is_some());
+        let entry = |node: NodeId| {
             (
                 node,
                 Estimate {
-                    count: self.entered[node as usize],
+                    count: self.entered[node],
                     weight: ENTRY_WEIGHT,
                 },
             )
@@ -242,8 +243,8 @@ impl<'a> Inference<'a> {
         landed.push(0.0);
         let mut thrown = vec![0.0; graph.nodes.len()];
         for &(from, to, estimate) in &self.problem.edges[graph.edges.len()..] {
-            landed[to as usize] += estimate.count;
-            thrown[from as usize] += estimate.count;
+            landed[to] += estimate.count;
+            thrown[from] += estimate.count;
         }
         self.problem.blocks[graph.nodes.len()].count = landed[graph.nodes.len()];
         self.spread(&landed, &thrown);
@@ -262,16 +263,16 @@ impl<'a> Inference<'a> {
                 .problem
                 .edges
                 .iter_mut()
-                .zip(0..graph.edges.len() as u32)
+                .zip(EdgeId::all(graph.edges.len()))
             {
-                let onward = solution.blocks[*from as usize] as f64 - thrown[*from as usize];
+                let onward = solution.blocks[*from] as f64 - thrown[*from];
                 estimate.count = self.odds.share(edge, onward);
             }
             solution = self.problem.solve();
         }
         let mut entries = vec![0; graph.nodes.len() + 1];
         for (entry, count) in self.problem.entries.iter().zip(&solution.entries) {
-            entries[entry.0 as usize] += count;
+            entries[entry.0] += count;
         }
         for (edge, count) in self
             .problem
@@ -280,7 +281,7 @@ impl<'a> Inference<'a> {
             .zip(&solution.edges)
             .skip(graph.edges.len())
         {
-            entries[edge.1 as usize] += count;
+            entries[edge.1] += count;
         }
         Solution {
             entries,
@@ -294,18 +295,18 @@ impl<'a> Inference<'a> {
         for sweep in 0..SWEEPS {
             let mut has_changed = sweep == 0;
             for &node in &graph.order {
-                let block = &mut problem.blocks[node as usize];
+                let block = &mut problem.blocks[node];
                 if block.weight == 0 {
                     let inflow = graph
                         .edges_to(node)
                         .iter()
-                        .map(|&edge| problem.edges[edge as usize].2.count);
-                    let count = landed[node as usize] + inflow.sum::<f64>();
+                        .map(|&edge| problem.edges[edge].2.count);
+                    let count = landed[node] + inflow.sum::<f64>();
                     has_changed |= std::mem::replace(&mut block.count, count) != count;
                 }
-                let onward = block.count - thrown[node as usize];
+                let onward = block.count - thrown[node];
                 for &edge in graph.edges_from(node) {
-                    problem.edges[edge as usize].2.count = self.odds.share(edge, onward);
+                    problem.edges[edge].2.count = self.odds.share(edge, onward);
                 }
             }
             if !has_changed {

@@ -149,7 +149,7 @@ fn prune<'a>(instances: impl Iterator<Item = (Instance<'a>, bool)>) -> Vec<Insta
 /// Grafts the calls of functions that only one side calls.
 fn expand<'a>(builds: &'a Builds, trees: &mut [Tree<'a>; 2]) {
     let successor = |function| builds.pairing.successor(function);
-    let predecessor = |function: FunctionIndex| builds.pairing.old_of[function as usize];
+    let predecessor = |function: FunctionIndex| builds.pairing.old_of[function];
     for _ in 0..ROUNDS {
         let [old, new] = &*trees;
         let (old_callees, new_callees) = (old.callees(), new.callees());

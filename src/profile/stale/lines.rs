@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::model::{Body, Function, FunctionIndex, Line};
 use crate::binary::dwarf::{Reader, Sections};
 use crate::binary::elf::Image;
+use crate::support::ids::Id;
 use crate::support::sorted::run_of;
 
 /// A [`Line`] has the line's number in these low bits, and a hash of the file's name above them.
@@ -119,7 +120,7 @@ impl LineMap {
             let to = successor(Some(index).filter(|_| from != 0)?)?.first_line;
             (from >> NUMBER_BITS == to >> NUMBER_BITS).then_some((from, to))
         };
-        let mut anchors: Vec<_> = (0..).zip(old).filter_map(anchor).collect();
+        let mut anchors: Vec<_> = FunctionIndex::zip(old).filter_map(anchor).collect();
         anchors.sort_unstable();
         anchors.dedup_by_key(|anchor| anchor.0);
         // Compilers disagree on a function's first line, so a move counts only if a neighbour made it too.

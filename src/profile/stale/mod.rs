@@ -142,7 +142,7 @@ impl ProfiledBuild {
         let mut describer = Describer::new(new);
         let (new, bodies) = describer.unprofiled(&self.functions);
         let pairing = Pairing::new(&self.functions, &new);
-        let successor = |old| Some(&bodies[pairing.successor(old)? as usize].as_ref()?.0);
+        let successor = |old| Some(&bodies[pairing.successor(old)?].as_ref()?.0);
         let builds = Builds {
             origin: self.origin,
             lines: LineMap::new(&self.functions, successor),
@@ -187,7 +187,7 @@ struct Builds<'a> {
 impl Builds<'_> {
     /// An old function's body, if the profile tells what it did.
     fn counted_body(&self, function: FunctionIndex) -> Option<&Body> {
-        self.old[function as usize]
+        self.old[function]
             .body
             .as_ref()
             .filter(|body| !body.is_opaque())
@@ -196,20 +196,18 @@ impl Builds<'_> {
     /// Whether the profile shows that a new function's predecessor was called, but not what it did.
     /// BOLT's instrumentation is silent on the functions that it cannot rewrite.
     fn is_opaque(&self, new: FunctionIndex) -> bool {
-        self.pairing.old_of[new as usize].is_some_and(|old| {
-            self.old[old as usize]
+        self.pairing.old_of[new].is_some_and(|old| {
+            self.old[old]
                 .body
                 .as_ref()
-                .map_or(self.was_called[old as usize], Body::is_opaque)
+                .map_or(self.was_called[old], Body::is_opaque)
         })
     }
 
     /// Whether a new function has a predecessor that never ran.
     fn never_ran(&self, new: FunctionIndex) -> bool {
-        let old = self.pairing.old_of[new as usize];
-        old.is_some_and(|old| {
-            self.old[old as usize].body.is_none() && !self.was_called[old as usize]
-        })
+        let old = self.pairing.old_of[new];
+        old.is_some_and(|old| self.old[old].body.is_none() && !self.was_called[old])
     }
 
     fn new_body(&self, function: FunctionIndex) -> &Body {
@@ -217,7 +215,7 @@ impl Builds<'_> {
     }
 
     fn described(&self, function: FunctionIndex) -> &(Body, Addresses) {
-        self.bodies[function as usize].get_or_init(|| Box::new(self.describer.body(function)))
+        self.bodies[function].get_or_init(|| Box::new(self.describer.body(function)))
     }
 }
 
@@ -233,7 +231,7 @@ fn called_functions(functions: &[Function]) -> Vec<bool> {
             .iter()
             .filter(|call| body.blocks[call.block as usize].count > 0);
         made.filter_map(|call| call.callee)
-            .for_each(|callee| is_called[callee as usize] = true);
+            .for_each(|callee| is_called[callee] = true);
     }
     is_called
 }

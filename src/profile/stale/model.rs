@@ -4,10 +4,14 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::support::ids::id;
 use crate::symbols::stable::source_name;
 
-/// A position in a build's list of functions.
-pub type FunctionIndex = u32;
+id! {
+    /// A position in a build's list of functions.
+    #[derive(Serialize, Deserialize)]
+    FunctionIndex
+}
 
 /// A source line: its number in the low 18 bits, and a hash of its file's name above them; 0 for none.
 pub type Line = u32;

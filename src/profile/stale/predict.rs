@@ -7,11 +7,12 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::graph::Graph;
+use super::graph::{EdgeId, Graph, NodeId};
 use super::lines::LineMap;
 use super::model::{Block, Body, Edge, End, Function, Line};
 use crate::support::graph::csr::Csr;
 use crate::support::graph::order::flood;
+use crate::support::ids::Id;
 use crate::support::sorted::run_of;
 
 /// In the order of [`clues`]. Set by hand, on the tuning pairs of `docs/stale-profiles.md`.
@@ -97,17 +98,17 @@ impl<'a> Odds<'a> {
     }
 
     #[inline]
-    pub fn of(&mut self, edge: u32) -> f64 {
-        let node = self.graph.edges[edge as usize].from;
-        if !std::mem::replace(&mut self.is_known[node as usize], true) {
+    pub fn of(&mut self, edge: EdgeId) -> f64 {
+        let node = self.graph.edges[edge].from;
+        if !std::mem::replace(&mut self.is_known[node], true) {
             self.predict(node);
         }
-        self.by_edge[edge as usize]
+        self.by_edge[edge]
     }
 
     /// `count` times the probability of the edge.
     #[inline]
-    pub fn share(&mut self, edge: u32, count: f64) -> f64 {
+    pub fn share(&mut self, edge: EdgeId, count: f64) -> f64 {
         if count > 0.0 {
             count * self.of(edge)
         } else {
@@ -116,20 +117,20 @@ impl<'a> Odds<'a> {
     }
 
     /// All edges of a node must be set, or one must have been asked for.
-    pub fn set(&mut self, edge: u32, odds: f64) {
-        self.is_known[self.graph.edges[edge as usize].from as usize] = true;
-        self.by_edge[edge as usize] = odds;
+    pub fn set(&mut self, edge: EdgeId, odds: f64) {
+        self.is_known[self.graph.edges[edge].from] = true;
+        self.by_edge[edge] = odds;
     }
 
-    fn predict(&mut self, node: u32) {
-        let instance = self.graph.nodes[node as usize].instance;
+    fn predict(&mut self, node: NodeId) {
+        let instance = self.graph.nodes[node].instance;
         let (body, base) = (
             self.graph.instances[instance].body,
             self.graph.bases[instance],
         );
         let edges = run_of(&body.edges, |edge| base.node(edge.from), node);
         let returns = self.returns[instance].get_or_insert_with(|| leads_to_return(body));
-        let first = self.graph.edges_from(node)[0] as usize;
+        let first = self.graph.edges_from(node)[0].index();
         (self.predictor).predict(
             body,
             returns,
@@ -141,7 +142,8 @@ impl<'a> Odds<'a> {
 
 /// Whether a return can be reached from each block.
 fn leads_to_return(body: &Body) -> Vec<bool> {
-    let predecessors = Csr::positions(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
+    let predecessors: Csr =
+        Csr::positions(body.blocks.len(), body.edges.iter().map(|edge| edge.to));
     let sources = |block| {
         predecessors
             .of(block)

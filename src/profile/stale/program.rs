@@ -9,8 +9,9 @@ use super::counts::Counts;
 use super::model::FunctionIndex;
 use super::predict::Predictor;
 use super::summary::Summary;
-use super::transfer::{Transfer, transfer};
+use super::transfer::{Source, Transfer, transfer};
 use super::uncounted;
+use crate::support::ids::Id;
 
 /// A function whose calls all seem to have been inlined keeps this many of them. It still exists,
 /// so something may call it, and then its old shape is the best guide.
@@ -24,9 +25,7 @@ pub fn carry(
     on_progress: &(dyn Fn(usize, usize) + Sync),
 ) -> (Vec<Option<Counts>>, Summary) {
     let predictor = Predictor::new(builds.old, &builds.lines);
-    let ran = (0..)
-        .zip(builds.old)
-        .filter(|(_, function)| function.body.is_some());
+    let ran = FunctionIndex::zip(builds.old).filter(|(_, function)| function.body.is_some());
     let pairs: Vec<_> = ran
         .filter_map(|(old, _)| Some((old, builds.pairing.successor(old)?)))
         .collect();
@@ -43,7 +42,7 @@ pub fn carry(
     let mut flows: Vec<Option<Counts>> = vec![None; builds.new.len()];
     let mut is_exact = vec![true; builds.new.len()];
     for transfer in &transfers {
-        let share = kept[transfer.sources[0].0 as usize];
+        let share = kept[transfer.sources[0].function];
         let residual = (RESIDUAL_CALLS / transfer.flows[0].1.entered[0]).min(1.0);
         for (index, (function, flow)) in transfer.flows.iter().enumerate() {
             let share = if index == 0 {
@@ -52,12 +51,12 @@ pub fn carry(
                 share
             };
             if add(builds, &mut flows, *function, flow, share) {
-                is_exact[*function as usize] &= transfer.flows.len() == 1 && share == 1.0;
+                is_exact[*function] &= transfer.flows.len() == 1 && share == 1.0;
             }
         }
     }
     let estimated = uncounted::estimate(builds, &predictor, &mut flows);
-    (estimated.iter()).for_each(|&function| is_exact[function as usize] = false);
+    (estimated.iter()).for_each(|&function| is_exact[function] = false);
     flows
         .par_iter_mut()
         .zip(is_exact)
@@ -66,7 +65,7 @@ pub fn carry(
             let Some(flow) = flow.as_mut().filter(|_| !is_exact) else {
                 return;
             };
-            let body = builds.new_body(function as FunctionIndex);
+            let body = builds.new_body(FunctionIndex::new(function));
             if body.edges.is_empty() || flow.edges.iter().any(|&count| count > 0.0) {
                 flow.balance(body);
             }
@@ -91,7 +90,7 @@ pub fn add(
             .chain(&flow.calls)
             .any(|&count| count > 0.0);
     if runs {
-        flows[function as usize]
+        flows[function]
             .get_or_insert_with(|| Counts::empty(builds.new_body(function)))
             .add(flow, share);
     }
@@ -107,8 +106,11 @@ fn kept_shares(functions: usize, transfers: &[Transfer]) -> Vec<f64> {
     for _ in 0..SHARE_ROUNDS {
         let mut next = vec![1.0f64; functions];
         for transfer in transfers {
-            for &(function, share, _) in &transfer.sources[1..] {
-                next[function as usize] -= share * kept[transfer.sources[0].0 as usize];
+            for &Source {
+                function, share, ..
+            } in &transfer.sources[1..]
+            {
+                next[function] -= share * kept[transfer.sources[0].function];
             }
         }
         kept = next

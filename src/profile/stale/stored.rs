@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::model::{Body, Function};
 use super::{Origin, ProfiledBuild, StaleError, dispatch};
 use crate::profile::{lines, without_byte_order_mark};
+use crate::support::ids::Id;
 
 const FORMAT: &str = "boltlite-profile";
 const VERSION: u32 = 2;
@@ -123,7 +124,7 @@ fn check(function: &Function, functions: usize) -> Result<(), &'static str> {
         .iter()
         .copied()
         .chain(callees)
-        .any(|index| index as usize >= functions)
+        .any(|index| index.index() >= functions)
     {
         return Err("a reference to a function that is not listed");
     }

@@ -10,10 +10,11 @@ use super::blocks::Level;
 use super::counts::Counts;
 use super::model::{Function, FunctionIndex};
 use super::pairing::Evidence;
-use super::transfer::{Transfer, Weights};
+use super::transfer::{Source, Transfer, Weights};
+use crate::support::ids::Id;
 
 /// How many of the functions that lost most are listed.
-const LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
 /// What became of a profile. Weights are executions of old blocks; `carried`, `inferred` and
 /// `lost` add up to `total`, give or take rounding.
@@ -129,9 +130,12 @@ impl Summary {
     ) -> Self {
         let mut fates = vec![Weights::default(); builds.old.len()];
         for transfer in transfers {
-            let share = kept[transfer.sources[0].0 as usize];
-            for (function, _, weights) in &transfer.sources {
-                fates[*function as usize]
+            let share = kept[transfer.sources[0].function];
+            for Source {
+                function, weights, ..
+            } in &transfer.sources
+            {
+                fates[*function]
                     .iter_mut()
                     .zip(weights)
                     .for_each(|(sum, weight)| *sum += weight * share);
@@ -148,7 +152,7 @@ impl Summary {
             let whole = |part: f64| (part * (weight / placed).min(1.0)).round() as u64;
             let loss = Loss {
                 name: function.name.clone(),
-                new_name: pair.map(|(new, _)| builds.new[new as usize].name.clone()),
+                new_name: pair.map(|(new, _)| builds.new[new].name.clone()),
                 weight: weight as u64,
                 inferred: whole(fate[Level::ALL.len()]),
                 lost: (weight - placed).round() as u64,
@@ -164,7 +168,7 @@ impl Summary {
             let change = match pair {
                 Some((new, evidence)) => {
                     *summary.functions.paired.entry(*evidence).or_default() += 1;
-                    Change::between(function, &builds.new[*new as usize])
+                    Change::between(function, &builds.new[*new])
                 }
                 None if placed > 0.0 => {
                     summary.functions.inlined += 1;
@@ -188,7 +192,7 @@ impl Summary {
         summary
             .losses
             .sort_by_key(|loss| Reverse(loss.lost.saturating_add(loss.inferred)));
-        summary.losses.truncate(LISTED);
+        summary.losses.truncate(MAX_LISTED);
         summary.add_new_functions(builds, estimated, flows);
         summary
     }
@@ -199,7 +203,7 @@ impl Summary {
         estimated: &[FunctionIndex],
         flows: &[Option<Counts>],
     ) {
-        for (index, (function, flow)) in (0..).zip(builds.new.iter().zip(flows)) {
+        for (index, (function, flow)) in FunctionIndex::zip(builds.new.iter().zip(flows)) {
             let Some(flow) = flow else { continue };
             let weight = || flow.entered.iter().chain(&flow.edges).sum::<f64>() as u64;
             let is_estimated = estimated.binary_search(&index).is_ok();
@@ -212,7 +216,7 @@ impl Summary {
                 continue;
             }
             self.functions.from_call_sites += usize::from(is_estimated);
-            if builds.pairing.old_of[index as usize].is_none() {
+            if builds.pairing.old_of[index].is_none() {
                 self.pairs.push(FunctionPair {
                     name: None,
                     new_name: Some(function.name.clone()),

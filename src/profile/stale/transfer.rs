@@ -3,23 +3,42 @@
 use super::Builds;
 use super::blocks::{Counterpart, Level};
 use super::counts::Counts;
-use super::graph::{Base, Graph};
+use super::graph::{Base, Graph, NodeId};
 use super::infer::Inference;
 use super::inlining::{Instance, match_inlined};
 use super::model::{Body, Call, FunctionIndex};
 use super::predict::Predictor;
 use crate::support::graph::min_cost_flow::Solution;
+use crate::support::ids::Id;
 
 /// Executions of old blocks: those paired at each level, and then those left to inference.
 pub type Weights = [f64; Level::ALL.len() + 1];
 
-#[derive(Default)]
 pub struct Transfer {
     /// Counts for the new function, and then for the callees that took over parts of the old one.
     pub flows: Vec<(FunctionIndex, Counts)>,
-    /// The old function, and then the callees that were inlined, each with the share of its counts
-    /// that was used and what became of that share.
-    pub sources: Vec<(FunctionIndex, f64, Weights)>,
+    /// The old function, and then the callees that were inlined.
+    pub sources: Vec<Source>,
+}
+
+/// The share of an old function's counts that was used, and what became of it.
+pub struct Source {
+    pub function: FunctionIndex,
+    pub share: f64,
+    pub weights: Weights,
+}
+
+impl Transfer {
+    fn whole(old: FunctionIndex, new: FunctionIndex, counts: Counts, weights: Weights) -> Self {
+        Self {
+            flows: vec![(new, counts)],
+            sources: vec![Source {
+                function: old,
+                share: 1.0,
+                weights,
+            }],
+        }
+    }
 }
 
 pub fn transfer(
@@ -28,10 +47,7 @@ pub fn transfer(
     old: FunctionIndex,
     new: FunctionIndex,
 ) -> Option<Transfer> {
-    let (old_body, new_body) = (
-        builds.old[old as usize].body.as_ref()?,
-        builds.new_body(new),
-    );
+    let (old_body, new_body) = (builds.old[old].body.as_ref()?, builds.new_body(new));
     if is_unchanged(builds, old_body, new_body) {
         return Some(copy(builds, (old, old_body), (new, new_body)));
     }
@@ -40,10 +56,7 @@ pub fn transfer(
         flow.entered[0] = old_body.entries();
         let mut weights = Weights::default();
         weights[Level::Similar as usize] = old_body.block_counts().sum();
-        return Some(Transfer {
-            flows: vec![(new, flow)],
-            sources: vec![(old, 1.0, weights)],
-        });
+        return Some(Transfer::whole(old, new, flow, weights));
     }
     let ([old, new], matching) = match_inlined(
         builds,
@@ -59,7 +72,11 @@ pub fn transfer(
     let mut sources: Vec<_> = old
         .instances
         .iter()
-        .map(|i| (i.function, i.share, Weights::default()))
+        .map(|i| Source {
+            function: i.function,
+            share: i.share,
+            weights: Weights::default(),
+        })
         .collect();
     for (node, level) in old
         .nodes
@@ -67,7 +84,7 @@ pub fn transfer(
         .zip(matching.levels)
         .filter(|(node, _)| node.block.is_some())
     {
-        sources[node.instance].2[level.map_or(Level::ALL.len(), |level| level as usize)] +=
+        sources[node.instance].weights[level.map_or(Level::ALL.len(), |level| level as usize)] +=
             node.count;
     }
     Some(Transfer { flows, sources })
@@ -118,33 +135,27 @@ fn copy(
     (old, old_body): (FunctionIndex, &Body),
     (new, new_body): (FunctionIndex, &Body),
 ) -> Transfer {
+    let Body {
+        blocks,
+        edges,
+        calls,
+        dispatched,
+        ..
+    } = old_body;
     let flow = Counts {
-        entered: old_body
-            .blocks
-            .iter()
-            .map(|block| block.entered.unwrap_or(0) as f64)
-            .collect(),
-        edges: old_body
-            .edges
-            .iter()
-            .map(|edge| edge.count as f64)
-            .collect(),
-        calls: old_body
-            .calls
-            .iter()
-            .map(|call| call.count as f64)
-            .collect(),
-        targets: old_body
-            .calls
+        entered: Vec::from_iter(blocks.iter().map(|it| it.entered.unwrap_or(0) as f64)),
+        edges: edges.iter().map(|edge| edge.count as f64).collect(),
+        calls: calls.iter().map(|call| call.count as f64).collect(),
+        targets: calls
             .iter()
             .enumerate()
-            .flat_map(|(position, call)| targets(builds, call, position, call.count as f64))
+            .flat_map(|(at, call)| targets(builds, call, at, call.count as f64))
             .collect(),
-        dispatched: old_body
-            .dispatched
-            .iter()
-            .map(|edge| (edge.from, edge.to, edge.count as f64))
-            .collect(),
+        dispatched: Vec::from_iter(
+            dispatched
+                .iter()
+                .map(|it| (it.from, it.to, it.count as f64)),
+        ),
     };
     let mut weights = Weights::default();
     for ((a, b), count) in old_body
@@ -155,10 +166,7 @@ fn copy(
     {
         weights[Level::between(a, b) as usize] += count;
     }
-    Transfer {
-        flows: vec![(new, flow)],
-        sources: vec![(old, 1.0, weights)],
-    }
+    Transfer::whole(old, new, flow, weights)
 }
 
 /// Divides `count` calls at a new site as the old call's were divided.
@@ -191,7 +199,7 @@ fn carry_targets(
             continue;
         };
         let old_calls = old.calls(counterpart.old).iter().filter(through_pointer);
-        let flow = &mut flows[new.nodes[node as usize].instance].1;
+        let flow = &mut flows[new.nodes[node].instance].1;
         for (&(position, _), (_, old_call)) in new
             .calls(node)
             .iter()
@@ -207,15 +215,15 @@ fn carry_targets(
 fn carry_dispatched(
     old: &Graph,
     new: &Graph,
-    new_of: &[Option<u32>],
+    new_of: &[Option<NodeId>],
     flows: &mut [(FunctionIndex, Counts)],
 ) {
     for (instance, base) in old.instances.iter().zip(&old.bases) {
         for edge in &instance.body.dispatched {
             let place = |block: u32| {
-                let node = new_of[base.node(block) as usize]?;
-                let instance = new.nodes[node as usize].instance;
-                Some((instance, node.checked_sub(new.bases[instance].node(0))?))
+                let node = new_of[base.node(block)]?;
+                let instance = new.nodes[node].instance;
+                Some((instance, node.0.checked_sub(new.bases[instance].node(0).0)?))
             };
             if let Some((from, to)) = place(edge.from)
                 .zip(place(edge.to))
@@ -238,14 +246,14 @@ fn split(graph: &Graph, solution: &Solution) -> Vec<(FunctionIndex, Counts)> {
         let calls = body
             .calls
             .iter()
-            .map(|call| solution.blocks[base.node(call.block) as usize] as f64);
+            .map(|call| solution.blocks[base.node(call.block)] as f64);
         let mut flow = Counts {
-            entered: floats(&solution.entries[base.node(0) as usize..][..body.blocks.len()]),
+            entered: floats(&solution.entries[base.node(0).index()..][..body.blocks.len()]),
             edges: floats(&solution.edges[base.first_edge..][..body.edges.len()]),
             calls: calls.collect(),
             ..Counts::default()
         };
-        flow.entered[0] = solution.blocks[base.entry_node as usize] as f64;
+        flow.entered[0] = solution.blocks[base.entry_node] as f64;
         (*function, flow)
     };
     graph.instances.iter().zip(&graph.bases).map(part).collect()

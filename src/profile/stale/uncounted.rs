@@ -15,6 +15,7 @@ use super::predict::Predictor;
 use super::program::add;
 use super::transfer::{guess, transfer};
 use crate::bolt::model::{Bolt, BoltOptions};
+use crate::support::ids::Id;
 
 /// How many calls deep counts are passed on.
 const MAX_DEPTH: usize = 12;
@@ -30,24 +31,24 @@ pub fn estimate(
     flows: &mut [Option<Counts>],
 ) -> Vec<FunctionIndex> {
     let mut calls = vec![0.0; flows.len()];
-    for (caller, flow) in (0..).zip(&*flows) {
+    for (caller, flow) in FunctionIndex::zip(&*flows) {
         let callees = flow
             .iter()
             .flat_map(|flow| flow.callees(builds.new_body(caller)));
-        callees.for_each(|(callee, count)| calls[callee as usize] += count);
+        callees.for_each(|(callee, count)| calls[callee] += count);
     }
     // Where samples miss a function, it is because it takes little time.
     let is_silent = |function| builds.is_opaque(function) && !builds.origin.is_inferred;
     let mut pending: BTreeMap<FunctionIndex, f64> = BTreeMap::new();
     let mut has_own = vec![true; flows.len()];
-    for (function, flow) in (0..).zip(&mut *flows) {
-        let mut entries = calls[function as usize];
+    for (function, flow) in FunctionIndex::zip(&mut *flows) {
+        let mut entries = calls[function];
         if is_silent(function) {
             entries = entries.max(flow.take().map_or(0.0, |flow| flow.entered[0]));
         } else if flow.is_some() || builds.is_opaque(function) {
             continue;
         }
-        has_own[function as usize] = false;
+        has_own[function] = false;
         pending.extend((entries > 0.0).then_some((function, entries)));
     }
 
@@ -60,7 +61,7 @@ pub fn estimate(
     let mut visits = vec![0u8; flows.len()];
     for depth in 0..MAX_DEPTH {
         let guessed = |(function, entries)| {
-            let namesake = namesakes.get(&builds.source_names[1][function as usize]);
+            let namesake = namesakes.get(&builds.source_names[1][function]);
             if let Some(flow) = namesake
                 .filter(|_| !is_silent(function))
                 .and_then(|&old| like(builds, predictor, [old, function], entries))
@@ -84,11 +85,11 @@ pub fn estimate(
             .map(guessed)
             .collect();
         for (function, flow) in &callers {
-            visits[*function as usize] += u8::from(add(builds, flows, *function, flow, 1.0));
+            visits[*function] += u8::from(add(builds, flows, *function, flow, 1.0));
         }
         for (caller, flow) in &callers {
             for (callee, count) in flow.callees(builds.new_body(*caller)) {
-                let is_open = !has_own[callee as usize] && visits[callee as usize] < MAX_VISITS;
+                let is_open = !has_own[callee] && visits[callee] < MAX_VISITS;
                 // The calls of a silent function are guesses, which show only that the like of it ran.
                 let is_shown = !is_silent(*caller) || is_silent(callee);
                 if count > 0.0 && callee != *caller && is_open && is_shown {
@@ -97,7 +98,7 @@ pub fn estimate(
             }
         }
     }
-    let visited = (0..).zip(visits).filter(|&(_, visits)| visits > 0);
+    let visited = FunctionIndex::zip(visits).filter(|&(_, visits)| visits > 0);
     visited.map(|(function, _)| function).collect()
 }
 
@@ -114,10 +115,8 @@ fn silent_calls(
     (callees.filter_map(|call| call.callee))
         .for_each(|callee| *sites.entry(callee).or_default() += 1.0);
     let estimate = |(callee, sites): (FunctionIndex, f32)| {
-        let entries = flows[callee as usize]
-            .as_ref()
-            .map_or(0.0, |flow| flow.entered[0]);
-        let unexplained = entries - calls[callee as usize];
+        let entries = flows[callee].as_ref().map_or(0.0, |flow| flow.entered[0]);
+        let unexplained = entries - calls[callee];
         if unexplained > 0.0 {
             Some((
                 callee,
@@ -137,15 +136,13 @@ fn silent_calls(
 
 /// For each source name, the old function with counts that was entered most.
 fn busiest_namesakes(builds: &Builds) -> FxHashMap<u32, FunctionIndex> {
-    let named = (0..)
-        .zip(builds.old)
-        .filter(|(_, function)| !function.name.is_empty());
+    let named = FunctionIndex::zip(builds.old).filter(|(_, function)| !function.name.is_empty());
     let mut ran: Vec<_> = named
         .filter_map(|(old, _)| Some((builds.counted_body(old)?.entries(), old)))
         .collect();
     ran.sort_by(|a, b| a.0.total_cmp(&b.0));
     ran.into_iter()
-        .map(|(_, old)| (builds.source_names[0][old as usize], old))
+        .map(|(_, old)| (builds.source_names[0][old], old))
         .collect()
 }
 
@@ -156,7 +153,7 @@ fn like(
     [old, new]: [FunctionIndex; 2],
     entries: f64,
 ) -> Option<Counts> {
-    if builds.old[old as usize].resemblance(&builds.new[new as usize]) < MIN_RESEMBLANCE {
+    if builds.old[old].resemblance(&builds.new[new]) < MIN_RESEMBLANCE {
         return None;
     }
     let (_, flow) = transfer(builds, predictor, old, new)?.flows.swap_remove(0);
@@ -175,7 +172,7 @@ pub fn drop_useless_edges(
 ) {
     let (options, model) = (BoltOptions::default(), OnceCell::new());
     for &function in estimated.iter().filter(|&&it| builds.is_opaque(it)) {
-        let Some(flow) = flows[function as usize]
+        let Some(flow) = flows[function]
             .as_mut()
             .filter(|flow| flow.edges.iter().any(|&it| it > 0.0))
         else {
@@ -191,7 +188,7 @@ pub fn drop_useless_edges(
             continue;
         }
         let bolt = model.get_or_init(|| Bolt::new(builds.describer.context, &options));
-        if !bolt.is_simple(builds.describer.mains[function as usize]) {
+        if !bolt.is_simple(builds.describer.mains[function]) {
             flow.edges.fill(0.0);
         }
     }

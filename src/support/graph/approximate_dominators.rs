@@ -1,59 +1,60 @@
 //! Which nodes every way to a node passes, found in one pass: good for heuristics, not for proofs.
 
 use crate::support::graph::csr::Csr;
+use crate::support::ids::Id;
 
 /// A search for a common dominator that takes more steps settles for the entry.
 const MAX_SEARCH_STEPS: usize = 256;
 
 /// The dominator tree, exact but for irreducible loops and [`MAX_SEARCH_STEPS`]. The entry is node 0.
-pub struct ApproximateDominators {
+pub struct ApproximateDominators<N> {
     /// The nodes that can be reached, each after those that dominate it.
-    pub order: Vec<u32>,
-    parent: Vec<u32>,
+    pub order: Vec<N>,
+    parent: Vec<N>,
     /// Each node's number in a walk of the tree, and the size of its subtree.
     spans: Vec<(u32, u32)>,
 }
 
-impl ApproximateDominators {
+impl<N: Id> ApproximateDominators<N> {
     /// `order` is a reverse postorder.
-    pub fn new(nodes: usize, order: Vec<u32>, predecessors: &Csr) -> Self {
-        let mut parent = vec![0; nodes];
+    pub fn new(nodes: usize, order: Vec<N>, predecessors: &Csr<N>) -> Self {
+        let mut parent = vec![N::new(0); nodes];
         let mut depth: Vec<Option<u32>> = vec![None; nodes];
         depth[0] = Some(0);
-        for &node in order.iter().filter(|&&node| node != 0) {
-            let common = |mut a: u32, mut b: u32| {
+        for &node in order.iter().filter(|&&node| node.index() != 0) {
+            let common = |mut a: N, mut b: N| {
                 for _ in 0..MAX_SEARCH_STEPS {
                     if a == b {
                         return a;
                     }
-                    let deeper = if depth[a as usize] > depth[b as usize] {
+                    let deeper = if depth[a.index()] > depth[b.index()] {
                         &mut a
                     } else {
                         &mut b
                     };
-                    *deeper = parent[*deeper as usize];
+                    *deeper = parent[deeper.index()];
                 }
-                0
+                N::new(0)
             };
             let earlier = predecessors
                 .of(node)
                 .iter()
                 .copied()
-                .filter(|&from| depth[from as usize].is_some());
-            let dominator = earlier.reduce(common).unwrap_or(0);
-            parent[node as usize] = dominator;
-            depth[node as usize] = depth[dominator as usize].map(|depth| depth + 1);
+                .filter(|&from| depth[from.index()].is_some());
+            let dominator = earlier.reduce(common).unwrap_or(N::new(0));
+            parent[node.index()] = dominator;
+            depth[node.index()] = depth[dominator.index()].map(|depth| depth + 1);
         }
 
         let mut spans = vec![(0, 1); nodes];
-        for &node in order.iter().rev().filter(|&&node| node != 0) {
-            let size = spans[node as usize].1;
-            let siblings = &mut spans[parent[node as usize] as usize].1;
+        for &node in order.iter().rev().filter(|&&node| node.index() != 0) {
+            let size = spans[node.index()].1;
+            let siblings = &mut spans[parent[node.index()].index()].1;
             let offset = std::mem::replace(siblings, *siblings + size);
-            spans[node as usize].0 = offset;
+            spans[node.index()].0 = offset;
         }
-        for &node in order.iter().filter(|&&node| node != 0) {
-            spans[node as usize].0 += spans[parent[node as usize] as usize].0;
+        for &node in order.iter().filter(|&&node| node.index() != 0) {
+            spans[node.index()].0 += spans[parent[node.index()].index()].0;
         }
         Self {
             order,
@@ -64,19 +65,19 @@ impl ApproximateDominators {
 
     /// The nodes that dominate `node`, the nearest first.
     #[inline]
-    pub fn of(&self, mut node: u32) -> impl Iterator<Item = u32> {
+    pub fn of(&self, mut node: N) -> impl Iterator<Item = N> {
         std::iter::from_fn(move || {
-            (node != 0).then(|| {
-                node = self.parent[node as usize];
+            (node.index() != 0).then(|| {
+                node = self.parent[node.index()];
                 node
             })
         })
     }
 
     #[inline]
-    pub fn dominates(&self, above: u32, below: u32) -> bool {
-        let (first, size) = self.spans[above as usize];
-        (first..first + size).contains(&self.spans[below as usize].0)
+    pub fn dominates(&self, above: N, below: N) -> bool {
+        let (first, size) = self.spans[above.index()];
+        (first..first + size).contains(&self.spans[below.index()].0)
     }
 }
 

@@ -1,4 +1,6 @@
-//! Csr lists in compressed sparse rows: many short lists in two allocations.
+//! Compressed sparse rows: many short lists in two allocations.
+
+use crate::support::ids::Id;
 
 /// A list for each node. The items are nodes or edges by default.
 #[derive(Debug, Clone)]
@@ -25,7 +27,7 @@ impl<T> Csr<T> {
     }
 
     /// Gives each of `nodes` nodes the items that are paired with it, in the order they come.
-    pub fn grouped(nodes: usize, pairs: impl Iterator<Item = (u32, T)> + Clone) -> Self
+    pub fn grouped(nodes: usize, pairs: impl Iterator<Item = (impl Id, T)> + Clone) -> Self
     where
         T: Copy,
     {
@@ -33,7 +35,7 @@ impl<T> Csr<T> {
         let mut starts = vec![0u32; nodes + 2];
         pairs
             .clone()
-            .for_each(|(node, _)| starts[node as usize + 2] += 1);
+            .for_each(|(node, _)| starts[node.index() + 2] += 1);
         for node in 2..starts.len() {
             starts[node] += starts[node - 1];
         }
@@ -42,7 +44,7 @@ impl<T> Csr<T> {
             None => Vec::new(),
         };
         pairs.for_each(|(node, item)| {
-            let next = &mut starts[node as usize + 1];
+            let next = &mut starts[node.index() + 1];
             items[*next as usize] = item;
             *next += 1;
         });
@@ -71,8 +73,8 @@ impl<T> Csr<T> {
     }
 
     #[inline]
-    pub fn of(&self, node: u32) -> &[T] {
-        &self.items[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
+    pub fn of(&self, node: impl Id) -> &[T] {
+        &self.items[self.starts[node.index()] as usize..self.starts[node.index() + 1] as usize]
     }
 
     /// The items of all lists.
@@ -93,17 +95,21 @@ impl<T> Csr<T> {
     }
 }
 
-impl Csr {
+impl<I: Id> Csr<I> {
     /// For each node, the positions at which it occurs in `owners`, ascending. Given the sources of
     /// a list of edges, these are the edges that leave each node.
-    pub fn positions(nodes: usize, owners: impl Iterator<Item = u32> + Clone) -> Self {
+    pub fn positions(nodes: usize, owners: impl Iterator<Item = impl Id> + Clone) -> Self {
         let pairs = owners.enumerate();
-        Self::grouped(nodes, pairs.map(|(position, node)| (node, position as u32)))
+        Self::grouped(
+            nodes,
+            pairs.map(|(position, node)| (node, I::new(position))),
+        )
     }
 
     /// Turns lists of successors into lists of predecessors, each ascending.
     pub fn reversed(&self) -> Self {
-        let edges = (0..self.nodes() as u32)
+        let edges = (0..self.nodes())
+            .map(I::new)
             .flat_map(|from| self.of(from).iter().map(move |&to| (to, from)));
         Self::grouped(self.nodes(), edges)
     }
@@ -125,7 +131,7 @@ mod tests {
             edges in prop::collection::vec((0..NODES, 0..NODES), 0..30),
         ) {
             let successors = Csr::grouped(NODES as usize, edges.iter().copied());
-            let positions = Csr::positions(NODES as usize, edges.iter().map(|edge| edge.0));
+            let positions: Csr = Csr::positions(NODES as usize, edges.iter().map(|edge| edge.0));
             let predecessors = successors.reversed();
             let mut pushed = Csr::default();
             pushed.push([7]);

@@ -2,14 +2,16 @@
 
 use smallvec::SmallVec;
 
+use crate::support::ids::Id;
+
 /// Puts nodes in reverse postorder: each before its successors, but for the edges that close loops.
-pub struct ReversePostorder {
+pub struct ReversePostorder<N = u32> {
     /// The nodes found so far.
-    pub nodes: Vec<u32>,
+    pub nodes: Vec<N>,
     is_seen: Vec<bool>,
 }
 
-impl ReversePostorder {
+impl<N: Id> ReversePostorder<N> {
     pub fn new(nodes: usize) -> Self {
         Self {
             nodes: Vec::with_capacity(nodes),
@@ -19,12 +21,12 @@ impl ReversePostorder {
 
     /// Appends what `roots` lead to and no earlier call found. The root or successor that is
     /// visited first comes last.
-    pub fn extend<I: Iterator<Item = u32>>(
+    pub fn extend<I: Iterator<Item = N>>(
         &mut self,
-        roots: impl IntoIterator<Item = u32>,
-        successors: impl Fn(u32) -> I,
+        roots: impl IntoIterator<Item = N>,
+        successors: impl Fn(N) -> I,
     ) {
-        let mut is_new = |node: &u32| !std::mem::replace(&mut self.is_seen[*node as usize], true);
+        let mut is_new = |node: &N| !std::mem::replace(&mut self.is_seen[node.index()], true);
         let first = self.nodes.len();
         let mut stack = Vec::new();
         for root in roots {
@@ -46,13 +48,13 @@ impl ReversePostorder {
 }
 
 /// Marks `start`, and all that `next` leads to from there without crossing a marked node.
-pub fn flood<I: Iterator<Item = u32>>(marked: &mut [bool], start: u32, next: impl Fn(u32) -> I) {
-    let mut pending = SmallVec::<[u32; 16]>::new();
+pub fn flood<N: Id, I: Iterator<Item = N>>(marked: &mut [bool], start: N, next: impl Fn(N) -> I) {
+    let mut pending = SmallVec::<[N; 16]>::new();
     pending.push(start);
     while let Some(node) = pending.pop() {
-        if !std::mem::replace(&mut marked[node as usize], true) {
+        if !std::mem::replace(&mut marked[node.index()], true) {
             next(node)
-                .filter(|&other| !marked[other as usize])
+                .filter(|&other| !marked[other.index()])
                 .for_each(|other| pending.push(other));
         }
     }

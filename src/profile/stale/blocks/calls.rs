@@ -4,6 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::Matcher;
 use crate::profile::stale::Builds;
+use crate::profile::stale::{graph::NodeId, model::FunctionIndex};
+use crate::support::ids::Id;
 
 /// How many of a partner's calls are looked through.
 pub(super) const MAX_COMPARED: usize = 64;
@@ -13,18 +15,19 @@ impl Matcher<'_> {
     pub(super) fn one_sided_calls(&self, builds: &Builds) -> [Vec<(usize, usize)>; 2] {
         let graphs = [self.views.old.graph, self.views.new.graph];
         let partners = [&self.new_of, &self.old_of];
-        let name = |side: usize, callee: u32| builds.source_names[side][callee as usize];
-        let pair = |side: usize, callee: u32| builds.pairing.pair_of(side, callee);
-        let mut unexplained: FxHashMap<u32, [Vec<(usize, usize)>; 2]> = FxHashMap::default();
+        let name = |side: usize, callee: FunctionIndex| builds.source_names[side][callee];
+        let pair = |side: usize, callee: FunctionIndex| builds.pairing.pair_of(side, callee);
+        let mut unexplained: FxHashMap<FunctionIndex, [Vec<(usize, usize)>; 2]> =
+            FxHashMap::default();
         for side in 0..2 {
-            for (id, node) in graphs[side].nodes.iter().enumerate() {
+            for (id, node) in NodeId::zip(&graphs[side].nodes) {
                 let runs = if side == 0 {
                     node.count > 0.0
                 } else {
                     !self.is_idle[id]
                 };
                 let theirs = partners[side][id].map_or(&[][..], |it| graphs[1 - side].calls(it));
-                for &(position, call) in graphs[side].calls(id as u32).iter().filter(|_| runs) {
+                for &(position, call) in graphs[side].calls(id).iter().filter(|_| runs) {
                     let Some((callee, key)) =
                         call.callee.and_then(|it| Some((it, pair(side, it)?)))
                     else {

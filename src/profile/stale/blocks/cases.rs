@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Matcher;
 use super::view::View;
+use crate::profile::stale::graph::NodeId;
 use crate::support::sorted::distinct;
 
 /// How many of the old tables a new one is tried against.
@@ -31,8 +32,9 @@ impl Matcher<'_> {
                 continue;
             }
             let first = (position * old.len() / new.len()).saturating_sub(MAX_TABLES / 2);
-            let is_candidate =
-                |(it, _): &&(u32, _)| self.are_paired(*it, *switch) || self.are_free(*it, *switch);
+            let is_candidate = |(it, _): &&(NodeId, _)| {
+                self.are_paired(*it, *switch) || self.are_free(*it, *switch)
+            };
             let candidates = old.iter().skip(first).take(MAX_TABLES).filter(is_candidate);
             let tried = candidates.flat_map(|(old_switch, ours)| {
                 let longer = ours.len() as isize - theirs.len() as isize;
@@ -55,24 +57,29 @@ impl Matcher<'_> {
             for (old, new) in [(old_switch, *switch)].into_iter().chain(arms) {
                 if self.are_free(old, new) {
                     self.pair(old, new);
-                    self.is_certain[new as usize] = true;
+                    self.is_certain[new] = true;
                 }
             }
         }
     }
 
     /// The mean worth of the arms if `theirs` starts at case `shift` of `ours`, and those that have only each other.
-    fn arms(&self, ours: &[u32], theirs: &[u32], shift: isize) -> (f32, Vec<(u32, u32)>) {
+    fn arms(
+        &self,
+        ours: &[NodeId],
+        theirs: &[NodeId],
+        shift: isize,
+    ) -> (f32, Vec<(NodeId, NodeId)>) {
         let old_arms = ours.iter().copied().skip(shift.max(0) as usize);
         let mut pairs =
             distinct(old_arms.zip(theirs.iter().copied().skip((-shift).max(0) as usize)));
-        let mut partners: [FxHashMap<u32, f32>; 2] = Default::default();
+        let mut partners: [FxHashMap<NodeId, f32>; 2] = Default::default();
         for &(old, new) in &pairs {
             *partners[0].entry(old).or_default() += 1.0;
             *partners[1].entry(new).or_default() += 1.0;
         }
-        let rivals = |&(old, new): &(u32, u32)| partners[0][&old].max(partners[1][&new]);
-        let worth = |pair @ &(old, new): &(u32, u32)| {
+        let rivals = |&(old, new): &(NodeId, NodeId)| partners[0][&old].max(partners[1][&new]);
+        let worth = |pair @ &(old, new): &(NodeId, NodeId)| {
             let code = if self.are_paired(old, new) {
                 1.0
             } else if self.are_free(old, new) {
@@ -90,12 +97,12 @@ impl Matcher<'_> {
 }
 
 /// Each node that jumps through a table, with the node for each case.
-fn tables(view: &View) -> Vec<(u32, Vec<u32>)> {
+fn tables(view: &View) -> Vec<(NodeId, Vec<NodeId>)> {
     let instances = view.graph.instances.iter().zip(&view.graph.bases);
     let tables = instances.flat_map(|(instance, base)| {
         instance.body.tables.iter().map(move |table| {
             let switch = base.node(table.block);
-            let arm = |&block: &u32| view.through[view.graph.head(base.node(block)) as usize];
+            let arm = |&block: &u32| view.through[view.graph.head(base.node(block))];
             (switch, table.cases.iter().map(arm).collect())
         })
     });

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::{Matcher, OldEdges};
+use crate::profile::stale::graph::NodeId;
 use crate::profile::stale::model::End;
 
 /// How sure it is that a switch's edges stand for those to the paired blocks.
@@ -19,7 +20,7 @@ const OTHER_BRANCH_CONFIDENCE: f32 = 0.2;
 
 impl Matcher<'_> {
     /// Which old edge each of `new`'s edges stands for, and how sure that is.
-    pub(super) fn align_edges(&self, old: u32, new: u32) -> (OldEdges, f32) {
+    pub(super) fn align_edges(&self, old: NodeId, new: NodeId) -> (OldEdges, f32) {
         let (ours, theirs) = (self.views.old.next.of(old), self.views.new.next.of(new));
         let edges = self.views.old.graph.edges_from(old);
         match (ours, theirs) {
@@ -43,7 +44,7 @@ impl Matcher<'_> {
                 let mut by_target: FxHashMap<_, _> = ours
                     .iter()
                     .zip(edges)
-                    .filter_map(|(&to, &edge)| Some((self.new_of[to as usize]?, edge)))
+                    .filter_map(|(&to, &edge)| Some((self.new_of[to]?, edge)))
                     .collect();
                 (
                     theirs.iter().map(|to| by_target.remove(to)).collect(),
@@ -54,7 +55,7 @@ impl Matcher<'_> {
     }
 
     /// A block may keep its code but end in a new branch, whose odds are not the old one's.
-    fn test_agreement(&self, old: u32, new: u32) -> f32 {
+    fn test_agreement(&self, old: NodeId, new: NodeId) -> f32 {
         match self.blocks(old, new) {
             Some((a, b)) if a.test == b.test => 1.0,
             Some((a, b)) if a.end == b.end => OTHER_TEST_CONFIDENCE,
@@ -63,7 +64,7 @@ impl Matcher<'_> {
     }
 
     /// How far the conditions of two branches suggest that their edges come in the same order.
-    fn polarity(&self, old: u32, new: u32) -> f32 {
+    fn polarity(&self, old: NodeId, new: NodeId) -> f32 {
         match self.blocks(old, new) {
             Some((a, b)) if a.test == b.test && a.end == End::Oriented => SAME_TEST_LEAD,
             Some((a, b)) if a.end == b.end && a.end == End::Oriented => ORIENTED_LEAD,

@@ -7,6 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::view::{View, Views};
 use super::{Level, Matcher};
+use crate::profile::stale::graph::NodeId;
 use crate::profile::stale::lines::LineMap;
 
 /// Short blocks have equal hashes by chance, so a pair also needs this [score](Matcher::score).
@@ -29,8 +30,8 @@ impl Matcher<'_> {
             return;
         }
         let keyed = [0, 1].map(|side| {
-            let key = |node: u32| {
-                let block = graphs[side].nodes[node as usize].block;
+            let key = |node: NodeId| {
+                let block = graphs[side].nodes[node].block;
                 let block = block.filter(|it| it.last_line != 0 && it.test != 0)?;
                 let line = if side == 0 {
                     lines.moved(block.last_line)
@@ -53,31 +54,29 @@ impl Matcher<'_> {
 
     pub(super) fn pair_at(&mut self, level: Level) {
         let Views { old, new, .. } = self.views;
-        let hash = |view: &View, node: u32| level.hash(view.graph.nodes[node as usize].block?);
-        let keyed = |view: &View, is_free: &dyn Fn(u32) -> bool| -> Vec<_> {
+        let hash = |view: &View, node: NodeId| level.hash(view.graph.nodes[node].block?);
+        let keyed = |view: &View, is_free: &dyn Fn(NodeId) -> bool| -> Vec<_> {
             let free = view.non_forwarding().filter(|&n| is_free(n));
             free.filter_map(|n| Some((hash(view, n)?, n))).collect()
         };
         let free = [
-            keyed(old, &|n| self.new_of[n as usize].is_none()),
+            keyed(old, &|n| self.new_of[n].is_none()),
             keyed(new, &|n| self.is_wanting(n)),
         ];
         if free.iter().any(Vec::is_empty) {
             return;
         }
         let in_context = [(old, &free[0]), (new, &free[1])].map(|(view, free)| {
-            let key = |&(hash, node): &(u64, u32)| {
+            let key = |&(hash, node): &(u64, NodeId)| {
                 (
-                    FxBuildHasher.hash_one((hash, view.surroundings[node as usize])),
+                    FxBuildHasher.hash_one((hash, view.surroundings[node])),
                     node,
                 )
             };
             free.iter().map(key).collect()
         });
         // Between copies of the same code, equal registers are chance.
-        let is_sure = |twins: [&[bool]; 2], (a, b): (u32, u32)| {
-            !twins[0][a as usize] && !twins[1][b as usize]
-        };
+        let is_sure = |twins: [&[bool]; 2], (a, b): (NodeId, NodeId)| !twins[0][a] && !twins[1][b];
         let placed = singled_out(&in_context)
             .filter(|&pair| is_sure([&old.has_twin_in_context, &new.has_twin_in_context], pair));
         let alone =
@@ -95,7 +94,7 @@ impl Matcher<'_> {
             for (ours, theirs) in old.neighbours().into_iter().zip(new.neighbours()) {
                 let (ours, theirs) = (ours.of(a), theirs.of(b));
                 if !theirs.iter().any(|&n| self.is_wanting(n))
-                    || ours.iter().all(|&n| self.new_of[n as usize].is_some())
+                    || ours.iter().all(|&n| self.new_of[n].is_some())
                 {
                     continue;
                 }
@@ -115,10 +114,10 @@ impl Matcher<'_> {
 }
 
 /// The pairs of nodes whose key no other node on either side has, in the order of the old ones.
-fn singled_out([old, new]: &[Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
+fn singled_out([old, new]: &[Vec<(u64, NodeId)>; 2]) -> impl Iterator<Item = (NodeId, NodeId)> {
     // For each key, how many nodes have it, an old one counting as 2^32; and a new one of them.
     const ONE_EACH: u64 = 1 << 32 | 1;
-    let mut keys: FxHashMap<u64, (u64, u32)> =
+    let mut keys: FxHashMap<u64, (u64, NodeId)> =
         FxHashMap::with_capacity_and_hasher(new.len(), FxBuildHasher);
     for &(key, node) in new {
         keys.entry(key).or_insert((0, node)).0 += 1;
@@ -130,7 +129,9 @@ fn singled_out([old, new]: &[Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, 
 }
 
 /// The same in the order of the keys, and without allocating.
-fn singled_out_of_few(keyed: &mut [Vec<(u64, u32)>; 2]) -> impl Iterator<Item = (u32, u32)> {
+fn singled_out_of_few(
+    keyed: &mut [Vec<(u64, NodeId)>; 2],
+) -> impl Iterator<Item = (NodeId, NodeId)> {
     keyed
         .iter_mut()
         .for_each(|nodes| nodes.sort_unstable_by_key(|node| node.0));

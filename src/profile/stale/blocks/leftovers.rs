@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::Matcher;
 use super::score::MAX_PAIRWISE_DEGREE;
 use super::view::View;
+use crate::profile::stale::graph::NodeId;
 
 /// Estimates within this ratio of each other agree.
 const AGREEMENT: f64 = 1.3;
@@ -40,7 +41,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
         leftovers[feature as usize].old_blocks += 1.0;
     };
     unexplained(&views.old, &matcher.new_of, &views.new)
-        .for_each(|(node, feature)| add_old(feature, views.old.graph.nodes[node as usize].count));
+        .for_each(|(node, feature)| add_old(feature, views.old.graph.nodes[node].count));
     views
         .hidden_calls
         .iter()
@@ -48,7 +49,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
     unexplained(&views.new, &matcher.old_of, &views.old)
         .for_each(|(_, feature)| leftovers[feature as usize].new_blocks += 1.0);
 
-    let estimate = |node: u32| {
+    let estimate = |node: NodeId| {
         if !matcher.is_wanting(node) {
             return None;
         }
@@ -60,7 +61,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
             .filter(|nodes| nodes.len() <= MAX_PAIRWISE_DEGREE)
             .flatten();
         let beside: SmallVec<[_; 2 * MAX_PAIRWISE_DEGREE]> = beside
-            .filter_map(|&new| Some((matcher.old_of[new as usize]?, new)))
+            .filter_map(|&new| Some((matcher.old_of[new]?, new)))
             .collect();
         let vote = |&feature: &u32| {
             let (left, weight) = (leftovers[feature as usize], views.weights[feature as usize]);
@@ -69,7 +70,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
                 .iter()
                 .find(|&&(old, new)| has(&views.old, old) && !has(&views.new, new))
             {
-                return Some((views.old.graph.nodes[old as usize].count, weight));
+                return Some((views.old.graph.nodes[old].count, weight));
             }
             // If none of the old blocks ran, it does not matter which one is meant.
             let choices = if left.count == 0.0 {
@@ -101,10 +102,7 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
             .iter()
             .filter(|vote| (median / AGREEMENT..=median * AGREEMENT).contains(&vote.0));
         let agreeing: f32 = agreeing.map(|vote| vote.1).sum();
-        Some((
-            median,
-            agreeing / (views.new.mass[node as usize] + LEFTOVER_WEIGHT),
-        ))
+        Some((median, agreeing / (views.new.mass[node] + LEFTOVER_WEIGHT)))
     };
     views.new.graph.ids().map(estimate).collect()
 }
@@ -112,15 +110,14 @@ pub(super) fn estimates(matcher: &Matcher) -> Vec<Option<(f64, f32)>> {
 /// Each node of `view` with each feature that its partner lacks.
 fn unexplained<'a>(
     view: &'a View,
-    partners: &'a [Option<u32>],
+    partners: &'a [Option<NodeId>],
     other: &'a View,
-) -> impl Iterator<Item = (u32, u32)> {
-    let differs = |&node: &u32| {
-        partners[node as usize]
-            .is_none_or(|partner| other.contents[partner as usize] != view.contents[node as usize])
+) -> impl Iterator<Item = (NodeId, u32)> {
+    let differs = |&node: &NodeId| {
+        partners[node].is_none_or(|partner| other.contents[partner] != view.contents[node])
     };
     view.non_forwarding().filter(differs).flat_map(move |node| {
-        let theirs = partners[node as usize].map_or(&[][..], |partner| other.features.of(partner));
+        let theirs = partners[node].map_or(&[][..], |partner| other.features.of(partner));
         let ours = view
             .features
             .of(node)

@@ -21,8 +21,9 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::Builds;
-use super::graph::Graph;
+use super::graph::{ENTRY, EdgeId, Graph, NodeId};
 use super::model::Block;
+use crate::support::ids::Id;
 pub use throws::Throw;
 use view::{View, Views};
 
@@ -85,11 +86,11 @@ impl Level {
     }
 }
 
-type OldEdges = SmallVec<[Option<u32>; 2]>;
+type OldEdges = SmallVec<[Option<EdgeId>; 2]>;
 
 /// What the old graph says about one new node.
 pub struct Counterpart {
-    pub old: u32,
+    pub old: NodeId,
     /// From 0 to 1. It is 0 for a lookalike that is paired elsewhere, whose count says nothing.
     pub confidence: f32,
     /// For each outgoing edge, the old edge that it stands for. Empty if the old node never ran.
@@ -101,7 +102,7 @@ pub struct Counterpart {
 pub struct Matching {
     pub counterparts: Vec<Option<Counterpart>>,
     /// For each old node, the new one that it is paired with.
-    pub new_of: Vec<Option<u32>>,
+    pub new_of: Vec<Option<NodeId>>,
     pub throws: Vec<Throw>,
     /// For each old node, the level at which its count was carried.
     pub levels: Vec<Option<Level>>,
@@ -125,7 +126,7 @@ pub fn match_blocks(
         is_certain: vec![false; new.nodes.len()],
         is_idle: views.new.is_exceptional.clone(),
     };
-    matcher.pair(0, 0);
+    matcher.pair(ENTRY, ENTRY);
     matcher.pair_by_lines(&builds.lines);
     let mut finalists = matcher.pair_all();
     let mut throws = matcher.place_throws(builds);
@@ -135,33 +136,33 @@ pub fn match_blocks(
         throws = matcher.place_throws(builds);
         matcher.add_side_entries(&mut throws);
     }
-    let confidence = |new: u32| match matcher.old_of[new as usize] {
-        Some(_) if matcher.is_idle[new as usize] => IDLE_CONFIDENCE,
-        Some(old) if matcher.is_certain[new as usize] => {
+    let confidence = |new: NodeId| match matcher.old_of[new] {
+        Some(_) if matcher.is_idle[new] => IDLE_CONFIDENCE,
+        Some(old) if matcher.is_certain[new] => {
             matcher.confidence(old, new).max(CERTAIN_CONFIDENCE)
         }
         Some(old) => matcher.confidence(old, new),
         None => 0.0,
     };
     let confidences: Vec<f32> = new.ids().map(confidence).collect();
-    let confidence = |new: u32| confidences[new as usize];
+    let confidence = |new: NodeId| confidences[new];
     let found = [
         found(&views.old, |node| {
-            let ran = old.nodes[node as usize].count > 0.0;
-            ran.then(|| matcher.new_of[node as usize].map_or(0.0, confidence))
+            let ran = old.nodes[node].count > 0.0;
+            ran.then(|| matcher.new_of[node].map_or(0.0, confidence))
         }),
         found(&views.new, |node| {
-            (!matcher.is_idle[node as usize]).then(|| confidence(node))
+            (!matcher.is_idle[node]).then(|| confidence(node))
         }),
     ];
     if !accepts(found, matcher.one_sided_calls(builds)) {
         return None;
     }
 
-    let counterpart = |new: u32| {
-        let old = matcher.old_of[new as usize]
-            .or_else(|| similar::lookalike(&matcher, &finalists[new as usize], new))?;
-        let ran = views.old.graph.nodes[old as usize].count > 0.0;
+    let counterpart = |new: NodeId| {
+        let old =
+            matcher.old_of[new].or_else(|| similar::lookalike(&matcher, &finalists[new], new))?;
+        let ran = views.old.graph.nodes[old].count > 0.0;
         let (edges, edge_confidence) = if ran {
             matcher.align_edges(old, new)
         } else {
@@ -174,11 +175,11 @@ pub fn match_blocks(
             edge_confidence,
         })
     };
-    let level = |node: u32| {
-        let holder = views.old.through[node as usize];
-        let blocks = old.nodes[holder as usize]
+    let level = |node: NodeId| {
+        let holder = views.old.through[node];
+        let blocks = old.nodes[holder]
             .block
-            .zip(new.nodes[matcher.new_of[holder as usize]? as usize].block);
+            .zip(new.nodes[matcher.new_of[holder]?].block);
         Some(blocks.map_or(Level::Similar, |(old, new)| Level::between(old, new)))
     };
     Some(Matching {
@@ -187,18 +188,18 @@ pub fn match_blocks(
         counterparts: new.ids().map(counterpart).collect(),
         new_of: old
             .ids()
-            .map(|node| matcher.new_of[views.old.through[node as usize] as usize])
+            .map(|node| matcher.new_of[views.old.through[node]])
             .collect(),
         throws,
     })
 }
 
 /// For each instance, the mean confidence of the nodes that matter, by the weight of their features.
-fn found(view: &View, confidence: impl Fn(u32) -> Option<f32>) -> Vec<f32> {
+fn found(view: &View, confidence: impl Fn(NodeId) -> Option<f32>) -> Vec<f32> {
     let mut sums = vec![(DOUBT_MASS, DOUBT_MASS); view.graph.instances.len()];
     for (node, confidence) in view
         .non_forwarding()
-        .filter_map(|node| Some((node as usize, confidence(node)?)))
+        .filter_map(|node| Some((node, confidence(node)?)))
     {
         let (found, all) = &mut sums[view.graph.nodes[node].instance];
         *found += view.mass[node] * confidence.sqrt();
@@ -217,8 +218,8 @@ fn found(view: &View, confidence: impl Fn(u32) -> Option<f32>) -> Vec<f32> {
 
 struct Matcher<'a> {
     views: &'a Views<'a>,
-    new_of: Vec<Option<u32>>,
-    old_of: Vec<Option<u32>>,
+    new_of: Vec<Option<NodeId>>,
+    old_of: Vec<Option<NodeId>>,
     /// For each new node, whether it is thought never to run.
     is_idle: Vec<bool>,
     /// For each new node, whether its pair rests on more than its own score.
@@ -238,26 +239,25 @@ impl Matcher<'_> {
         similar::pair_the_rest(self)
     }
 
-    fn are_free(&self, old: u32, new: u32) -> bool {
-        self.new_of[old as usize].is_none() && self.old_of[new as usize].is_none()
+    fn are_free(&self, old: NodeId, new: NodeId) -> bool {
+        self.new_of[old].is_none() && self.old_of[new].is_none()
     }
 
-    fn are_paired(&self, old: u32, new: u32) -> bool {
-        self.old_of[new as usize] == Some(old)
+    fn are_paired(&self, old: NodeId, new: NodeId) -> bool {
+        self.old_of[new] == Some(old)
     }
 
-    fn is_wanting(&self, new: u32) -> bool {
-        self.old_of[new as usize].is_none() && !self.is_idle[new as usize]
+    fn is_wanting(&self, new: NodeId) -> bool {
+        self.old_of[new].is_none() && !self.is_idle[new]
     }
 
-    fn pair(&mut self, old: u32, new: u32) {
-        self.new_of[old as usize] = Some(new);
-        self.old_of[new as usize] = Some(old);
+    fn pair(&mut self, old: NodeId, new: NodeId) {
+        self.new_of[old] = Some(new);
+        self.old_of[new] = Some(old);
     }
 
-    fn pairs(&self) -> Vec<(u32, u32)> {
-        (0..)
-            .zip(&self.old_of)
+    fn pairs(&self) -> Vec<(NodeId, NodeId)> {
+        NodeId::zip(&self.old_of)
             .filter_map(|(new, &old)| Some((old?, new)))
             .collect()
     }
@@ -266,30 +266,26 @@ impl Matcher<'_> {
     fn mark_idle(&mut self) {
         let (old, new) = (&self.views.old, &self.views.new);
         for &node in &new.dominators.order[1..] {
-            if self.is_idle[node as usize] || new.is_exceptional[node as usize] {
+            if self.is_idle[node] || new.is_exceptional[node] {
                 continue;
             }
-            let above = new.dominators.of(node).next().unwrap_or(0);
-            self.is_idle[node as usize] = match self.old_of[node as usize] {
+            let above = new.dominators.of(node).next().unwrap_or(ENTRY);
+            self.is_idle[node] = match self.old_of[node] {
                 Some(partner) => {
-                    old.graph.nodes[partner as usize].count == 0.0
-                        && (self.is_idle[above as usize] || self.scores(partner, node, IDLE_SCORE))
+                    old.graph.nodes[partner].count == 0.0
+                        && (self.is_idle[above] || self.scores(partner, node, IDLE_SCORE))
                 }
                 None => {
-                    self.is_idle[above as usize]
-                        || new
-                            .previous
-                            .of(node)
-                            .iter()
-                            .all(|&from| self.is_idle[from as usize])
+                    self.is_idle[above]
+                        || new.previous.of(node).iter().all(|&from| self.is_idle[from])
                 }
             };
         }
     }
 
-    fn blocks(&self, old: u32, new: u32) -> Option<(&Block, &Block)> {
-        self.views.old.graph.nodes[old as usize]
+    fn blocks(&self, old: NodeId, new: NodeId) -> Option<(&Block, &Block)> {
+        self.views.old.graph.nodes[old]
             .block
-            .zip(self.views.new.graph.nodes[new as usize].block)
+            .zip(self.views.new.graph.nodes[new].block)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Matcher;
 use super::view::View;
+use crate::profile::stale::graph::NodeId;
 use crate::profile::stale::model::End;
 use crate::support::graph::csr::Csr;
 
@@ -38,12 +39,12 @@ const SURE_SCORE: f32 = 3.3;
 
 impl Matcher<'_> {
     /// About 1 for equal blocks, and 1 more for each direction in which all neighbours agree.
-    pub(super) fn score(&self, old: u32, new: u32) -> f32 {
+    pub(super) fn score(&self, old: NodeId, new: NodeId) -> f32 {
         self.likeness(old, new) + self.support(old, new) - self.dominance_penalty(old, new)
     }
 
     /// Whether the [score](Self::score) is at least `least`. The penalty is dear, and seldom decides that.
-    pub(super) fn scores(&self, old: u32, new: u32, least: f32) -> bool {
+    pub(super) fn scores(&self, old: NodeId, new: NodeId, least: f32) -> bool {
         let most = self.likeness(old, new) + self.support(old, new);
         most >= least
             && (most - 2.0 * DOMINANCE_PENALTY >= least
@@ -51,12 +52,18 @@ impl Matcher<'_> {
     }
 
     /// The score of two blocks of this likeness, if it is at least `least`.
-    pub(super) fn score_from(&self, old: u32, new: u32, likeness: f32, least: f32) -> Option<f32> {
+    pub(super) fn score_from(
+        &self,
+        old: NodeId,
+        new: NodeId,
+        likeness: f32,
+        least: f32,
+    ) -> Option<f32> {
         let most = Some(likeness + self.support(old, new)).filter(|&most| most >= least)?;
         Some(most - self.dominance_penalty(old, new)).filter(|&score| score >= least)
     }
 
-    fn dominance_penalty(&self, old: u32, new: u32) -> f32 {
+    fn dominance_penalty(&self, old: NodeId, new: NodeId) -> f32 {
         let (ours, theirs) = (&self.views.old, &self.views.new);
         let sides = [
             violates_dominance((ours, old), (theirs, new), &self.new_of),
@@ -65,18 +72,23 @@ impl Matcher<'_> {
         DOMINANCE_PENALTY * (f32::from(sides[0]) + f32::from(sides[1]))
     }
 
-    pub(super) fn confidence(&self, old: u32, new: u32) -> f32 {
+    pub(super) fn confidence(&self, old: NodeId, new: NodeId) -> f32 {
         ((self.score(old, new) - WORTHLESS_SCORE) / (SURE_SCORE - WORTHLESS_SCORE))
             .clamp(0.05, 1.0)
             .powi(2)
     }
 
-    pub(super) fn likeness(&self, old: u32, new: u32) -> f32 {
+    pub(super) fn likeness(&self, old: NodeId, new: NodeId) -> f32 {
         self.likeness_from(old, new, self.views.overlap(old, new))
     }
 
     #[inline]
-    pub(super) fn likeness_from(&self, old: u32, new: u32, (shared, share): (f32, f32)) -> f32 {
+    pub(super) fn likeness_from(
+        &self,
+        old: NodeId,
+        new: NodeId,
+        (shared, share): (f32, f32),
+    ) -> f32 {
         let Some((a, b)) = self.blocks(old, new) else {
             return 1.0;
         };
@@ -94,19 +106,18 @@ impl Matcher<'_> {
         } else {
             0.0
         };
-        let crosses = self.views.old.is_exceptional[old as usize]
-            != self.views.new.is_exceptional[new as usize];
+        let crosses = self.views.old.is_exceptional[old] != self.views.new.is_exceptional[new];
         share * (SHORT_LIKENESS + shared / (shared + TELLING_WEIGHT)) + hashes + end
             - CLEAN_UP_PENALTY * f32::from(crosses)
     }
 
-    fn support(&self, old: u32, new: u32) -> f32 {
+    fn support(&self, old: NodeId, new: NodeId) -> f32 {
         let (ours, theirs) = (&self.views.old, &self.views.new);
         self.agreement(ours.next.of(old), theirs.next.of(new))
             + self.agreement(ours.previous.of(old), theirs.previous.of(new))
     }
 
-    fn agreement(&self, ours: &[u32], theirs: &[u32]) -> f32 {
+    fn agreement(&self, ours: &[NodeId], theirs: &[NodeId]) -> f32 {
         match (ours, theirs) {
             ([], []) => BOTH_END_LINK,
             ([], _) | (_, []) => 0.0,
@@ -118,7 +129,7 @@ impl Matcher<'_> {
                 (self.link(a, x) + self.link(b, y)).max(self.link(a, y) + self.link(b, x)) / 2.0
             }
             _ if ours.len().max(theirs.len()) <= MAX_PAIRWISE_DEGREE => {
-                let best = |&new: &u32| {
+                let best = |&new: &NodeId| {
                     if ours.iter().any(|&old| self.are_paired(old, new)) {
                         return 1.0;
                     }
@@ -131,9 +142,9 @@ impl Matcher<'_> {
             }
             _ => {
                 let (ours, theirs) = (&ours[..ours.len().min(64)], &theirs[..theirs.len().min(64)]);
-                let paired = theirs.iter().filter(|&&new| {
-                    self.old_of[new as usize].is_some_and(|old| ours.contains(&old))
-                });
+                let paired = theirs
+                    .iter()
+                    .filter(|&&new| self.old_of[new].is_some_and(|old| ours.contains(&old)));
                 (paired.count() as f32 / theirs.len().max(ours.len()) as f32).sqrt()
             }
         }
@@ -141,7 +152,7 @@ impl Matcher<'_> {
 
     /// How well two nodes stand for each other, given the pairs so far.
     #[inline]
-    fn link(&self, old: u32, new: u32) -> f32 {
+    fn link(&self, old: NodeId, new: NodeId) -> f32 {
         if self.are_paired(old, new) {
             1.0
         } else {
@@ -149,9 +160,8 @@ impl Matcher<'_> {
         }
     }
 
-    fn link_of_unpaired(&self, old: u32, new: u32) -> f32 {
-        let is_idle =
-            self.is_idle[new as usize] && self.views.old.graph.nodes[old as usize].count == 0.0;
+    fn link_of_unpaired(&self, old: NodeId, new: NodeId) -> f32 {
+        let is_idle = self.is_idle[new] && self.views.old.graph.nodes[old].count == 0.0;
         if is_idle && self.are_free(old, new) {
             return FREE_LINK;
         }
@@ -160,20 +170,20 @@ impl Matcher<'_> {
             return FREE_LINK * share;
         }
         // One side may have gained a block in between.
-        let touches = |lists: [&Csr; 2], node: u32, other: Option<u32>| {
+        let touches = |lists: [&Csr<NodeId>; 2], node: NodeId, other: Option<NodeId>| {
             other.is_some_and(|other| {
                 lists.iter().any(|list| {
                     list.of(node).len() <= MAX_PAIRWISE_DEGREE && list.of(node).contains(&other)
                 })
             })
         };
-        let is_near = touches(self.views.old.neighbours(), old, self.old_of[new as usize])
-            || touches(self.views.new.neighbours(), new, self.new_of[old as usize]);
+        let is_near = touches(self.views.old.neighbours(), old, self.old_of[new])
+            || touches(self.views.new.neighbours(), new, self.new_of[old]);
         TAKEN_LINK * share + if is_near { NEAR_LINK } else { -FAR_PENALTY }
     }
 
     /// Like [`link`](Self::link), but looking one step further, to tell a branch's sides apart.
-    pub(super) fn lead(&self, old: u32, new: u32) -> f32 {
+    pub(super) fn lead(&self, old: NodeId, new: NodeId) -> f32 {
         self.link(old, new)
             + LOOKAHEAD * self.agreement(self.views.old.next.of(old), self.views.new.next.of(new))
     }
@@ -182,19 +192,19 @@ impl Matcher<'_> {
 /// Whether `other` lies outside the region that stands for the one `node` is in: that of the nearest
 /// pair above it, and the same side of that pair's branch.
 fn violates_dominance(
-    (ours, node): (&View, u32),
-    (theirs, other): (&View, u32),
-    partners: &[Option<u32>],
+    (ours, node): (&View, NodeId),
+    (theirs, other): (&View, NodeId),
+    partners: &[Option<NodeId>],
 ) -> bool {
     let mut below = node;
     for above in ours.dominators.of(node).take(DOMINATOR_STEPS) {
-        let Some(anchor) = partners[above as usize] else {
+        let Some(anchor) = partners[above] else {
             below = above;
             continue;
         };
-        let test = |view: &View, node: u32| {
+        let test = |view: &View, node: NodeId| {
             Some(
-                view.graph.nodes[node as usize]
+                view.graph.nodes[node]
                     .block
                     .filter(|block| block.end == End::Oriented)?
                     .test,

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::Matcher;
 use super::score::MAX_PAIRWISE_DEGREE;
 use crate::profile::stale::around;
+use crate::profile::stale::graph::NodeId;
 use crate::support::graph::csr::Csr;
 
 /// How many old blocks a new one is compared with, and how many of those with their neighbours.
@@ -42,7 +43,7 @@ const WIDE_FAN_OUT: usize = 16;
 const FEW_OFFERS: usize = 4;
 const MIN_LIKENESS: f32 = 0.15;
 
-pub(super) type Nodes = SmallVec<[u32; REACH + 1]>;
+pub(super) type Nodes = SmallVec<[NodeId; REACH + 1]>;
 
 /// Returns, for each new node that was searched for, the old ones that it most resembles.
 pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Nodes> {
@@ -56,8 +57,7 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Nodes> {
     let finalists = finalists(matcher);
     let mut waiting = Vec::new();
     for &new in &matcher.views.new.dominators.order {
-        let best = best(matcher, &finalists[new as usize], new)
-            .filter(|best| best.score >= FINALIST_SCORE);
+        let best = best(matcher, &finalists[new], new).filter(|best| best.score >= FINALIST_SCORE);
         let Some(Best { old, score, rival }) = best else {
             continue;
         };
@@ -70,7 +70,7 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Nodes> {
     for least in [OBVIOUS_SCORE, FINALIST_SCORE] {
         for &new in &waiting {
             if let Some(best) =
-                best(matcher, &finalists[new as usize], new).filter(|best| best.score >= least)
+                best(matcher, &finalists[new], new).filter(|best| best.score >= least)
             {
                 queue.push(best.score, best.old, new);
                 queue.drain(matcher, 0.0);
@@ -81,24 +81,24 @@ pub(super) fn pair_the_rest(matcher: &mut Matcher) -> Vec<Nodes> {
 }
 
 /// The best of an unpaired node's finalists that ran, if it is good enough to lend its odds.
-pub(super) fn lookalike(matcher: &Matcher, finalists: &[u32], new: u32) -> Option<u32> {
+pub(super) fn lookalike(matcher: &Matcher, finalists: &[NodeId], new: NodeId) -> Option<NodeId> {
     let ran = finalists
         .iter()
-        .filter(|&&old| matcher.views.old.graph.nodes[old as usize].count > 0.0);
+        .filter(|&&old| matcher.views.old.graph.nodes[old].count > 0.0);
     let score = |old| matcher.score_from(old, new, matcher.likeness(old, new), LOOKALIKE_SCORE);
     let alike = ran.filter_map(|&old| Some((score(old)?, old)));
     alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
 struct Best {
-    old: u32,
+    old: NodeId,
     score: f32,
     /// The next best score.
     rival: f32,
 }
 
 /// The best of the free candidates for `new`; the earlier of equals.
-fn best(matcher: &Matcher, candidates: &[u32], new: u32) -> Option<Best> {
+fn best(matcher: &Matcher, candidates: &[NodeId], new: NodeId) -> Option<Best> {
     let free = candidates.iter().filter(|&&old| matcher.are_free(old, new));
     free.map(|&old| Best {
         old,
@@ -126,7 +126,7 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
         starts.push(owners.len() as u32);
         owners.extend(old.features.of(node).iter().map(|_| node));
     }
-    let index = Csr::positions(
+    let index: Csr = Csr::positions(
         matcher.views.weights.len(),
         old.features.all().iter().copied(),
     );
@@ -135,14 +135,14 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
     let (mut rarest, mut candidates, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
     let mut last_considered_for = vec![None; old.graph.nodes.len()];
     for node in new.non_forwarding() {
-        if let Some(old) = matcher.old_of[node as usize] {
-            anchor = (old, node);
+        if let Some(old) = matcher.old_of[node] {
+            anchor = (old.0, node.0);
             continue;
         }
         if !matcher.is_wanting(node) {
             continue;
         }
-        let expected = anchor.0 + (node - anchor.1);
+        let expected = anchor.0 + (node.0 - anchor.1);
         let position = starts
             .get(expected as usize)
             .map_or(owners.len() as u32, |&start| start);
@@ -164,15 +164,15 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
             let nearby = around(index.of(feature as u32), position, CANDIDATES / 2);
             considered += nearby.len();
             candidates.extend(nearby.iter().map(|&at| owners[at as usize]).filter(|&old| {
-                (last_considered_for[old as usize].replace(node) != Some(node))
+                (last_considered_for[old].replace(node) != Some(node))
                     & matcher.views.are_comparable(old, node)
             }));
         }
         ranked.clear();
         ranked.extend(candidates.iter().map(|&old| {
             let likeness = matcher.likeness_from(old, node, matcher.views.overlap_once(old, node));
-            let taken = TAKEN_PENALTY * f32::from(matcher.new_of[old as usize].is_some());
-            let distance = old.abs_diff(expected);
+            let taken = TAKEN_PENALTY * f32::from(matcher.new_of[old].is_some());
+            let distance = old.0.abs_diff(expected);
             (
                 likeness
                     - taken
@@ -183,7 +183,7 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
         let best = ranked.iter().fold(f32::MIN, |best, it| best.max(it.0));
         ranked.retain(|candidate| candidate.0 >= best - FINALIST_MARGIN);
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        finalists[node as usize] = ranked
+        finalists[node] = ranked
             .iter()
             .take(FINALISTS)
             .map(|candidate| candidate.1)
@@ -195,14 +195,14 @@ fn finalists(matcher: &Matcher) -> Vec<Nodes> {
 #[derive(Default)]
 struct Queue {
     /// Candidate pairs: the best score first, then the earliest blocks.
-    offers: BinaryHeap<(i32, Reverse<(u32, u32)>)>,
+    offers: BinaryHeap<(i32, Reverse<(NodeId, NodeId)>)>,
     /// The new nodes that were offered as one of a crowd, by direction. Once is enough: each
     /// handler of a threaded interpreter is a neighbour of all the others.
-    crowded: [FxHashSet<u32>; 2],
+    crowded: [FxHashSet<NodeId>; 2],
 }
 
 impl Queue {
-    fn push(&mut self, score: f32, old: u32, new: u32) {
+    fn push(&mut self, score: f32, old: NodeId, new: NodeId) {
         self.offers
             .push(((score * 1000.0) as i32, Reverse((new, old))));
     }
@@ -222,7 +222,7 @@ impl Queue {
         }
     }
 
-    fn offer_neighbours(&mut self, matcher: &Matcher, old: u32, new: u32) {
+    fn offer_neighbours(&mut self, matcher: &Matcher, old: NodeId, new: NodeId) {
         let (old_lists, new_lists) = (
             matcher.views.old.neighbours(),
             matcher.views.new.neighbours(),
@@ -232,7 +232,7 @@ impl Queue {
             if theirs.is_empty() {
                 continue;
             }
-            let ours = free_nearby(ours, old, |node| matcher.new_of[node as usize].is_none());
+            let ours = free_nearby(ours, old, |node| matcher.new_of[node].is_none());
             for (position, &new) in theirs.iter().enumerate() {
                 if theirs.len() > WIDE_FAN_OUT && !self.crowded[direction].insert(new) {
                     continue;
@@ -255,8 +255,8 @@ impl Queue {
 }
 
 /// The unpaired neighbours of `node`, and if those are few, the unpaired nodes behind them.
-fn free_nearby(neighbours: &Csr, node: u32, is_free: impl Fn(u32) -> bool) -> Nodes {
-    let free = |node: u32| neighbours.of(node).iter().copied().filter(|&n| is_free(n));
+fn free_nearby(neighbours: &Csr<NodeId>, node: NodeId, is_free: impl Fn(NodeId) -> bool) -> Nodes {
+    let free = |node: NodeId| neighbours.of(node).iter().copied().filter(|&n| is_free(n));
     let mut nearby = Nodes::new();
     free(node).for_each(|next| nearby.push(next));
     let mut passed = 0;

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use super::Matcher;
 use super::calls::MAX_COMPARED;
 use crate::profile::stale::Builds;
-use crate::profile::stale::graph::Node;
+use crate::profile::stale::graph::{Node, NodeId};
 use crate::profile::stale::model::Call;
 use crate::support::graph::order::flood;
+use crate::support::ids::Id;
 
 /// A call that threw stands for at most this many unpaired calls of the same function.
 const MAX_COPIES: usize = 4;
@@ -18,14 +19,14 @@ const MAX_COPIES: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Throw {
     /// The node with the call, if that is known.
-    pub from: Option<u32>,
+    pub from: Option<NodeId>,
     /// `None` if they leave the function at once.
-    pub pad: Option<u32>,
+    pub pad: Option<NodeId>,
     pub count: f64,
     /// Whether `from` is the partner of the node that threw, and not just a call of the same function.
     pub is_paired: bool,
     /// The pad at which they landed in the old graph.
-    old_pad: Option<u32>,
+    old_pad: Option<NodeId>,
 }
 
 impl Matcher<'_> {
@@ -36,7 +37,7 @@ impl Matcher<'_> {
             let pair = call
                 .callee
                 .and_then(|callee| builds.pairing.pair_of(side, callee));
-            pair.map_or((false, call.name), |pair| (true, pair))
+            pair.map_or((false, call.name), |pair| (true, pair.0))
         };
         let mut sites: Option<FxHashMap<_, Vec<_>>> = None;
         let mut throws = Vec::new();
@@ -50,7 +51,7 @@ impl Matcher<'_> {
                     .iter()
                     .filter(|it| key(0, it.1) == wanted)
                     .count();
-                let partner = self.new_of[node as usize];
+                let partner = self.new_of[node];
                 let partners = partner.map_or(&[][..], |it| new.calls(it));
                 let same = partners
                     .iter()
@@ -85,11 +86,11 @@ impl Matcher<'_> {
     fn unexplained_calls<K: std::hash::Hash + Eq>(
         &self,
         key: impl Fn(usize, &Call) -> K,
-    ) -> FxHashMap<K, Vec<(u32, &Call)>> {
+    ) -> FxHashMap<K, Vec<(NodeId, &Call)>> {
         let (old, new) = (self.views.old.graph, self.views.new.graph);
         let mut sites: FxHashMap<K, Vec<_>> = FxHashMap::default();
-        for node in new.ids().filter(|&node| !self.is_idle[node as usize]) {
-            let partner = self.old_of[node as usize];
+        for node in new.ids().filter(|&node| !self.is_idle[node]) {
+            let partner = self.old_of[node];
             let partners = partner.map_or(&[][..], |it| old.calls(it));
             for &(_, call) in new.calls(node) {
                 if partners
@@ -112,15 +113,13 @@ impl Matcher<'_> {
         for throw in throws {
             let Some(pad) = throw.pad else { continue };
             flood(&mut is_woken, pad, |node| new.graph.successors(node));
-            let pair = throw
-                .old_pad
-                .map(|it| (old.through[it as usize], new.through[pad as usize]));
+            let pair = throw.old_pad.map(|it| (old.through[it], new.through[pad]));
             if let Some((a, b)) = pair.filter(|&(a, b)| self.are_free(a, b)) {
                 self.pair(a, b);
             }
         }
         let wakes_all = !self.unexplained_entries(throws).is_empty();
-        for node in new.graph.ids().map(|node| node as usize) {
+        for node in new.graph.ids() {
             if new.is_exceptional[node] && (wakes_all || is_woken[node]) {
                 self.is_idle[node] = false;
             }
@@ -128,19 +127,18 @@ impl Matcher<'_> {
     }
 
     /// The side entries of the old graph that `throws` do not account for, with their counts.
-    fn unexplained_entries(&self, throws: &[Throw]) -> Vec<(u32, f64)> {
-        let mut landed: FxHashMap<u32, f64> = FxHashMap::default();
+    fn unexplained_entries(&self, throws: &[Throw]) -> Vec<(NodeId, f64)> {
+        let mut landed: FxHashMap<NodeId, f64> = FxHashMap::default();
         for throw in throws {
             if let Some(pad) = throw.old_pad {
                 *landed.entry(pad).or_default() += throw.count;
             }
         }
-        let rest = |(node, it): (u32, &Node)| {
+        let rest = |(node, it): (NodeId, &Node)| {
             Some((node, it.entered? - landed.get(&node).unwrap_or(&0.0)))
                 .filter(|rest| rest.1 >= 0.5)
         };
-        (0..)
-            .zip(&self.views.old.graph.nodes)
+        NodeId::zip(&self.views.old.graph.nodes)
             .skip(1)
             .filter_map(rest)
             .collect()
@@ -149,13 +147,12 @@ impl Matcher<'_> {
     /// Adds a throw from nowhere for each of those entries whose code was found.
     pub(super) fn add_side_entries(&self, throws: &mut Vec<Throw>) {
         let (old, new) = (&self.views.old, &self.views.new);
-        let is_entry = |node: &u32| new.graph.nodes[*node as usize].entered.is_some();
+        let is_entry = |node: &NodeId| new.graph.nodes[*node].entered.is_some();
         let entries = new.graph.ids().skip(1).filter(is_entry);
-        let leading_to: FxHashMap<u32, u32> = entries
-            .map(|node| (new.through[node as usize], node))
-            .collect();
+        let leading_to: FxHashMap<NodeId, NodeId> =
+            entries.map(|node| (new.through[node], node)).collect();
         for (entry, count) in self.unexplained_entries(throws) {
-            let partner = self.new_of[old.through[entry as usize] as usize];
+            let partner = self.new_of[old.through[entry]];
             throws.extend(
                 partner
                     .and_then(|it| leading_to.get(&it))

@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::vocabulary::Vocabulary;
 use crate::profile::hashing::add_neighbour;
 use crate::profile::stale::Builds;
-use crate::profile::stale::graph::Graph;
+use crate::profile::stale::graph::{ENTRY, Graph, NodeId};
 use crate::profile::stale::model::{End, FunctionIndex};
 use crate::support::graph::approximate_dominators::ApproximateDominators;
 use crate::support::graph::csr::Csr;
@@ -26,11 +26,11 @@ pub struct View<'a> {
     /// Hashes of the loose hashes of each node's successors and predecessors.
     pub surroundings: Vec<[u64; 2]>,
     /// Where each node leads if it only passes control on, and otherwise the node itself.
-    pub through: Vec<u32>,
+    pub through: Vec<NodeId>,
     /// One for each outgoing edge, in their order.
-    pub next: Csr,
-    pub previous: Csr,
-    pub dominators: ApproximateDominators,
+    pub next: Csr<NodeId>,
+    pub previous: Csr<NodeId>,
+    pub dominators: ApproximateDominators<NodeId>,
     /// Whether only a side entry, such as a landing pad, leads to each node.
     pub is_exceptional: Vec<bool>,
     /// Whether another node has the same features, and whether one also has neighbours that do.
@@ -56,13 +56,13 @@ impl<'a> Views<'a> {
         let mut vocabulary = Vocabulary::new(old, new);
         // A callee counts twice: as the pair it is in, and by name, in case the pairing is wrong.
         let [old_names, new_names] = &builds.source_names;
-        let old_callee = |f| {
+        let old_callee = |f: FunctionIndex| {
             [
-                builds.pairing.successor(f).unwrap_or(!f),
-                old_names[f as usize],
+                builds.pairing.successor(f).map_or(!f.0, |new| new.0),
+                old_names[f],
             ]
         };
-        let new_callee = |f| [f, new_names[f as usize]];
+        let new_callee = |f: FunctionIndex| [f.0, new_names[f]];
         let old_features = vocabulary.features(old, old_callee);
         let new_features = vocabulary.features(new, new_callee);
         let through_pointers = old.ids().flat_map(|node| {
@@ -107,8 +107,8 @@ impl<'a> Views<'a> {
 
     /// The weight of the features that two nodes share, and its share of all their features.
     #[inline]
-    pub fn overlap(&self, old: u32, new: u32) -> (f32, f32) {
-        let key = u64::from(old) << 32 | u64::from(new);
+    pub fn overlap(&self, old: NodeId, new: NodeId) -> (f32, f32) {
+        let key = u64::from(old.0) << 32 | u64::from(new.0);
         let slot = &self.recent[FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1)];
         if slot.get().0 != key {
             slot.set((key, self.shared_weight(old, new)));
@@ -117,29 +117,28 @@ impl<'a> Views<'a> {
     }
 
     #[inline]
-    fn with_share(&self, old: u32, new: u32, shared: f32) -> (f32, f32) {
+    fn with_share(&self, old: NodeId, new: NodeId, shared: f32) -> (f32, f32) {
         (
             shared,
-            (2.0 * shared + 0.5)
-                / (self.old.mass[old as usize] + self.new.mass[new as usize] + 0.5),
+            (2.0 * shared + 0.5) / (self.old.mass[old] + self.new.mass[new] + 0.5),
         )
     }
 
     /// As [`overlap`](Self::overlap), for a pair that is unlikely to be asked for again.
     #[inline]
-    pub fn overlap_once(&self, old: u32, new: u32) -> (f32, f32) {
+    pub fn overlap_once(&self, old: NodeId, new: NodeId) -> (f32, f32) {
         self.with_share(old, new, self.shared_weight(old, new))
     }
 
     /// Whether two nodes are near enough in weight to be much alike.
-    pub fn are_comparable(&self, old: u32, new: u32) -> bool {
-        let (a, b) = (self.old.mass[old as usize], self.new.mass[new as usize]);
+    pub fn are_comparable(&self, old: NodeId, new: NodeId) -> bool {
+        let (a, b) = (self.old.mass[old], self.new.mass[new]);
         a.max(b) <= MASS_RATIO * a.min(b)
     }
 
-    fn shared_weight(&self, old: u32, new: u32) -> f32 {
-        if self.old.contents[old as usize] == self.new.contents[new as usize] {
-            return self.new.mass[new as usize];
+    fn shared_weight(&self, old: NodeId, new: NodeId) -> f32 {
+        if self.old.contents[old] == self.new.contents[new] {
+            return self.new.mass[new];
         }
         let mut tally = self.tally.borrow_mut();
         tally.count(new, self.new.features.of(new));
@@ -171,7 +170,7 @@ fn occurrences(features: &[u32]) -> impl Iterator<Item = (usize, u64)> {
 /// How often one node has each feature. Looking that up is faster than merging two lists.
 #[derive(Default)]
 struct Tally {
-    node: Option<u32>,
+    node: Option<NodeId>,
     /// Counted from `zero`, which rises past them all to clear them.
     counts: Vec<u64>,
     zero: u64,
@@ -180,7 +179,7 @@ struct Tally {
 
 impl Tally {
     #[inline]
-    fn count(&mut self, node: u32, features: &[u32]) {
+    fn count(&mut self, node: NodeId, features: &[u32]) {
         if self.node.replace(node) != Some(node) {
             self.zero = self.highest;
             self.highest += features.len() as u64;
@@ -207,68 +206,64 @@ impl<'a> View<'a> {
             .map(|node| features.of(node).iter().map(|&f| weights[f as usize]).sum())
             .collect();
         // Register allocation adds and removes such blocks at will.
-        let passes_on = |node: u32| match graph.edges_from(node) {
+        let passes_on = |node: NodeId| match graph.edges_from(node) {
             &[edge]
-                if node != 0 && features.of(node).is_empty() && graph.end(node) != End::Switch =>
+                if node != ENTRY
+                    && features.of(node).is_empty()
+                    && graph.end(node) != End::Switch =>
             {
-                Some(graph.edges[edge as usize].to)
+                Some(graph.edges[edge].to)
             }
             _ => None,
         };
         let onward: Vec<_> = graph.ids().map(passes_on).collect();
-        let through: Vec<u32> = graph
+        let through: Vec<NodeId> = graph
             .ids()
             .map(|node| {
-                std::iter::successors(Some(node), |&n| onward[n as usize])
+                std::iter::successors(Some(node), |&n| onward[n])
                     .take(12)
-                    .find(|&n| onward[n as usize].is_none())
+                    .find(|&n| onward[n].is_none())
                     .unwrap_or(node)
             })
             .collect();
         let mut next = Csr::with_capacity(graph.nodes.len(), graph.edges.len());
-        let mut sources = Vec::with_capacity(graph.edges.len());
         for node in graph.ids() {
-            let is_non_forwarding = through[node as usize] == node;
+            let is_non_forwarding = through[node] == node;
             let edges = if is_non_forwarding {
                 graph.edges_from(node)
             } else {
                 &[]
             };
-            next.push(
-                edges
-                    .iter()
-                    .map(|&edge| through[graph.edges[edge as usize].to as usize]),
-            );
-            sources.extend(edges.iter().map(|_| node));
+            next.push(edges.iter().map(|&edge| through[graph.edges[edge].to]));
         }
-        let incoming = Csr::positions(graph.nodes.len(), next.all().iter().copied());
-        let mut previous = Csr::with_capacity(graph.nodes.len(), sources.len());
+        let incoming = next.reversed();
+        let mut previous = Csr::with_capacity(graph.nodes.len(), next.all().len());
         for node in graph.ids() {
             let mut last = None;
-            let from = incoming.of(node).iter().map(|&edge| sources[edge as usize]);
+            let from = incoming.of(node).iter().copied();
             previous.push(from.filter(|&from| last.replace(from) != Some(from)));
         }
         let mut order = graph.order.clone();
-        order.retain(|&node| through[node as usize] == node);
+        order.retain(|&node| through[node] == node);
         let contents: Vec<u64> = graph
             .ids()
             .map(|node| FxBuildHasher.hash_one(features.of(node)))
             .collect();
-        let loose = |nodes: &[u32]| {
+        let loose = |nodes: &[NodeId]| {
             nodes
                 .iter()
-                .filter_map(|&n| Some(graph.nodes[n as usize].block?.loose))
+                .filter_map(|&n| Some(graph.nodes[n].block?.loose))
                 .fold(0, add_neighbour)
         };
-        let in_context = |node: u32| {
-            let sum = |lists: &Csr| {
+        let in_context = |node: NodeId| {
+            let sum = |lists: &Csr<NodeId>| {
                 lists
                     .of(node)
                     .iter()
-                    .map(|&n| contents[n as usize])
+                    .map(|&n| contents[n])
                     .fold(0, add_neighbour)
             };
-            FxBuildHasher.hash_one([contents[node as usize], sum(&next), sum(&previous)])
+            FxBuildHasher.hash_one([contents[node], sum(&next), sum(&previous)])
         };
         Self {
             dominators: ApproximateDominators::new(graph.nodes.len(), order, &previous),
@@ -290,13 +285,11 @@ impl<'a> View<'a> {
     }
 
     /// The nodes that take part in matching.
-    pub fn non_forwarding(&self) -> impl Iterator<Item = u32> {
-        self.graph
-            .ids()
-            .filter(|&node| self.through[node as usize] == node)
+    pub fn non_forwarding(&self) -> impl Iterator<Item = NodeId> {
+        self.graph.ids().filter(|&node| self.through[node] == node)
     }
 
-    pub fn neighbours(&self) -> [&Csr; 2] {
+    pub fn neighbours(&self) -> [&Csr<NodeId>; 2] {
         [&self.next, &self.previous]
     }
 }

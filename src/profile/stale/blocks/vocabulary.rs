@@ -30,11 +30,10 @@ impl Vocabulary {
         of_callee: impl Fn(FunctionIndex) -> [u32; 2],
     ) -> (Csr, Vec<bool>) {
         let mut is_exceptional = vec![true; graph.nodes.len()];
-        (graph.order[..graph.ordinary].iter())
-            .for_each(|&node| is_exceptional[node as usize] = false);
+        (graph.order[..graph.ordinary].iter()).for_each(|&node| is_exceptional[node] = false);
         let mut lists = Csr::with_capacity(graph.nodes.len(), 8 * graph.nodes.len());
         for (node, &is_exceptional) in graph.ids().zip(&is_exceptional) {
-            let block = graph.nodes[node as usize].block;
+            let block = graph.nodes[node].block;
             let Some(block) = block.filter(|_| self.was_thrown || !is_exceptional) else {
                 lists.push([]);
                 continue;

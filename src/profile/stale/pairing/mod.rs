@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::model::{Function, FunctionIndex};
 use crate::support::graph::csr::Csr;
+use crate::support::ids::Id;
 
 /// Equal code says little about a function shorter than this.
 const TELLING_INSTRUCTIONS: u32 = 8;
@@ -64,7 +65,7 @@ impl Pairing {
     }
 
     pub fn successor(&self, old: FunctionIndex) -> Option<FunctionIndex> {
-        self.new_of[old as usize].map(|(new, _)| new)
+        self.new_of[old].map(|(new, _)| new)
     }
 
     /// The pair that a function of side 0 (old) or 1 (new) is in, named by its new function.
@@ -72,7 +73,7 @@ impl Pairing {
         if side == 0 {
             self.successor(function)
         } else {
-            self.old_of[function as usize].map(|_| function)
+            self.old_of[function].map(|_| function)
         }
     }
 }
@@ -80,17 +81,20 @@ impl Pairing {
 struct Side<'a> {
     functions: &'a [Function],
     sources: Vec<&'a str>,
-    callers: Csr,
+    callers: Csr<FunctionIndex>,
 }
 
 impl<'a> Side<'a> {
     fn new(functions: &'a [Function]) -> Self {
-        let references = (0..).zip(functions).flat_map(|(caller, function)| {
-            function
-                .references
-                .iter()
-                .map(move |&callee| (callee, caller))
-        });
+        let references =
+            FunctionIndex::all(functions.len())
+                .zip(functions)
+                .flat_map(|(caller, function)| {
+                    function
+                        .references
+                        .iter()
+                        .map(move |&callee| (callee, caller))
+                });
         let callers = Csr::grouped(functions.len(), references);
         Self {
             functions,
@@ -140,7 +144,7 @@ impl<'a> Pairer<'a> {
         self.spread();
         let summarised = |pairer: &Self, side: usize| {
             let mut unpaired = pairer.unpaired(side);
-            unpaired.retain(|&f| pairer.sides[side].functions[f as usize].is_summarised());
+            unpaired.retain(|&f| pairer.sides[side].functions[f].is_summarised());
             unpaired
         };
         let words =
@@ -160,14 +164,14 @@ impl<'a> Pairer<'a> {
     }
 
     fn unpaired(&self, side: usize) -> Vec<FunctionIndex> {
-        let all = 0..self.sides[side].functions.len() as FunctionIndex;
+        let all = FunctionIndex::all(self.sides[side].functions.len());
         all.filter(|&function| self.pairing.pair_of(side, function).is_none())
             .collect()
     }
 
     fn pair(&mut self, [old, new]: [FunctionIndex; 2], evidence: Evidence) {
-        self.pairing.new_of[old as usize] = Some((new, evidence));
-        self.pairing.old_of[new as usize] = Some(old);
+        self.pairing.new_of[old] = Some((new, evidence));
+        self.pairing.old_of[new] = Some(old);
         self.fresh.push([old, new]);
     }
 
@@ -209,7 +213,7 @@ impl<'a> Pairer<'a> {
                 .iter()
                 .filter(|&&f| self.pairing.pair_of(side, f).is_none())
             {
-                if let Some(key) = key(&functions[function as usize], sources[function as usize]) {
+                if let Some(key) = key(&functions[function], sources[function]) {
                     groups.entry(key).or_default()[side].push(function);
                 }
             }
@@ -229,8 +233,7 @@ impl<'a> Pairer<'a> {
         while !self.fresh.is_empty() {
             let fresh = std::mem::take(&mut self.fresh);
             for &pair in &fresh {
-                let [old, new] =
-                    [0, 1].map(|side| &self.sides[side].functions[pair[side] as usize]);
+                let [old, new] = [0, 1].map(|side| &self.sides[side].functions[pair[side]]);
                 let callees = [&old.references[..], &new.references[..]];
                 for pair in
                     self.agreeing(callees, Ties::InOrder, |f, source| Some((source, f.hash)))
@@ -260,7 +263,7 @@ impl<'a> Pairer<'a> {
 
     fn pair_if_alike(&mut self, pairs: Vec<[FunctionIndex; 2]>) {
         for pair in pairs {
-            let [old, new] = [0, 1].map(|side| &self.sides[side].functions[pair[side] as usize]);
+            let [old, new] = [0, 1].map(|side| &self.sides[side].functions[pair[side]]);
             if old.resemblance(new) >= MIN_RESEMBLANCE {
                 self.pair(pair, Evidence::CallGraph);
             }

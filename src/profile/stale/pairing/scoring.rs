@@ -42,7 +42,7 @@ pub(super) type Words = Vec<Vec<u32>>;
 pub(super) fn name_words(side: &Side, unpaired: &[FunctionIndex]) -> Words {
     let mut words = vec![Vec::new(); side.functions.len()];
     for &function in unpaired {
-        let name = crate::symbols::names::demangle(side.sources[function as usize].as_bytes());
+        let name = crate::symbols::names::demangle(side.sources[function].as_bytes());
         let hashes: Vec<u32> = split_words(&name)
             .map(|word| xxh3_64(word) as u32)
             .collect();
@@ -54,7 +54,7 @@ pub(super) fn name_words(side: &Side, unpaired: &[FunctionIndex]) -> Words {
         let own = xxh3_64(own_name(&name)) as u32;
         let mut all = distinct(hashes.iter().copied().chain(neighbours));
         all.extend((1..=all.len() as u32).map(|copy| own.wrapping_add(copy)));
-        words[function as usize] = distinct(all);
+        words[function] = distinct(all);
     }
     words
 }
@@ -183,15 +183,19 @@ pub(super) fn best_pairs(
 ) -> Vec<[FunctionIndex; 2]> {
     let [old, new] = [0, 1].map(|side| {
         let pairs = |functions: &[FunctionIndex]| {
-            distinct(functions.iter().filter_map(|&f| pairing.pair_of(side, f)))
+            distinct(
+                functions
+                    .iter()
+                    .filter_map(|&f| Some(pairing.pair_of(side, f)?.0)),
+            )
         };
         let subject = |&index: &FunctionIndex| {
-            let function = &sides[side].functions[index as usize];
+            let function = &sides[side].functions[index];
             Subject {
                 index,
                 function,
-                source: sides[side].sources[index as usize],
-                words: &words[side][index as usize],
+                source: sides[side].sources[index],
+                words: &words[side][index],
                 callers: pairs(sides[side].callers.of(index)),
                 callees: pairs(&function.references),
             }

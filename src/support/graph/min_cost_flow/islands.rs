@@ -6,13 +6,13 @@
 
 use std::collections::VecDeque;
 
-use super::{Csr, Problem, Solution, flood};
+use super::{Csr, Id, Problem, Solution, flood};
 
-pub fn join(
-    problem: &Problem,
+pub fn join<B: Id>(
+    problem: &Problem<B>,
     successors: &Csr,
     predecessors: &Csr,
-    exits: &[u32],
+    exits: &[B],
     solution: &mut Solution,
 ) {
     let source = |edge: u32| problem.edges[edge as usize].0;
@@ -55,13 +55,13 @@ pub fn join(
     let mut units = vec![0; reached.len()];
     // The farthest island comes first, since its path may join those on the way.
     for &island in inward.order.iter().rev() {
-        if reached[island as usize] || solution.blocks[island as usize] == 0 {
+        if reached[island.index()] || solution.blocks[island.index()] == 0 {
             continue;
         }
-        units[island as usize] = 1;
+        units[island.index()] = 1;
         let mut way = vec![island];
         while let Some(edge) =
-            inward.last_edge[way[way.len() - 1] as usize].filter(|&e| !reached[source(e) as usize])
+            inward.last_edge[way[way.len() - 1].index()].filter(|&e| !reached[source(e).index()])
         {
             way.push(source(edge));
         }
@@ -73,30 +73,33 @@ pub fn join(
     outward.carry(units, target, &mut solution.edges);
     solution.blocks.fill(0);
     for (&(block, _), count) in problem.entries.iter().zip(&mut solution.entries) {
-        *count += entered[block as usize];
-        solution.blocks[block as usize] += *count;
+        *count += entered[block.index()];
+        solution.blocks[block.index()] += *count;
     }
     for (&(_, to, _), count) in problem.edges.iter().zip(&solution.edges) {
-        solution.blocks[to as usize] += count;
+        solution.blocks[to.index()] += count;
     }
 }
 
 /// A forest of the paths from some roots that take the fewest cold edges.
-struct Paths {
+struct Paths<B> {
     /// Parents before their children.
-    order: Vec<u32>,
+    order: Vec<B>,
     last_edge: Vec<Option<u32>>,
 }
 
-impl Paths {
+impl<B: Id> Paths<B> {
     /// A later group of roots serves only the blocks that no earlier one reaches.
     fn new<'a>(
         blocks: usize,
-        root_groups: impl Iterator<Item = &'a [u32]>,
+        root_groups: impl Iterator<Item = &'a [B]>,
         edges: &Csr,
-        far_end: impl Fn(u32) -> u32,
+        far_end: impl Fn(u32) -> B,
         counts: &[u64],
-    ) -> Self {
+    ) -> Self
+    where
+        B: 'a,
+    {
         let mut paths = Self {
             order: Vec::new(),
             last_edge: vec![None; blocks],
@@ -105,11 +108,11 @@ impl Paths {
         for roots in root_groups {
             let mut pending: VecDeque<_> = roots.iter().map(|&root| (root, None)).collect();
             while let Some((block, last_edge)) = pending.pop_front() {
-                if std::mem::replace(&mut seen[block as usize], true) {
+                if std::mem::replace(&mut seen[block.index()], true) {
                     continue;
                 }
                 paths.order.push(block);
-                paths.last_edge[block as usize] = last_edge;
+                paths.last_edge[block.index()] = last_edge;
                 for &edge in edges.of(block) {
                     let step = (far_end(edge), Some(edge));
                     if counts[edge as usize] > 0 {
@@ -127,14 +130,14 @@ impl Paths {
     fn carry(
         &self,
         mut units: Vec<u64>,
-        near_end: impl Fn(u32) -> u32,
+        near_end: impl Fn(u32) -> B,
         counts: &mut [u64],
     ) -> Vec<u64> {
         for &block in self.order.iter().rev() {
-            if let Some(edge) = self.last_edge[block as usize] {
-                let moved = std::mem::take(&mut units[block as usize]);
+            if let Some(edge) = self.last_edge[block.index()] {
+                let moved = std::mem::take(&mut units[block.index()]);
                 counts[edge as usize] += moved;
-                units[near_end(edge) as usize] += moved;
+                units[near_end(edge).index()] += moved;
             }
         }
         units

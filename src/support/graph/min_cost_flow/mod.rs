@@ -5,10 +5,11 @@ mod solver;
 
 use super::csr::Csr;
 use super::order::flood;
+use crate::support::ids::Id;
 use solver::Arc;
 
 /// Counts are held below this, so that no sum of them overflows a profile's signed 64 bits.
-const LARGEST_COUNT: f64 = (1u64 << 56) as f64;
+const MAX_COUNT: f64 = (1u64 << 56) as f64;
 
 /// A wished-for count, and the cost of each unit by which the result misses it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,11 +20,11 @@ pub struct Estimate {
 
 /// A graph with estimates. Flow leaves it at the blocks without successors.
 #[derive(Debug, Default)]
-pub struct Problem {
+pub struct Problem<B = u32> {
     pub blocks: Vec<Estimate>,
-    pub edges: Vec<(u32, u32, Estimate)>,
+    pub edges: Vec<(B, B, Estimate)>,
     /// The blocks at which flow may enter, the function's entry first.
-    pub entries: Vec<(u32, Estimate)>,
+    pub entries: Vec<(B, Estimate)>,
 }
 
 /// Counts in the order of the [`Problem`]'s lists.
@@ -34,7 +35,7 @@ pub struct Solution {
     pub entries: Vec<u64>,
 }
 
-impl Problem {
+impl<B: Id> Problem<B> {
     /// The conserved flow nearest to the estimates, in which every block that runs can be reached
     /// from an entry over edges that run.
     pub fn solve(&self) -> Solution {
@@ -44,10 +45,11 @@ impl Problem {
 
         // Block `b` is an arc from node 2b to node 2b + 1; one more node stands for the callers.
         let outside = 2 * self.blocks.len() as u32;
+        let halves = |block: B| [0, 1].map(|half| 2 * block.index() as u32 + half);
         let arc = |from, to, estimate: Estimate| Arc {
             from,
             to,
-            target: estimate.count.min(LARGEST_COUNT).round() as u64,
+            target: estimate.count.min(MAX_COUNT).round() as u64,
             weight: estimate.weight,
         };
         let mut arcs = Vec::with_capacity(
@@ -61,22 +63,22 @@ impl Problem {
         arcs.extend(
             self.edges
                 .iter()
-                .map(|&(from, to, e)| arc(2 * from + 1, 2 * to, e)),
+                .map(|&(from, to, e)| arc(halves(from)[1], halves(to)[0], e)),
         );
         arcs.extend(
             self.entries
                 .iter()
-                .map(|&(block, e)| arc(outside, 2 * block, e)),
+                .map(|&(block, e)| arc(outside, halves(block)[0], e)),
         );
         arcs.extend(exits.iter().map(|&block| {
             let ends = successors.of(block).is_empty();
             let count = if ends {
-                self.blocks[block as usize].count
+                self.blocks[block.index()].count
             } else {
                 0.0
             };
             arc(
-                2 * block + 1,
+                halves(block)[1],
                 outside,
                 Estimate {
                     count,
@@ -97,15 +99,15 @@ impl Problem {
 
     /// The blocks without successors, and one block of each endless loop: a signal or a callee
     /// ended those.
-    fn exits(&self, successors: &Csr, predecessors: &Csr) -> Vec<u32> {
-        let blocks = 0..self.blocks.len() as u32;
+    fn exits(&self, successors: &Csr, predecessors: &Csr) -> Vec<B> {
+        let blocks = B::all(self.blocks.len());
         let ends = blocks
             .clone()
             .filter(|&block| successors.of(block).is_empty());
         let mut can_leave = vec![false; self.blocks.len()];
         let mut exits = Vec::new();
         for block in ends.chain(blocks.rev()) {
-            if !can_leave[block as usize] {
+            if !can_leave[block.index()] {
                 exits.push(block);
                 flood(&mut can_leave, block, |b| {
                     predecessors.of(b).iter().map(|&e| self.edges[e as usize].0)
