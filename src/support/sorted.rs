@@ -5,7 +5,12 @@ use std::ops::Range;
 /// The items with `key` in a slice that is sorted by it.
 pub(crate) fn run_of<T, K: Ord>(items: &[T], key_of: impl Fn(&T) -> K, key: K) -> &[T] {
     let rest = &items[items.partition_point(|item| key_of(item) < key)..];
-    &rest[..rest.partition_point(|item| key_of(item) == key)]
+    // Most runs are short, and a search of all the rest would miss the cache again and again.
+    let mut bound = 1;
+    while rest.get(bound).is_some_and(|item| key_of(item) == key) {
+        bound *= 2;
+    }
+    &rest[..rest[..bound.min(rest.len())].partition_point(|item| key_of(item) == key)]
 }
 
 /// The distinct values, in ascending order.
