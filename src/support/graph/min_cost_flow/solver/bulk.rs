@@ -8,10 +8,26 @@ use std::cmp::Reverse;
 
 use super::Solver;
 
+/// After this many rounds, the surpluses are gathered before each.
+const PLAIN_ROUNDS: usize = 32;
+
+/// Which way the moves of a forest lead. A move and its opposite differ in this bit.
+#[derive(Clone, Copy)]
+enum Way {
+    FromRoots = 0,
+    ToRoots = 1,
+}
+
 impl Solver<'_> {
-    pub(super) fn move_in_bulk(&mut self, mut sources: Vec<u32>) {
+    /// Gives the number of rounds.
+    pub(super) fn move_in_bulk(&mut self, mut sources: Vec<u32>) -> usize {
+        let mut rounds = 0;
         while !sources.is_empty() {
-            let order = self.grow_forest(&sources);
+            rounds += 1;
+            if rounds > PLAIN_ROUNDS {
+                sources = self.gather();
+            }
+            let order = self.grow_forest(&sources, Way::FromRoots);
             let branches = &order[sources.len()..];
             let mut wanted: Vec<i128> = self.surplus.iter().map(|&it| (-it).max(0)).collect();
             for &node in branches.iter().rev() {
@@ -29,6 +45,23 @@ impl Solver<'_> {
             }
             sources.retain(|&source| self.surplus[source as usize] > 0);
         }
+        rounds
+    }
+
+    /// Piles each surplus on its nearest deficit, and gives the new sources. Those that must all
+    /// pass one hub would otherwise take a round each.
+    fn gather(&mut self) -> Vec<u32> {
+        let deficits = self.nodes_where(|surplus| surplus < 0);
+        let order = self.grow_forest(&deficits, Way::ToRoots);
+        for &node in order[deficits.len()..].iter().rev() {
+            let step = self.reached_by[node as usize];
+            let (_, to, room) = self.whole_move(step);
+            let amount = self.surplus[node as usize].min(room.into());
+            self.send(step, amount as u64);
+            self.surplus[node as usize] -= amount;
+            self.surplus[to as usize] += amount;
+        }
+        self.sources()
     }
 
     /// The ends of a move, and how much can take it at any cost.
@@ -40,12 +73,12 @@ impl Solver<'_> {
         }
     }
 
-    /// The sources, and then the nodes that they reach, the nearest first.
-    fn grow_forest(&mut self, sources: &[u32]) -> Vec<u32> {
+    /// The roots, and then the nodes that moves join them with, the nearest first.
+    fn grow_forest(&mut self, roots: &[u32], way: Way) -> Vec<u32> {
         let mut order = Vec::with_capacity(self.surplus.len());
-        for &source in sources {
-            self.distance[source as usize] = 0;
-            self.frontier.push(Reverse((0, source)));
+        for &root in roots {
+            self.distance[root as usize] = 0;
+            self.frontier.push(Reverse((0, root)));
         }
         while let Some(Reverse((distance, node))) = self.frontier.pop() {
             if distance > self.distance[node as usize] {
@@ -53,7 +86,8 @@ impl Solver<'_> {
             }
             order.push(node);
             for &step in self.moves.of(node) {
-                let (_, to, room) = self.whole_move(step);
+                let (to, step) = (self.whole_move(step).1, step ^ way as u32);
+                let (_, _, room) = self.whole_move(step);
                 let onward = distance + 1 + self.residual(step).cost.max(0);
                 if room > 0 && onward < self.distance[to as usize] {
                     self.distance[to as usize] = onward;

@@ -7,7 +7,7 @@
 //! and the empty flow is always feasible, so the loop ends.
 //!
 //! Nothing is local at a very wide switch. If searches spend too long there, [`rounds`] does the rest.
-//! Nor is it where targets drift along a huge graph, which [`bulk`] finishes.
+//! Nor is it where targets drift along a huge graph. Whatever takes too long, [`bulk`] finishes.
 
 mod bulk;
 mod rounds;
@@ -21,7 +21,7 @@ use super::Csr;
 const TURN: usize = 8;
 /// How many such turns the searches may take for each arc of the graph.
 const TURNS_PER_ARC: usize = 32;
-/// How many nodes they may visit for each arc, and in any graph. Compiled functions need far fewer.
+/// How many nodes the searches and rounds may visit for each arc, and in any graph. Compiled functions need far fewer.
 const VISITS_PER_ARC: usize = 64;
 const MIN_VISITS: usize = 1 << 21;
 
@@ -41,38 +41,16 @@ pub fn circulate(nodes: usize, arcs: &[Arc]) -> Vec<u64> {
 }
 
 fn circulate_within(nodes: usize, arcs: &[Arc], max_turns: usize, max_visits: usize) -> Vec<u64> {
-    let mut surplus = vec![0i128; nodes];
-    for arc in arcs {
-        surplus[arc.from as usize] -= i128::from(arc.target);
-        surplus[arc.to as usize] += i128::from(arc.target);
-    }
-    let mut sources: Vec<u32> = (0..nodes as u32)
-        .filter(|&n| surplus[n as usize] > 0)
-        .collect();
-    let flow = arcs.iter().map(|arc| arc.target).collect();
+    let mut solver = Solver::new(nodes, arcs);
+    let mut sources = solver.sources();
     if sources.is_empty() {
-        return flow;
+        return solver.flow;
     }
     // In address order each search would cross everything settled so far. In this order, settled
     // regions merge like the halves of a merge sort.
     let strides = (0..=sources.len().ilog2()).map(|level| 1 << level);
     let merged = strides.flat_map(|stride| sources.iter().skip(stride - 1).step_by(2 * stride));
     sources = merged.copied().collect();
-    let mut solver = Solver {
-        arcs,
-        moves: Csr::positions(nodes, arcs.iter().flat_map(|arc| [arc.from, arc.to])),
-        flow,
-        surplus,
-        potential: vec![0; nodes],
-        distance: vec![i64::MAX; nodes],
-        reached_by: vec![0; nodes],
-        touched: Vec::new(),
-        frontier: BinaryHeap::new(),
-        level: Vec::new(),
-        cursor: vec![0; nodes],
-        turns: 0,
-        visits: 0,
-    };
     for &source in &sources {
         while solver.surplus[source as usize] > 0
             && solver.turns < max_turns
@@ -83,11 +61,8 @@ fn circulate_within(nodes: usize, arcs: &[Arc], max_turns: usize, max_visits: us
         }
     }
     sources.retain(|&source| solver.surplus[source as usize] > 0);
-    if solver.visits < max_visits {
-        solver.move_together(sources);
-    } else {
-        solver.move_in_bulk(sources);
-    }
+    solver.move_together(&mut sources, max_visits);
+    solver.move_in_bulk(sources);
     solver.flow
 }
 
@@ -121,7 +96,47 @@ struct Residual {
     room: u64,
 }
 
-impl Solver<'_> {
+impl<'a> Solver<'a> {
+    fn new(nodes: usize, arcs: &'a [Arc]) -> Self {
+        let mut surplus = vec![0i128; nodes];
+        for arc in arcs {
+            surplus[arc.from as usize] -= i128::from(arc.target);
+            surplus[arc.to as usize] += i128::from(arc.target);
+        }
+        let flow = arcs.iter().map(|arc| arc.target).collect();
+        // Most problems are balanced from the start, and need none of the rest.
+        let (nodes, arcs) = match surplus.iter().all(|&it| it == 0) {
+            true => (0, &[][..]),
+            false => (nodes, arcs),
+        };
+        Self {
+            arcs,
+            moves: Csr::positions(nodes, arcs.iter().flat_map(|arc| [arc.from, arc.to])),
+            flow,
+            surplus,
+            potential: vec![0; nodes],
+            distance: vec![i64::MAX; nodes],
+            reached_by: vec![0; nodes],
+            touched: Vec::new(),
+            frontier: BinaryHeap::new(),
+            level: Vec::new(),
+            cursor: vec![0; nodes],
+            turns: 0,
+            visits: 0,
+        }
+    }
+
+    fn sources(&self) -> Vec<u32> {
+        self.nodes_where(|surplus| surplus > 0)
+    }
+
+    fn nodes_where(&self, fits: impl Fn(i128) -> bool) -> Vec<u32> {
+        let nodes = 0..self.surplus.len() as u32;
+        nodes
+            .filter(|&it| fits(self.surplus[it as usize]))
+            .collect()
+    }
+
     fn residual(&self, step: u32) -> Residual {
         let index = step as usize / 2;
         let (
@@ -292,6 +307,27 @@ mod tests {
             target,
             weight,
         })
+    }
+
+    /// One forest holds all the deficits behind the hub, and has only one surplus at its root.
+    #[test]
+    fn surpluses_around_one_hub_move_in_few_rounds() {
+        let spoke = |node: u32| {
+            let arc = |from, to, target| Arc {
+                from,
+                to,
+                target,
+                weight: 1,
+            };
+            let out = u64::from(node % 2 * node);
+            [arc(0, node, out), arc(node, 0, u64::from(node) - out)]
+        };
+        let arcs: Vec<_> = (1..2000).flat_map(spoke).collect();
+        let mut solver = Solver::new(2000, &arcs);
+        let sources = solver.sources();
+        assert!(sources.len() >= 1000);
+        assert!(solver.move_in_bulk(sources) < 50);
+        assert!(solver.surplus.iter().all(|&left| left == 0));
     }
 
     proptest! {

@@ -8,12 +8,13 @@ use std::cmp::Reverse;
 use super::{Residual, Solver};
 
 impl Solver<'_> {
-    pub(super) fn move_together(&mut self, mut sources: Vec<u32>) {
-        while !sources.is_empty() {
-            self.make_cheapest_paths_free(&sources);
+    pub(super) fn move_together(&mut self, sources: &mut Vec<u32>, max_visits: usize) {
+        while !sources.is_empty() && self.visits < max_visits {
+            self.visits += self.surplus.len();
+            self.make_cheapest_paths_free(sources);
             let mut tried = vec![0; self.surplus.len()];
             let mut is_on_path = vec![false; self.surplus.len()];
-            for &source in &sources {
+            for &source in &*sources {
                 while self.surplus[source as usize] > 0
                     && let Some(sink) = self.free_path(source, &mut tried, &mut is_on_path)
                 {
