@@ -72,8 +72,10 @@ impl<V: Copy + Default + Eq> State<V> {
             joined
         };
         for register in registers_in(self.held | other.held) {
-            let [a, b] = [&*self, other].map(|state| state.registers[register.index()]);
-            self.set(register, join(a, b));
+            let [a, b] = [&*self, other].map(|state| &state.registers[register.index()]);
+            if a != b {
+                self.set(register, join(*a, *b));
+            }
         }
         for &(slot, _) in &other.spills {
             if self.spills.len() < MAX_SPILLS && self.spills.iter().all(|it| it.0 != slot) {

@@ -31,12 +31,12 @@ impl<'a> Program<'a> {
 
     /// Whether a function may be of the large code model. Far cheaper to tell than to decode it.
     pub(crate) fn may_be_wide(&self, id: FunctionId) -> bool {
-        let names_own_label = |it: &Record| {
+        let is_own_label = |it: &Record| {
             it.kind == InstructionKind::Address && self.functions[id].contains(it.target)
         };
+        let names_own_label = self.scan_of(id).records.iter().any(is_own_label);
         let decoder = exact_decoder(self.image.architecture);
-        self.scan_of(id).records.iter().any(names_own_label)
-            || decoder.may_be_wide(self.code_of(id), &self.scanner.ranges)
+        decoder.may_be_wide(self.code_of(id), names_own_label, &self.scanner.ranges)
     }
 
     /// Appends the instructions in `range`, and the references that each holds by itself.

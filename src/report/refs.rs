@@ -4,8 +4,6 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-
 use super::data_names::DataNames;
 use super::hex;
 use super::json::SCHEMA;
@@ -13,6 +11,7 @@ use super::text::{BOLD, DIM, counted, with_offset};
 use crate::analysis::context::{BinaryContext, Function};
 
 use crate::code::{Encoding, Reference, Via};
+use crate::support::memo::Memo;
 use crate::symbols::names::printable;
 
 /// The references of some functions or objects, or of the whole file.
@@ -92,7 +91,7 @@ impl<'c> Listing<'c> {
         let mut namer = Namer {
             context: self.context,
             data: DataNames::new(self.context),
-            targets: FxHashMap::default(),
+            targets: Memo::default(),
             line: Line::default(),
             doubtful: format!("  {DIM}[doubtful]{DIM:#}"),
         };
@@ -106,7 +105,7 @@ impl<'c> Listing<'c> {
             let inward: Vec<_> = references.iter().filter(is_inward).collect();
             let outward: Vec<_> = references.iter().filter(|it| is_own(it.from)).collect();
             let (gap, start) = (if position == 0 { "" } else { "\n" }, spans[0].start);
-            let (name, offset) = namer.place(start);
+            let (name, offset) = place(self.context, &namer.data, start);
             let name = with_offset(name.to_string(), offset);
             writeln!(out, "{gap}{BOLD}{name}{BOLD:#} at {start:#x}")?;
             for (list, side) in [(inward, "to"), (outward, "from")] {
@@ -171,8 +170,7 @@ impl Line {
 struct Namer<'c> {
     context: &'c BinaryContext<'c>,
     data: DataNames<'c>,
-    /// The places that were named before.
-    targets: FxHashMap<u64, (Rc<str>, u64)>,
+    targets: Memo<u64, (Rc<str>, u64)>,
     line: Line,
     doubtful: String,
 }
@@ -184,31 +182,26 @@ impl Namer<'_> {
             Via::Thunk => it.destination,
             _ => it.target,
         };
-        let target = match self.targets.get(&to) {
-            Some(known) => known.clone(),
-            None => {
-                let target = self.place(to);
-                self.targets.entry(to).or_insert(target).clone()
-            }
-        };
-        let (source, kind) = (self.place(it.from), it.kind.as_str());
+        let place = |address| place(self.context, &self.data, address);
+        let (source, kind) = (place(it.from), it.kind.as_str());
+        let target = self.targets.get(to, || place(to));
         let line = self.line.hex(it.from, 10).text("  ").text(kind);
         line.spaces(KIND_WIDTH + 2 - kind.len()).hex(to, 10);
-        line.text("  ").place(&source).text(" -> ").place(&target);
+        line.text("  ").place(&source).text(" -> ").place(target);
         line.text(if it.is_certain { "" } else { &self.doubtful });
         line.text("\n").write(out)
     }
+}
 
-    /// The function, object or section that holds `address`, and the offset in it.
-    fn place(&self, address: u64) -> (Rc<str>, u64) {
-        if let Some(function) = self.context.function_containing(address) {
-            return (self.data.function(function), address - function.address());
-        }
-        self.data.place(address).unwrap_or_else(|| {
-            match self.context.program().image.section_at(address) {
-                Some(section) => (printable(section.name).into(), address - section.address),
-                None => ("?".into(), 0),
-            }
-        })
+/// The function, object or section that holds `address`, and the offset in it.
+fn place(context: &BinaryContext<'_>, names: &DataNames<'_>, address: u64) -> (Rc<str>, u64) {
+    if let Some(function) = context.function_containing(address) {
+        return (names.function(function), address - function.address());
     }
+    names
+        .place(address)
+        .unwrap_or_else(|| match context.program().image.section_at(address) {
+            Some(section) => (printable(section.name).into(), address - section.address),
+            None => ("?".into(), 0),
+        })
 }

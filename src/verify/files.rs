@@ -127,9 +127,7 @@ impl<'a> File<'a> {
 
     /// The FDE that the unwinder finds for `address`.
     pub fn fde_at(&self, address: u64) -> Option<Fde> {
-        let after = self
-            .search_table
-            .partition_point(|entry| entry.0 <= address);
+        let after = self.search_table.partition_point(|it| it.0 <= address);
         let &(start, fde) = self.search_table[..after].last()?;
         // A negative size covers nothing.
         fde.filter(|fde| {

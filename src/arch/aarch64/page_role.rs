@@ -40,9 +40,8 @@ pub(crate) fn page_role(code: &[u8], address: u64) -> Option<PageRole> {
     if let Some(page) = word.page() {
         return Some(PageRole::Sets { to, page, field });
     }
-    if let Some(page) = word
-        .adr()
-        .filter(|it| it & 0xfff == 0 && address & 0xff8 == 0xff8)
+    if address & 0xff8 == 0xff8
+        && let Some(page) = word.adr().filter(|it| it & 0xfff == 0)
     {
         let field = field.unrelaxed(ADRP | word.rd() as u32);
         return Some(PageRole::Sets { to, page, field });
@@ -50,15 +49,9 @@ pub(crate) fn page_role(code: &[u8], address: u64) -> Option<PageRole> {
     let (low_bits, kind, shift) = match word.added_immediate() {
         Some(low_bits) => (low_bits, ReferenceKind::Address, 0),
         None => {
-            let unit = Word {
-                bits: word.bits & !LOW_BITS_FIELD | 1 << 10,
-                address,
-            };
-            (
-                word.access_offset()?,
-                ReferenceKind::Access,
-                unit.access_offset()?.ilog2(),
-            )
+            let bits = word.bits & !LOW_BITS_FIELD | 1 << 10;
+            let unit = Word { bits, address }.access_offset()?;
+            (word.access_offset()?, ReferenceKind::Access, unit.ilog2())
         }
     };
     Some(PageRole::Offsets(PageOffset {
@@ -90,14 +83,9 @@ pub(crate) fn relaxed_pair(nop: &Instruction<'_>, adr: &Instruction<'_>) -> Opti
     let high = Field::rotated(ADR_FIELD, 12).unrelaxed(ADRP | register);
     let low = Field::unsigned(LOW_BITS_FIELD.into(), 0).unrelaxed(ADD | register << 5 | register);
     let (kind, page) = (ReferenceKind::Address, nop.address);
+    let offset = Encoding::PageOffset { page };
     Some([
         Reference::new(page, target, kind, Encoding::Page, high),
-        Reference::new(
-            adr.address,
-            target,
-            kind,
-            Encoding::PageOffset { page },
-            low,
-        ),
+        Reference::new(adr.address, target, kind, offset, low),
     ])
 }

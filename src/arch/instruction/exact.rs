@@ -79,10 +79,8 @@ pub(crate) trait ExactDecoder: Sync {
         false
     }
 
-    /// False if `wide_references` would find nothing, in code that names no label of its own.
-    fn may_be_wide(&self, _code: &[u8], _: &AddressRanges) -> bool {
-        false
-    }
+    /// False if `wide_references` would find nothing in a function.
+    fn may_be_wide(&self, code: &[u8], names_own_label: bool, ranges: &AddressRanges) -> bool;
 
     /// False if no other reference names an address in `range`. Far cheaper than decoding.
     fn may_name(

@@ -16,18 +16,20 @@ pub(super) fn secondary_entries(program: &Program<'_>) -> Vec<u64> {
         let id = functions.containing(target)?;
         (functions[id].address != target && !program.scanner.is_data(target)).then_some(target)
     };
-    let by_code = functions.par_ids().flat_map_iter(|source| {
-        let may_enter = move |(site, it): &(u64, Record)| match it.kind {
-            InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
-                !it.is_plain_call && !functions[source].contains(it.target)
-            }
-            _ => is_seen_address(program, *site, it),
+    let entered_from = |source| {
+        let may_enter = |(site, it): &(u64, Record)| {
+            !it.is_plain_call
+                && match it.kind {
+                    InstructionKind::Call | InstructionKind::Jump | InstructionKind::Branch => {
+                        !functions[source].contains(it.target)
+                    }
+                    _ => is_seen_address(program, *site, it),
+                }
         };
-        program
-            .sites(source)
-            .filter(may_enter)
-            .filter_map(|(_, it)| entered(it.target))
-    });
+        let sites = program.sites(source).filter(may_enter);
+        Vec::from_iter(sites.filter_map(|(_, it)| entered(it.target)))
+    };
+    let by_code = functions.par_ids().flat_map_iter(entered_from);
     let by_symbol = functions.labels.iter().filter_map(|it| entered(it.address));
     distinct(by_symbol.chain(by_code.collect::<Vec<_>>()))
 }

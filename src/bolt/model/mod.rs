@@ -74,9 +74,17 @@ pub(crate) struct Bolt<'c> {
     secondary_entries: Vec<u64>,
     dynamic: OnceLock<DynamicTables<'c>>,
     exception_tables: OnceLock<Vec<(FunctionId, Reading)>>,
-    /// These two are by function id, and worked out on demand.
-    has_cfg: Vec<OnceLock<bool>>,
-    is_simple: Vec<OnceLock<bool>>,
+    /// By function id.
+    states: Vec<FunctionState>,
+}
+
+/// What every rule asks of a function. The last two are worked out on demand.
+#[derive(Clone, Default)]
+struct FunctionState {
+    has_table_jump: bool,
+    is_multi_entry: bool,
+    has_cfg: OnceLock<bool>,
+    is_simple: OnceLock<bool>,
 }
 
 /// `.symtab`. llvm-bolt reads neither a debug file nor `.gnu_debugdata`.
@@ -117,11 +125,17 @@ impl<'c> Bolt<'c> {
             secondary_entries: entries::secondary_entries(program),
             dynamic: OnceLock::new(),
             exception_tables: OnceLock::new(),
-            has_cfg: vec![OnceLock::new(); program.functions.len()],
-            is_simple: vec![OnceLock::new(); program.functions.len()],
+            states: vec![FunctionState::default(); program.functions.len()],
         };
         bolt.excluded = bolt.find_excluded();
         bolt.add_relocated_entries();
+        let holder = |&address: &u64| program.functions.containing(address);
+        for id in bolt.dispatches.iter().filter_map(|it| holder(&it.0)) {
+            bolt.states[id.index()].has_table_jump = true;
+        }
+        for id in bolt.secondary_entries.iter().filter_map(holder) {
+            bolt.states[id.index()].is_multi_entry = true;
+        }
         bolt.tables = tables::read(&bolt);
         let split = bolt.tables.iter().filter(|table| table.is_split);
         bolt.split_table_owners = distinct(split.flat_map(|table| table.owners.clone()));
@@ -190,7 +204,7 @@ impl<'c> Bolt<'c> {
     }
 
     pub fn has_table_jump(&self, id: FunctionId) -> bool {
-        !self.dispatches_in(id).is_empty()
+        self.states[id.index()].has_table_jump
     }
 
     /// The function's `adr`s and literal loads that lead out of it, each with its target.

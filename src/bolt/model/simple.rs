@@ -15,14 +15,12 @@ impl Bolt<'_> {
     }
 
     pub fn is_multi_entry(&self, id: FunctionId) -> bool {
-        let extent = &self.functions[id];
-        let next = (self.secondary_entries).partition_point(|&it| it < extent.address);
-        (self.secondary_entries.get(next)).is_some_and(|&it| extent.contains(it))
+        self.states[id.index()].is_multi_entry
     }
 
     /// Whether llvm-bolt builds the function's graph.
     pub fn has_cfg(&self, id: FunctionId) -> bool {
-        *self.has_cfg[id.index()].get_or_init(|| {
+        *self.states[id.index()].has_cfg.get_or_init(|| {
             let faults = run_of(&self.unwind_faults, |it| it.0, self.functions[id].address);
             let lacks_rules = faults.iter().any(|it| it.1 == UnwindFault::Unsupported);
             self.knows(id)
@@ -52,7 +50,7 @@ impl Bolt<'_> {
     /// Whether llvm-bolt takes itself to know all paths through the function, and so reorders
     /// its blocks and drops those that seem dead.
     pub fn is_simple(&self, id: FunctionId) -> bool {
-        *self.is_simple[id.index()].get_or_init(|| {
+        *self.states[id.index()].is_simple.get_or_init(|| {
             self.has_cfg(id)
                 && !self.owns_split_table(id)
                 && self.foreign_pad(id).is_none()

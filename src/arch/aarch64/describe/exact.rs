@@ -37,10 +37,8 @@ impl ExactDecoder for Exact {
             return;
         }
         let mut finish = |pieces: Vec<Word>| {
-            let target = pieces
-                .iter()
-                .filter_map(|&it| piece(it))
-                .fold(0, |a, b| a | b);
+            let values = pieces.iter().filter_map(|&it| piece(it));
+            let target = values.fold(0, |a, b| a | b);
             if pieces.len() > 1 && ranges.image.contains(&target) {
                 out.extend(pieces.iter().map(|word| {
                     let field = Field::piece(PIECE_FIELD.into(), 16 * word.field(21, 2) as u8);
@@ -51,10 +49,7 @@ impl ExactDecoder for Exact {
             }
         };
         let mut held: [Vec<Word>; 32] = Default::default();
-        let all = decoded
-            .instructions
-            .iter()
-            .flat_map(|it| words(it.bytes, it.address));
+        let all = (decoded.instructions.iter()).flat_map(|it| words(it.bytes, it.address));
         for word in all.filter(|&word| piece(word).is_some()) {
             let (pieces, is_first) = (&mut held[word.rd()], word.field(29, 1) == 0);
             if is_first || pieces.iter().any(|it| it.field(21, 2) == word.field(21, 2)) {
@@ -69,7 +64,7 @@ impl ExactDecoder for Exact {
         true
     }
 
-    fn may_be_wide(&self, code: &[u8], ranges: &AddressRanges) -> bool {
+    fn may_be_wide(&self, code: &[u8], _: bool, ranges: &AddressRanges) -> bool {
         let is_near = |piece: u64| {
             piece > 0xffff && ranges.image.start <= piece | 0xffff_ffff && piece < ranges.image.end
         };
@@ -106,37 +101,21 @@ fn piece(word: Word) -> Option<u64> {
 /// The reference that the word holds by itself. That of `adrp` has only the page.
 #[inline]
 fn reference(word: Word, flow: Option<(InstructionKind, u64)>) -> Option<Reference> {
-    let field = || u64::from(word.relative_field());
-    let relative = |target, kind, field| {
-        let encoding = Encoding::PcRelative { bias: 0 };
-        Some(Reference::new(word.address, target, kind, encoding, field))
+    use ReferenceKind::{Access, Address, Branch, Call, Jump};
+    let mask = || u64::from(word.relative_field());
+    let (in_words, relative) = (
+        || Field::signed(mask(), 2),
+        Encoding::PcRelative { bias: 0 },
+    );
+    let (target, kind, encoding, field) = match (flow, word.page(), word.adr()) {
+        (Some((InstructionKind::Call, to)), ..) => (to, Call, relative, in_words()),
+        (Some((InstructionKind::Jump, to)), ..) => (to, Jump, relative, in_words()),
+        (Some((InstructionKind::Branch, to)), ..) => (to, Branch, relative, in_words()),
+        (_, Some(page), _) => (page, Address, Encoding::Page, Field::rotated(mask(), 12)),
+        (.., Some(target)) => (target, Address, relative, Field::rotated(mask(), 0)),
+        _ => (word.literal()?, Access, relative, in_words()),
     };
-    if let Some((kind, target)) = flow {
-        let kind = match kind {
-            InstructionKind::Call => ReferenceKind::Call,
-            InstructionKind::Jump => ReferenceKind::Jump,
-            InstructionKind::Branch => ReferenceKind::Branch,
-            _ => return None,
-        };
-        relative(target, kind, Field::signed(field(), 2))
-    } else if let Some(page) = word.page() {
-        let (kind, field) = (ReferenceKind::Address, Field::rotated(field(), 12));
-        Some(Reference::new(
-            word.address,
-            page,
-            kind,
-            Encoding::Page,
-            field,
-        ))
-    } else if let Some(target) = word.adr() {
-        relative(target, ReferenceKind::Address, Field::rotated(field(), 0))
-    } else {
-        relative(
-            word.literal()?,
-            ReferenceKind::Access,
-            Field::signed(field(), 2),
-        )
-    }
+    Some(Reference::new(word.address, target, kind, encoding, field))
 }
 
 #[inline]
@@ -148,23 +127,18 @@ pub(super) fn predicate(word: Word, kind: Option<InstructionKind>) -> Option<Pre
     let blanked = word.bits & !word.relative_field();
     let (relation, is_negated, operands) = if word.is(0xff00_0000, 0x5400_0000) {
         // Conditions come in pairs. `hs`, `hi`, `ge` and `gt` are the first of theirs.
-        let pairs = [
-            Equal,
-            Below,
-            Negative,
-            Overflow,
-            BelowOrEqual,
-            Less,
-            LessOrEqual,
-            Other,
-        ];
-        let relation = pairs[word.field(1, 3) as usize];
-        let is_first = matches!(relation, Equal | Negative | Overflow);
-        (
-            relation,
-            relation != Other && is_first == (word.field(0, 1) == 1),
-            0,
-        )
+        let (relation, is_second) = match word.field(1, 3) {
+            0 => (Equal, false),
+            1 => (Below, true),
+            2 => (Negative, false),
+            3 => (Overflow, false),
+            4 => (BelowOrEqual, true),
+            5 => (Less, true),
+            6 => (LessOrEqual, true),
+            _ => (Other, false),
+        };
+        let is_negated = relation != Other && is_second != (word.field(0, 1) == 1);
+        (relation, is_negated, 0)
     } else if word.is(0x7c00_0000, 0x3400_0000) {
         // `cbz` and `tbz`.
         (Equal, word.field(24, 1) == 1, blanked & !(1 << 24))

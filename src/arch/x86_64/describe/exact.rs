@@ -54,56 +54,43 @@ impl ExactDecoder for Exact {
         out: &mut Vec<Reference>,
     ) {
         let instructions = &decoded.instructions;
-        let addresses = decoded
-            .references
-            .iter()
-            .filter(|it| it.kind == ReferenceKind::Address);
-        let is_own = |target: &u64| {
+        let is_own = |it: &u64| {
             instructions
-                .binary_search_by_key(target, |it| it.address)
+                .binary_search_by_key(it, |it| it.address)
                 .is_ok()
         };
-        let labels = distinct(
-            addresses
-                .map(|it| it.target)
-                .filter(|it| ranges.code.contains(it) && is_own(it)),
-        );
+        let addresses = (decoded.references.iter()).filter(|it| it.kind == ReferenceKind::Address);
+        let targets = addresses.map(|it| it.target);
+        let labels = distinct(targets.filter(|it| ranges.code.contains(it) && is_own(it)));
         let Some(got) = labels.first().and_then(|_| got()) else {
             return;
         };
-        let wide = instructions.iter().filter_map(|it| match *it.bytes {
-            [0x48 | 0x49, 0xb8..=0xbf, ref value @ ..] => {
-                Some((it.address + 2, u64::from_le_bytes(value.try_into().ok()?)))
-            }
-            _ => None,
-        });
+        let wide =
+            (instructions.iter()).filter_map(|it| Some((it.address + 2, wide_constant(it.bytes)?)));
         let base_of = |value| {
             let own = got.wrapping_sub(value);
-            if labels.binary_search(&own).is_ok() {
-                own
-            } else {
-                got
-            }
+            labels.binary_search(&own).map_or(got, |_| own)
         };
         if wide.clone().all(|(_, value)| base_of(value) == got) {
             return;
         }
+        let (kind, field) = (ReferenceKind::Address, Field::integer(8, true));
         for (from, value) in wide {
-            let (base, field) = (base_of(value), Field::integer(8, true));
+            let base = base_of(value);
             let (target, encoding) = (
                 base.wrapping_add(value),
                 Encoding::Distance { base, scale: 1 },
             );
             if ranges.image.contains(&target) {
-                out.push(Reference::new(
-                    from,
-                    target,
-                    ReferenceKind::Address,
-                    encoding,
-                    field,
-                ));
+                out.push(Reference::new(from, target, kind, encoding, field));
             }
         }
+    }
+
+    fn may_be_wide(&self, code: &[u8], names_own_label: bool, ranges: &AddressRanges) -> bool {
+        let distances = 1..ranges.image.end - ranges.image.start;
+        let is_distance = |value: u64| distances.contains(&(value as i64).unsigned_abs());
+        names_own_label && code.windows(10).filter_map(wide_constant).any(is_distance)
     }
 
     fn may_name(
@@ -126,11 +113,16 @@ impl ExactDecoder for Exact {
             let is_absolute = ranges.is_absolute & (value.wrapping_sub(range.start as u32) < span);
             is_relative | is_absolute
         };
-        is_near
-            || code
-                .windows(4)
-                .enumerate()
-                .fold(false, |any, it| any | hits(it))
+        let windows = code.windows(4).enumerate();
+        is_near || windows.fold(false, |any, it| any | hits(it))
+    }
+}
+
+/// The immediate, if these are the bytes of a `movabs`.
+fn wide_constant(bytes: &[u8]) -> Option<u64> {
+    match bytes {
+        [0x48 | 0x49, 0xb8..=0xbf, value @ ..] => Some(u64::from_le_bytes(value.try_into().ok()?)),
+        _ => None,
     }
 }
 
@@ -139,27 +131,22 @@ pub(super) fn predicate(decoded: &Instruction, kind: Option<InstructionKind>) ->
     if kind != Some(InstructionKind::Branch) {
         return None;
     }
-    let code = decoded.condition_code();
     let is_plain = decoded.is_jcc_short_or_near();
-    let relation = match code {
-        _ if !is_plain => Relation::Other,
-        Code::e | Code::ne => Relation::Equal,
-        Code::b | Code::ae => Relation::Below,
-        Code::be | Code::a => Relation::BelowOrEqual,
-        Code::l | Code::ge => Relation::Less,
-        Code::le | Code::g => Relation::LessOrEqual,
-        Code::s | Code::ns => Relation::Negative,
-        Code::o | Code::no => Relation::Overflow,
-        Code::p | Code::np => Relation::Parity,
-        Code::None => Relation::Other,
+    let (relation, is_negated) = match decoded.condition_code() {
+        _ if !is_plain => (Relation::Other, false),
+        code @ (Code::e | Code::ne) => (Relation::Equal, code == Code::ne),
+        code @ (Code::b | Code::ae) => (Relation::Below, code == Code::ae),
+        code @ (Code::be | Code::a) => (Relation::BelowOrEqual, code == Code::a),
+        code @ (Code::l | Code::ge) => (Relation::Less, code == Code::ge),
+        code @ (Code::le | Code::g) => (Relation::LessOrEqual, code == Code::g),
+        code @ (Code::s | Code::ns) => (Relation::Negative, code == Code::ns),
+        code @ (Code::o | Code::no) => (Relation::Overflow, code == Code::no),
+        code @ (Code::p | Code::np) => (Relation::Parity, code == Code::np),
+        Code::None => (Relation::Other, false),
     };
-    let is_negative = matches!(
-        code,
-        Code::ne | Code::ae | Code::a | Code::ge | Code::g | Code::ns | Code::no | Code::np
-    );
     Some(Predicate {
         relation,
-        is_negated: is_plain && is_negative,
+        is_negated,
         operands: if is_plain { 0 } else { decoded.code() as u32 },
     })
 }
