@@ -178,16 +178,18 @@ fn gather<'c>(
         found
     };
     let (parts, in_data): (Vec<Part>, _) = rayon::join(|| parts.map(|it| it.1).collect(), of_data);
-    // Each list is nearly in order, which makes the sort cheap.
-    let in_code = parts.iter().map(|it| &it.in_code[..]);
-    let in_unwind_data = parts.iter().map(|it| &it.in_unwind_data[..]);
-    let mut all = Vec::from_iter(in_code.chain(in_unwind_data).chain([&in_data[..]])).concat();
-    drop(in_data);
-    let mut obstacles = Obstacles::default();
-    parts
-        .into_iter()
-        .for_each(|it| obstacles.append(it.obstacles));
-    all.par_sort_by_key(|it| (it.from, !it.is_certain));
+    let (mut lists, mut in_unwind_data, mut obstacles) =
+        (Vec::new(), Vec::new(), Obstacles::default());
+    for part in parts {
+        lists.push(part.in_code);
+        in_unwind_data.push(part.in_unwind_data);
+        obstacles.append(part.obstacles);
+    }
+    // Each list is nearly in order, which makes the sort cheap. Each is freed once it is copied.
+    lists.extend(in_unwind_data.into_iter().chain([in_data]));
+    let mut all = Vec::with_capacity(lists.iter().map(Vec::len).sum());
+    lists.into_iter().for_each(|list| all.extend(list));
+    all.sort_by_key(|it| (it.from, !it.is_certain));
     // Doubtful readings of one field may differ, and each counts.
     all.dedup_by(|next, kept| {
         next.from == kept.from && (kept.is_certain || next.target == kept.target)
