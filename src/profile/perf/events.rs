@@ -116,8 +116,8 @@ impl Events {
 }
 
 fn raw<'a>(record: Record<'a>, layout: &Layout) -> RawEventRecord<'a> {
-    let (kind, body) = (RecordType(record.kind), RawData::Single(record.body));
-    RawEventRecord::new(kind, record.flags, body, layout.info)
+    let (kind, body) = (RecordType(record.kind()), RawData::Single(record.body));
+    RawEventRecord::new(kind, record.flags(), body, layout.info)
 }
 
 /// The stacks that `perf inject` makes from a trace name no kind of branch at all.

@@ -16,9 +16,18 @@ const COMPRESSED_WITH_SIZE: u32 = 83;
 
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
-    pub kind: u32,
-    pub flags: u16,
+    header: u64,
     pub body: &'a [u8],
+}
+
+impl Record<'_> {
+    pub fn kind(self) -> u32 {
+        self.header as u32
+    }
+
+    pub fn flags(self) -> u16 {
+        (self.header >> 32) as u16
+    }
 }
 
 #[derive(Default)]
@@ -82,10 +91,10 @@ fn deliver(
     bytes: &[u8],
     visit: &mut impl FnMut(Record<'_>) -> Result<(), Failure>,
 ) -> Result<u64, Failure> {
-    let header = word(bytes, 0).unwrap_or(0);
-    let (kind, flags, body) = (header as u32, (header >> 32) as u16, &bytes[HEADER_SIZE..]);
-    visit(Record { kind, flags, body })?;
-    Ok(match kind {
+    let (header, body) = (word(bytes, 0).unwrap_or(0), &bytes[HEADER_SIZE..]);
+    let record = Record { header, body };
+    visit(record)?;
+    Ok(match record.kind() {
         TRACING_DATA => body
             .first_chunk()
             .map_or(0, |&size| u32::from_le_bytes(size).into()),
@@ -109,7 +118,7 @@ impl Unpacker {
         record: Record<'_>,
         visit: &mut impl FnMut(Record<'_>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let packed = match record.kind {
+        let packed = match record.kind() {
             COMPRESSED => Some(record.body),
             COMPRESSED_WITH_SIZE => {
                 word(record.body, 0).and_then(|size| record.body[8..].get(..size as usize))

@@ -17,6 +17,9 @@ const MISPREDICTED: u64 = 1;
 const SPECULATION: u64 = 3 << 24;
 const WRONG_PATH: u64 = 1 << 24;
 
+/// How many traces the table of recent ones holds, as a power of two.
+const RECENT_BITS: u32 = 16;
+
 /// What the stack says of the run after a branch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::profile) enum End {
@@ -44,6 +47,8 @@ type Key = (u64, u64);
 #[derive(Debug, Default)]
 pub(in crate::profile) struct Tally {
     traces: FxHashMap<Key, u64>,
+    /// Counts on their way to `traces`, each in the one slot that its key hashes to.
+    recent: Vec<(Key, u64)>,
 
     /// How many samples have a branch in this file.
     pub stacks: u64,
@@ -61,57 +66,68 @@ impl Tally {
         address: u64,
         stack: &[u8],
     ) -> bool {
-        let offset = |address| {
-            let offsets = mappings.iter().map(|it| offset_in(it, address));
-            offsets.fold(ELSEWHERE, u32::min)
-        };
-        let is_counted = match mappings {
-            _ if stack.is_empty() => false,
-            &[only] => self.add_stack(stack, |address| offset_in(&only, address)),
-            _ => self.add_stack(stack, offset),
-        };
-        if is_counted {
+        if !stack.is_empty() && self.add_stack(stack, mappings) {
             self.stacks += 1;
-        } else if offset(address) != ELSEWHERE {
-            *self.addresses.entry((event, offset(address))).or_default() += 1;
             return true;
         }
-        is_counted
+        let offset = offset_in(mappings, address);
+        if offset != ELSEWHERE {
+            *self.addresses.entry((event, offset)).or_default() += 1;
+        }
+        offset != ELSEWHERE
     }
 
     /// This is the hot loop. The user's code runs on across an interrupt, so entries in the kernel are stepped over.
-    fn add_stack(&mut self, stack: &[u8], offset: impl Fn(u64) -> u32) -> bool {
+    fn add_stack(&mut self, stack: &[u8], mappings: &[Mapping]) -> bool {
+        self.recent.resize(1 << RECENT_BITS, ((u64::MAX, 0), 0));
+        let (recent, traces) = (&mut self.recent[..1 << RECENT_BITS], &mut self.traces);
         let mut entries = stack.as_chunks::<STACK_ENTRY_SIZE>().0;
-        let mut end = NEWEST;
+        let mut end = u64::from(NEWEST);
         if let [newest, second, ..] = entries
             && newest[..16] == second[..16]
             && is_users(newest)
         {
-            (entries, end) = (&entries[1..], NEWEST_TWICE);
+            (entries, end) = (&entries[1..], NEWEST_TWICE.into());
         }
-        let mut least = ELSEWHERE;
-        for entry in entries.iter().filter(|entry| is_users(entry)) {
+        // Most branches stay within one mapping, and then one test says all that is needed.
+        let (main, mut is_in_file) = (mappings[0], false);
+        let size = if main.is_ordinary() {
+            main.end - main.start
+        } else {
+            0
+        };
+        for entry in entries {
             let [from, to, flags] = fields(entry);
-            let (from, to) = (offset(from), offset(to));
-            let key = (
-                u64::from(from) << 32 | u64::from(to),
-                u64::from(end) << 32 | flags & MISPREDICTED,
-            );
-            match self.traces.get_mut(&key) {
-                Some(count) => *count += 1,
-                None => _ = self.traces.insert(key, 1),
+            let distances = [from, to].map(|address| address.wrapping_sub(main.start));
+            let stays = distances[0] < size && distances[1] < size;
+            let [from, to] = if stays && flags & SPECULATION != WRONG_PATH {
+                is_in_file = true;
+                distances.map(|distance| distance + main.offset)
+            } else if is_users(entry) {
+                let offsets = [from, to].map(|address| offset_in(mappings, address));
+                is_in_file |= offsets != [ELSEWHERE; 2];
+                offsets.map(u64::from)
+            } else {
+                continue;
+            };
+            let key = (from << 32 | to, end << 1 | flags & MISPREDICTED);
+            let slot = &mut recent[slot_of(key)];
+            if slot.0 != key {
+                evict(slot, key, traces);
             }
-            (end, least) = (from, least.min(from).min(to));
+            slot.1 += 1;
+            end = from;
         }
-        least != ELSEWHERE
+        is_in_file
     }
 
+    /// One may come twice.
     pub fn branches(&self) -> impl Iterator<Item = TalliedBranch> {
         let offset = |offset| (offset != ELSEWHERE).then_some(offset);
         let unpack = move |(&(ends, rest), &count): (&Key, &u64)| TalliedBranch {
             from: offset((ends >> 32) as u32),
             to: offset(ends as u32),
-            end: match (rest >> 32) as u32 {
+            end: match (rest >> 1) as u32 {
                 NEWEST => End::Unknown,
                 NEWEST_TWICE => End::Repeated,
                 end => End::At(offset(end)),
@@ -119,7 +135,9 @@ impl Tally {
             is_mispredicted: rest & MISPREDICTED != 0,
             count,
         };
-        let all = self.traces.iter().map(unpack);
+        let recent = self.recent.iter().filter(|slot| slot.1 > 0);
+        let recent = recent.map(|(key, count)| (key, count));
+        let all = self.traces.iter().chain(recent).map(unpack);
         all.filter(|it| it.from.or(it.to).is_some())
     }
 }
@@ -136,9 +154,33 @@ fn is_users(entry: &[u8; STACK_ENTRY_SIZE]) -> bool {
     (from | to) as i64 > 0 && flags & SPECULATION != WRONG_PATH
 }
 
+impl Mapping {
+    /// Whether all of its addresses are the user's, and all of its offsets can be told apart.
+    fn is_ordinary(&self) -> bool {
+        let end_offset = self.offset.saturating_add(self.end - self.start);
+        self.start > 0 && self.end <= 1 << 63 && end_offset <= ELSEWHERE.into()
+    }
+}
+
 #[inline]
-fn offset_in(mapping: &Mapping, address: u64) -> u32 {
-    let distance = address.wrapping_sub(mapping.start);
-    let offset = distance.wrapping_add(mapping.offset).min(ELSEWHERE.into()) as u32;
-    std::hint::select_unpredictable(distance < mapping.end - mapping.start, offset, ELSEWHERE)
+fn offset_in(mappings: &[Mapping], address: u64) -> u32 {
+    let holder = mappings
+        .iter()
+        .find(|it| (it.start..it.end).contains(&address));
+    let offset = holder.map(|it| it.offset.wrapping_add(address - it.start));
+    offset.map_or(ELSEWHERE, |offset| offset.min(ELSEWHERE.into()) as u32)
+}
+
+#[inline]
+fn slot_of((ends, rest): Key) -> usize {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    ((ends ^ rest << 15).wrapping_mul(GOLDEN_RATIO) >> (64 - RECENT_BITS)) as usize
+}
+
+#[cold]
+fn evict(slot: &mut (Key, u64), key: Key, traces: &mut FxHashMap<Key, u64>) {
+    let (old, count) = std::mem::replace(slot, (key, 0));
+    if count > 0 {
+        *traces.entry(old).or_default() += count;
+    }
 }

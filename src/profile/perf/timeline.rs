@@ -93,7 +93,7 @@ impl<'a> Timeline<'a> {
 
     #[inline]
     pub fn add(&mut self, record: Record<'_>) -> Result<(), Failure> {
-        match record.kind {
+        match record.kind() {
             perf::PERF_RECORD_SAMPLE => self.add_sample(record)?,
             perf::PERF_RECORD_MMAP
             | perf::PERF_RECORD_MMAP2
@@ -127,7 +127,7 @@ impl<'a> Timeline<'a> {
         let parts = record.body.split_at_checked(28);
         let (fields, path) = parts.ok_or("a build id is cut short")?;
         let path = path.split(|&byte| byte == 0).next().unwrap_or(path);
-        let has_size = record.flags & perf::PERF_RECORD_MISC_BUILD_ID_SIZE != 0;
+        let has_size = record.flags() & perf::PERF_RECORD_MISC_BUILD_ID_SIZE != 0;
         let size = has_size.then_some(usize::from(fields[24]));
         let id = BuildId::new(&fields[4..4 + size.unwrap_or(BUILD_ID_SIZE).min(BUILD_ID_SIZE)]);
         if id != BuildId::new(&[]) {
@@ -155,7 +155,7 @@ impl<'a> Timeline<'a> {
         let action = Action::Sample {
             address: sample.address,
             event: sample.event,
-            mode: CpuMode::from_misc(record.flags),
+            mode: CpuMode::from_misc(record.flags()),
             stack: (self.round % 2, start..stacks.len()),
         };
         self.defer(sample.time, sample.process, action);
@@ -164,8 +164,8 @@ impl<'a> Timeline<'a> {
 
     fn add_side_band(&mut self, record: Record<'_>) -> Result<(), Failure> {
         // The crate asserts what it should check.
-        let has_id = record.kind == perf::PERF_RECORD_MMAP2
-            && record.flags & perf::PERF_RECORD_MISC_MMAP_BUILD_ID != 0;
+        let has_id = record.kind() == perf::PERF_RECORD_MMAP2
+            && record.flags() & perf::PERF_RECORD_MISC_MMAP_BUILD_ID != 0;
         let id_size = record.body.get(32).filter(|_| has_id);
         if id_size.is_some_and(|&size| usize::from(size) > BUILD_ID_SIZE) {
             return Err("a mapping's build id is longer than its field".into());
@@ -189,7 +189,7 @@ impl<'a> Timeline<'a> {
             }
             EventRecord::Comm(it) if it.is_execve => (it.pid, Action::Exec),
             EventRecord::Fork(it)
-                if it.pid != it.ppid && it.pid == it.tid && record.flags & MADE_UP_FORK == 0 =>
+                if it.pid != it.ppid && it.pid == it.tid && record.flags() & MADE_UP_FORK == 0 =>
             {
                 (it.pid, Action::ForkFrom(it.ppid as u32))
             }
