@@ -9,7 +9,7 @@ use gimli::{DwoId, Reader as _, SectionId, UnitType};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::sections::{DwarfError, Reader, Sections, describing};
+use super::sections::{DwarfError, Reader, SectionName, Sections, describing};
 use crate::binary::elf::{Binary, Image, Section, build_id, debug_section, with_sections};
 use crate::symbols::names::printable;
 
@@ -27,7 +27,7 @@ pub(crate) struct DebugFiles<'a> {
 impl<'a> DebugFiles<'a> {
     pub fn open(binary: &Binary, image: &Image<'a>) -> Result<Self, DwarfError> {
         let mut files = Self {
-            main: Sections::of(image)?,
+            main: Sections::load(describing(image), |id| Some(id.name()))?,
             supplement: None,
             package: None,
             split: FxHashMap::default(),
@@ -135,7 +135,7 @@ fn open_supplement(
 /// `None` if no candidate exists and fits.
 fn open_first(
     candidates: impl Iterator<Item = PathBuf>,
-    name: fn(SectionId) -> Option<&'static str>,
+    name: SectionName,
     fits: impl Fn(&[Section<'_>]) -> bool,
 ) -> Option<Result<Sections<'static>, String>> {
     candidates.filter(|path| path.is_file()).find_map(|path| {

@@ -31,9 +31,12 @@ pub(crate) fn source_lines(
     addresses: impl Iterator<Item = u64>,
 ) -> anyhow::Result<FxHashMap<u64, SourceLine>> {
     let sections = Sections::of(image)?;
-    let units = addr2line::Context::from_dwarf(sections.dwarf())?;
+    let mut dwarf = sections.dwarf();
+    // Every unit is opened twice, and its abbreviations are most of the work.
+    dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::All);
+    let shadow_end = end_of_discarded_code(&dwarf, image);
+    let (units, shadow_end) = (addr2line::Context::from_dwarf(dwarf)?, shadow_end?);
     let mut lines = FxHashMap::default();
-    let shadow_end = end_of_discarded_code(&sections.dwarf(), image)?;
     for address in addresses.filter(|&address| address >= shadow_end) {
         if let Some(found) = units.find_location(address)?
             && let Some((file, line)) = found.file.zip(found.line)

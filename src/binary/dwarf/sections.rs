@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use crate::binary::elf::{Image, Section, debug_section};
 
 pub(crate) type Reader<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type SectionName = fn(SectionId) -> Option<&'static str>;
 
-/// What it takes to read entries and line tables. Name indexes and macros are never decompressed.
-const NEEDED: [SectionId; 14] = [
+/// What it takes to read line tables.
+const FOR_LINES: [SectionId; 9] = [
     SectionId::DebugInfo,
-    SectionId::DebugTypes,
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
     SectionId::DebugStr,
@@ -22,6 +22,10 @@ const NEEDED: [SectionId; 14] = [
     SectionId::DebugRngLists,
     SectionId::DebugLine,
     SectionId::DebugLineStr,
+];
+/// What types and variables take besides. Name indexes and macros are never decompressed.
+const FOR_TYPES: [SectionId; 5] = [
+    SectionId::DebugTypes,
     SectionId::DebugLoc,
     SectionId::DebugLocLists,
     SectionId::DebugCuIndex,
@@ -39,17 +43,22 @@ pub struct DwarfError {
 pub(crate) struct Sections<'a>(Vec<(SectionId, Cow<'a, [u8]>)>);
 
 impl<'a> Sections<'a> {
-    /// The DWARF of the separate debug file or, if that has none, of the binary.
+    /// The line tables of the separate debug file or, if that has none, of the binary.
     pub fn of(image: &Image<'a>) -> Result<Self, DwarfError> {
-        Self::load(describing(image), |id| Some(id.name()))
+        Self::only(&FOR_LINES, describing(image), |id| Some(id.name()))
     }
 
-    /// `name` is `SectionId::dwo_name` for a file of split DWARF.
-    pub(super) fn load(
+    /// All that is read. `name` is `SectionId::dwo_name` for a file of split DWARF.
+    pub(super) fn load(sections: &[Section<'a>], name: SectionName) -> Result<Self, DwarfError> {
+        Self::only(&[&FOR_LINES[..], &FOR_TYPES].concat(), sections, name)
+    }
+
+    fn only(
+        ids: &[SectionId],
         sections: &[Section<'a>],
-        name: fn(SectionId) -> Option<&'static str>,
+        name: SectionName,
     ) -> Result<Self, DwarfError> {
-        let load = |id| {
+        let load = |&id: &SectionId| {
             let (section, mut whole) = (name(id)?, Cow::default());
             // In a `.dwo`, GCC gives each type unit a section of its own.
             for part in sections
@@ -65,11 +74,7 @@ impl<'a> Sections<'a> {
             Some(Ok((id, whole)))
         };
         // Gathered first, so that the error reported does not depend on the threads.
-        let loaded: Vec<_> = NEEDED
-            .into_par_iter()
-            .with_max_len(1)
-            .filter_map(load)
-            .collect();
+        let loaded: Vec<_> = ids.par_iter().with_max_len(1).filter_map(load).collect();
         loaded.into_iter().collect::<Result<_, _>>().map(Self)
     }
 
