@@ -22,37 +22,42 @@ impl fmt::Display for Label {
 pub(crate) struct Line<'c> {
     pub address: u64,
     pub end: u64,
-    pub text: String,
+    is_data: bool,
     pub references: &'c [Reference],
 }
 
-pub(crate) fn lines<'c>(
-    context: &BinaryContext<'_>,
-    code: &'c FamilyCode<'_>,
-    id: BlockId,
-    syntax: Syntax,
-) -> Vec<Line<'c>> {
-    let (program, block) = (context.program(), &code.cfg()[id]);
+impl Line<'_> {
+    pub fn bytes<'i>(&self, context: &BinaryContext<'i>) -> &'i [u8] {
+        let image = &context.program().image;
+        image.bytes(self.address, self.end - self.address)
+    }
+
+    /// This is most of the cost of a listing, so it waits until the line is known to be shown.
+    pub fn text(&self, context: &BinaryContext<'_>, syntax: Syntax) -> String {
+        if !self.is_data {
+            return context.program().instruction_text_in(self.address, syntax);
+        }
+        let bytes = self.bytes(context).iter().map(|it| format!("{it:#04x}"));
+        format!(".byte {}", Vec::from_iter(bytes).join(","))
+    }
+}
+
+pub(crate) fn lines<'c>(code: &'c FamilyCode<'_>, id: BlockId) -> Vec<Line<'c>> {
+    let block = &code.cfg()[id];
     let instructions = code.block(id).iter().map(|instruction| Line {
         address: instruction.address,
         end: instruction.end(),
-        text: program.instruction_text_in(instruction.address, syntax),
+        is_data: false,
         references: code.references_of(instruction),
     });
     let start = code.block(id).last().map_or(block.address, |it| it.end());
-    let data = (start..block.end())
-        .step_by(DATA_BYTES_PER_LINE as usize)
-        .map(|address| {
-            let end = block.end().min(address.saturating_add(DATA_BYTES_PER_LINE));
-            let bytes = program.image.bytes(address, end - address).iter();
-            let bytes: Vec<String> = bytes.map(|byte| format!("{byte:#04x}")).collect();
-            Line {
-                address,
-                end,
-                text: format!(".byte {}", bytes.join(",")),
-                references: &[],
-            }
-        });
+    let starts = (start..block.end()).step_by(DATA_BYTES_PER_LINE as usize);
+    let data = starts.map(|address| Line {
+        address,
+        end: block.end().min(address.saturating_add(DATA_BYTES_PER_LINE)),
+        is_data: true,
+        references: &[],
+    });
     instructions.chain(data).collect()
 }
 

@@ -80,7 +80,7 @@ impl Family<'_> {
     }
 
     fn lines(&self, id: BlockId) -> Vec<String> {
-        let mut lines = disassembly::lines(self.context, self.code, id, Syntax::Att);
+        let mut lines = disassembly::lines(self.code, id);
         let hidden = lines.len().saturating_sub(MAX_LINES);
         if hidden > 0 {
             lines.drain(MAX_LINES - 1..lines.len() - 1);
@@ -91,9 +91,10 @@ impl Family<'_> {
                 self.cfg.member_containing(to).is_none()
                     && self.context.function_containing(to).is_some()
             });
+            let text = line.text(self.context, Syntax::Att);
             match outside.map(|to| abridged(&self.context.describe_address(to))) {
-                Some(name) => format!("{}  # {name}", line.text),
-                None => line.text,
+                Some(name) => format!("{text}  # {name}"),
+                None => text,
             }
         };
         let mut lines: Vec<String> = lines.into_iter().map(annotated).collect();

@@ -62,7 +62,7 @@ pub(crate) fn write(
     }
     let code = context.code(id);
     let cfg = code.cfg();
-    let lines = |id| disassembly::lines(context, &code, id, options.syntax);
+    let lines = |id| disassembly::lines(&code, id);
     let lines: Vec<Vec<Line<'_>>> = cfg.block_ids().map(lines).collect();
     let mut listing = Listing::new(context, cfg, &lines, &diagnostics, options);
     listing.write_heading(out, id)?;
@@ -86,6 +86,7 @@ struct Listing<'l> {
     lines: &'l [Vec<Line<'l>>],
     execution: Option<&'l Execution>,
     counts: Option<Counts<'l>>,
+    syntax: Syntax,
     underlines: Underlines<'l>,
     names: DataNames<'l>,
     source: Option<Source>,
@@ -132,6 +133,7 @@ impl<'l> Listing<'l> {
             lines,
             execution: options.execution,
             counts: options.execution.map(|it| it.counts(context, id)),
+            syntax: options.syntax,
             underlines: Underlines::new(cfg, diagnostics),
             names: DataNames::new(context),
             source: (options.has_source).then(|| Source::new(context, all().map(|it| it.address))),
@@ -257,17 +259,17 @@ impl<'l> Listing<'l> {
         if let Some(source) = &mut self.source {
             source.write(out, line.address)?;
         }
-        let (width, text) = (self.address_width, &line.text);
+        let (width, text) = (self.address_width, line.text(self.context, self.syntax));
         write!(out, "  {DIM}{:#width$x}{DIM:#}  ", line.address)?;
         if self.bytes_width > 0 {
-            let image = &self.context.program().image;
-            let bytes = image.bytes(line.address, line.end - line.address);
-            let bytes: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+            let bytes = line.bytes(self.context).iter();
+            let bytes: String = bytes.map(|byte| format!("{byte:02x} ")).collect();
             write!(out, "{DIM}{bytes:0$}{DIM:#}", self.bytes_width)?;
         }
         write!(out, "{text}")?;
         write_remarks(out, COMMENT_COLUMN.saturating_sub(text.len()), remarks)?;
-        self.underlines.write(out, line, self.text_column())
+        let column = self.text_column();
+        self.underlines.write(out, line.address, column, text.len())
     }
 }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::cfg::Cfg;
 use crate::report::diagnostic::Diagnostic;
-use crate::report::disassembly::Line;
+
 use crate::report::text::severity_style;
 use crate::support::sorted::{distinct, run_of};
 
@@ -53,14 +53,15 @@ impl<'m> Underlines<'m> {
         }
     }
 
-    /// Underlines the text of `line`, which starts at `column`.
+    /// Underlines the text of the line at `address`, which has `width` columns from `column`.
     pub fn write(
         &mut self,
         out: &mut impl Write,
-        line: &Line<'_>,
+        address: u64,
         column: usize,
+        width: usize,
     ) -> io::Result<()> {
-        for end in run_of(&self.underlines, |it| it.address, line.address) {
+        for end in run_of(&self.underlines, |it| it.address, address) {
             let diagnostic = &self.diagnostics[end.diagnostic];
             let (stroke, words) = match end.is_target {
                 true => ("-", "this is the target"),
@@ -71,12 +72,7 @@ impl<'m> Underlines<'m> {
             };
             let style = severity_style(diagnostic.severity);
             let level = diagnostic.severity.as_str();
-            write!(
-                out,
-                "{:column$}{style}{}",
-                "",
-                stroke.repeat(line.text.len())
-            )?;
+            write!(out, "{:column$}{style}{}", "", stroke.repeat(width))?;
             writeln!(out, " {level}[{}]: {words}{style:#}", diagnostic.code)?;
         }
         Ok(())
