@@ -29,6 +29,8 @@ pub(super) struct Program<'p, 'd> {
     image: &'p Image<'p>,
     /// By the low bits of the address of a function, or of an import's slot.
     callees: FxHashMap<i32, Callee>,
+    /// What a load from each slot of the GOT gives, by the low bits of its address.
+    got: FxHashMap<i32, Value>,
     start: u64,
     /// Where a constant may be the address of data, or of its page.
     data: Range<u64>,
@@ -46,6 +48,7 @@ impl<'p, 'd> Program<'p, 'd> {
             context,
             image,
             callees: FxHashMap::default(),
+            got: FxHashMap::default(),
             start: loaded.start & !PAGE_MASK,
             data: (loaded.start & !PAGE_MASK).max(PAGE_MASK + 1)..loaded.end,
         };
@@ -56,10 +59,16 @@ impl<'p, 'd> Program<'p, 'd> {
             (functions[id].address as i32, callee)
         };
         let mut callees: FxHashMap<_, _> = ids.into_par_iter().map(of_function).collect();
-        let imports = image
-            .got_slots()
-            .filter(|(_, pointer)| pointer.address().is_none());
-        callees.extend(imports.map(|(slot, _)| (slot as i32, program.through(slot))));
+        for (slot, pointer) in image.got_slots() {
+            let value = match pointer.address() {
+                Some(address) => Value::at(Base::Image, address as i32),
+                None => {
+                    callees.insert(slot as i32, program.through(slot));
+                    Value::at(Base::Import, slot as i32)
+                }
+            };
+            program.got.insert(slot as i32, value);
+        }
         program.callees = callees;
         program
     }
@@ -142,12 +151,7 @@ impl<'p, 'd> Program<'p, 'd> {
         self.start.wrapping_add(distance.into())
     }
 
-    /// What a load from the GOT gives.
     pub fn got_entry(&self, at: &Value) -> Option<Value> {
-        let slot = at.offset.single()?;
-        Some(match self.image.got_slot(self.address(slot))?.address() {
-            Some(address) => Value::at(Base::Image, address as i32),
-            None => Value::at(Base::Import, slot),
-        })
+        self.got.get(&at.offset.single()?).copied()
     }
 }
