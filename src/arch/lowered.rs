@@ -171,6 +171,59 @@ impl Op {
         [Self::ShiftRight { to, from, by }, extend]
     }
 
+    /// Replaces every register in it.
+    #[inline]
+    pub(super) fn rename(&mut self, new: impl Fn(Reg) -> Reg) {
+        let source = |it: &mut Source| {
+            if let Source::Reg(register) = it {
+                *register = new(*register);
+            }
+        };
+        let access =
+            |it: &mut Memory| [it.base, it.index] = [it.base, it.index].map(|it| it.map(&new));
+        match self {
+            Self::Move { to, from } => {
+                *to = new(*to);
+                source(from);
+            }
+            Self::Add { to, left, right }
+            | Self::Subtract { to, left, right }
+            | Self::Select {
+                to,
+                then: left,
+                otherwise: right,
+                ..
+            } => {
+                *to = new(*to);
+                [left, right].into_iter().for_each(source);
+            }
+            Self::ShiftLeft { to, from, .. }
+            | Self::ShiftRight { to, from, .. }
+            | Self::Mask { to, from, .. }
+            | Self::Extend { to, from, .. } => (*to, *from) = (new(*to), new(*from)),
+            Self::AddressOf { to, memory } => {
+                *to = new(*to);
+                access(memory);
+            }
+            Self::Load { to, memory, .. } => {
+                *to = to.map(&new);
+                access(memory);
+            }
+            Self::Store { memory, from, .. } => {
+                access(memory);
+                from.iter_mut().for_each(source);
+            }
+            Self::Compare { left, right, .. } => [left, right].into_iter().for_each(source),
+            Self::Use(register) | Self::Clobber(register) => *register = new(*register),
+            Self::Call(target) | Self::Jump(target) => source(target),
+            Self::ClobberFlags
+            | Self::Atomic
+            | Self::SystemCall
+            | Self::Branch(_)
+            | Self::Return => {}
+        }
+    }
+
     /// The registers that the operation reads. The first is the one that an offset is added to.
     #[inline]
     pub fn operands(self) -> [Option<Reg>; 3] {

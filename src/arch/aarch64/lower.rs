@@ -13,7 +13,7 @@ const ATOMICS: [&str; 22] = [
 ];
 
 thread_local! {
-    static LOWERED: Cache<Box<[Op]>> = Cache::new();
+    static LOWERED: Cache<Option<Box<[Op]>>> = Cache::new();
 }
 
 pub(super) fn lower(code: &[u8], address: u64, out: &mut Vec<Lowered>) {
@@ -64,11 +64,34 @@ pub(super) fn lower(code: &[u8], address: u64, out: &mut Vec<Lowered>) {
                 size,
             });
         } else {
-            let derive = |decoded| from_operands(word, decoded).into();
-            LOWERED
-                .with(|cache| cache.with(word, derive, |ops| ops.iter().copied().for_each(emit)));
+            by_capstone(word, emit);
         }
     }
+}
+
+fn by_capstone(word: Word, mut emit: impl FnMut(Op)) {
+    let (typical, registers) = word.typical();
+    let derive = |decoded: Option<_>| Some(from_operands(typical, decoded?).into());
+    let own = |mut op: Op| {
+        op.rename(|it| registers.get(it.index()).map_or(it, |&own| Reg(own)));
+        if let Op::Load { memory, .. } | Op::Store { memory, .. } = &mut op {
+            memory.displacement += word.access_offset().unwrap_or(0) as i64;
+        }
+        op
+    };
+    let read = |ops: &Option<Box<[Op]>>| match ops {
+        Some(ops) => ops.iter().copied().map(own).for_each(&mut emit),
+        None => unknown(word).for_each(&mut emit),
+    };
+    LOWERED.with(|cache| cache.with(typical, derive, read));
+}
+
+/// An instruction that capstone lacks may read any of its register fields. Nearly all put their
+/// result in the lowest.
+fn unknown(word: Word) -> impl Iterator<Item = Op> {
+    let register = move |low| Some(Reg(word.field(low, 5) as u8)).filter(|it| it.0 != 31);
+    let uses = [0, 5, 16].into_iter().filter_map(register).map(Op::Use);
+    (uses.chain(register(0).map(Op::Clobber))).chain([Op::ClobberFlags])
 }
 
 fn control_flow(word: Word, flow: InstructionKind, target: u64) -> Option<Op> {
@@ -128,16 +151,7 @@ fn condition(code: u32) -> Condition {
     }
 }
 
-fn from_operands(word: Word, decoded: Option<Decoded>) -> Vec<Op> {
-    // An instruction that capstone lacks may read any of its register fields. Nearly all put
-    // their result in the lowest.
-    let Some(it) = decoded else {
-        let register = |low| Some(Reg(word.field(low, 5) as u8)).filter(|it| it.0 != 31);
-        let uses = [0, 5, 16].into_iter().filter_map(register).map(Op::Use);
-        return (uses.chain(register(0).map(Op::Clobber)))
-            .chain([Op::ClobberFlags])
-            .collect();
-    };
+fn from_operands(word: Word, it: Decoded) -> Vec<Op> {
     let is_atomic = ATOMICS.iter().any(|stem| it.mnemonic.starts_with(stem));
     let mut lowering = Lowering {
         it,
@@ -505,5 +519,23 @@ fn suffix_size(mnemonic: &str) -> Option<u8> {
         b'h' => Some(2),
         b'w' => Some(4),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::operands::decode;
+    use super::*;
+
+    #[test]
+    fn a_typical_word_is_lowered_as_those_it_stands_for() {
+        for word in word::tests::with_repeated_registers() {
+            let Some(decoded) = decode(word.bits).filter(|_| word.relative_field() == 0) else {
+                continue;
+            };
+            let mut ops = Vec::new();
+            by_capstone(word, |op| ops.push(op));
+            assert_eq!(ops, from_operands(word, decoded), "{:#x}", word.bits);
+        }
     }
 }

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::word::Word;
 use crate::arch::InstructionKind;
+use crate::support::memo::Memo;
 
 pub(super) struct Decoded {
     pub mnemonic: &'static str,
@@ -50,7 +51,7 @@ impl<T> Cache<T> {
     }
 }
 
-fn decode(bits: u32) -> Option<Decoded> {
+pub(super) fn decode(bits: u32) -> Option<Decoded> {
     CAPSTONE.with(|capstone| {
         let instructions = capstone.disasm_count(&bits.to_le_bytes(), 0, 1).ok()?;
         let instruction = instructions.first()?;
@@ -98,6 +99,16 @@ pub(super) fn is_instruction(word: Word) -> bool {
 }
 
 pub(super) fn text(word: Word) -> String {
+    thread_local! {
+        static RECENT: RefCell<Memo<u32, String>> = RefCell::default();
+    }
+    match word.relative_field() == 0 && !word.is_control_group() {
+        true => RECENT.with_borrow_mut(|recent| recent.get(word.bits, || spell(word)).clone()),
+        false => spell(word),
+    }
+}
+
+fn spell(word: Word) -> String {
     CAPSTONE.with(|capstone| {
         let decoded = capstone
             .disasm_count(&word.bits.to_le_bytes(), word.address, 1)

@@ -1,7 +1,6 @@
 //! The part that one instruction can play in building an address in steps.
 
-use super::describe::LOW_BITS_FIELD;
-use super::word::{Word, words};
+use super::word::{LOW_BITS_FIELD, Word, words};
 use crate::arch::Reg;
 use crate::arch::public::{Encoding, Field, Instruction, Reference, ReferenceKind};
 

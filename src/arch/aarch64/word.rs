@@ -4,6 +4,8 @@ use crate::arch::InstructionKind;
 
 pub(super) const BR_X16: u32 = 0xd61f_0200;
 pub(super) const ADD_X16_X17: u32 = 0x8b11_0210;
+/// The immediate of an `add`, or the offset of a load or store.
+pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
 const NOP: u32 = 0xd503_201f;
 const LLD_FILLER: u32 = 0xd4d4_d4d4;
 
@@ -225,8 +227,9 @@ impl Word {
         }
     }
 
-    /// A word of the same name and constants. In the common classes, those depend on no register below x29.
-    pub fn with_typical_registers(self) -> Self {
+    /// A word that stands for many, since capstone is slow. It has no [offset](Self::access_offset),
+    /// and in the common classes x0, x1 and x2 for any registers below x29; the array says which.
+    pub fn typical(self) -> (Self, [u8; 3]) {
         let is_in = |classes: &[Class]| classes.iter().any(|&class| self.is_in(class));
         let [rd, rn, rt2] = [0, 5, 10].map(|low| self.field(low, 5));
         let fields: &[u32] = if self.is_in(LOAD_STORE_PAIR) {
@@ -255,14 +258,15 @@ impl Word {
         } else {
             &[]
         };
-        let ordinary = fields
-            .iter()
-            .zip(0..)
-            .filter(|&(&low, _)| self.field(low, 5) < 29);
-        let bits = ordinary.fold(self.bits, |bits, (low, register)| {
-            bits & !(31 << low) | register << low
-        });
-        Self { bits, ..self }
+        let (mut bits, mut registers) = (self.bits, [0, 1, 2]);
+        for (number, &low) in fields.iter().enumerate() {
+            if self.field(low, 5) < 29 {
+                registers[number] = self.field(low, 5) as u8;
+                bits = bits & !(31 << low) | (number as u32) << low;
+            }
+        }
+        bits &= !self.access_offset().map_or(0, |_| LOW_BITS_FIELD);
+        (Self { bits, ..self }, registers)
     }
 
     /// In a prefetch, the field of the first register says what kind it is.
@@ -365,4 +369,4 @@ impl Pages {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

@@ -4,10 +4,10 @@
 //! of names would not hold them still. A decoder that chooses otherwise fails this test, and
 //! `summarise` must then give the old names.
 
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{SUMMARIES, summarise, summary_of};
-use crate::arch::aarch64::word::Word;
+use crate::arch::aarch64::word::{Word, tests::with_repeated_registers};
 
 #[test]
 fn words_keep_their_names() {
@@ -30,18 +30,8 @@ fn words_keep_their_names() {
 
 #[test]
 fn a_typical_word_is_described_as_those_it_stands_for() {
-    // Some aliases need one register twice, or one of the last three.
-    const REGISTERS: [u32; 8] = [0, 0, 1, 7, 7, 29, 30, 31];
-    for step in 0..200_000u64 {
-        let noise = xxh3_64(&step.to_le_bytes());
-        let mut bits = noise as u32;
-        for (low, choice) in [0, 5, 10, 16].into_iter().zip((noise >> 32).to_le_bytes()) {
-            if choice & 8 == 0 {
-                bits = bits & !(31 << low) | REGISTERS[usize::from(choice % 8)] << low;
-            }
-        }
-        let word = Word { bits, address: 0 };
+    for word in with_repeated_registers() {
         let own = SUMMARIES.with(|cache| cache.with(word, summarise, |it| *it));
-        assert_eq!(summary_of(word), own, "{bits:#x}");
+        assert_eq!(summary_of(word), own, "{:#x}", word.bits);
     }
 }

@@ -8,10 +8,8 @@ mod mnemonics;
 use capstone::arch::arm64::Arm64OperandType;
 
 use crate::arch::aarch64::operands::{Bank, Cache, Decoded, register};
-use crate::arch::aarch64::word::{Pages, Word, words};
+use crate::arch::aarch64::word::{LOW_BITS_FIELD, Pages, Word, words};
 use crate::arch::{Class, Instruction, InstructionKind};
-
-pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Summary {
@@ -110,14 +108,10 @@ impl LinkedWord {
     }
 }
 
-/// Capstone is slow, so it is asked about a word that stands for many.
 fn summary_of(word: Word) -> Summary {
-    let (mut typical, displacement) = (word.with_typical_registers(), word.access_offset());
-    // A load or store goes by one name, whatever its offset.
-    typical.bits &= !displacement.map_or(0, |_| LOW_BITS_FIELD);
-    let mut summary = SUMMARIES.with(|cache| cache.with(typical, summarise, |summary| *summary));
-    if let Some((offset, displacement)) = summary.field_offset.as_mut().zip(displacement) {
-        *offset = displacement as i64;
+    let mut summary = SUMMARIES.with(|cache| cache.with(word.typical().0, summarise, |it| *it));
+    if let Some((offset, own)) = summary.field_offset.as_mut().zip(word.access_offset()) {
+        *offset = own as i64;
     }
     summary
 }

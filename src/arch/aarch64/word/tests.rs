@@ -104,3 +104,18 @@ fn newer_branches_and_returns_are_no_plain_instructions() {
     assert_eq!(flow(0x5500_001f), Some((InstructionKind::Return, 0)));
     assert_eq!(flow(0x5600_0000), Some((InstructionKind::Undecodable, 0)));
 }
+
+/// Words of every class. Some aliases need one register twice, or one of the last three.
+pub fn with_repeated_registers() -> impl Iterator<Item = Word> {
+    const REGISTERS: [u32; 8] = [0, 0, 1, 7, 7, 29, 30, 31];
+    (0..200_000u64).map(|step| {
+        let noise = xxhash_rust::xxh3::xxh3_64(&step.to_le_bytes());
+        let mut bits = noise as u32;
+        for (low, choice) in [0, 5, 10, 16].into_iter().zip((noise >> 32).to_le_bytes()) {
+            if choice & 8 == 0 {
+                bits = bits & !(31 << low) | REGISTERS[usize::from(choice % 8)] << low;
+            }
+        }
+        Word { bits, address: 0 }
+    })
+}
