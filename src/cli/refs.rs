@@ -47,7 +47,9 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let listing = Listing::new(&context, spans.transpose()?, arguments.doubtful);
     let references = session.time("references", || listing.references());
     session.time("report", || match arguments.format {
-        Format::Text => session.print_styled(|out| listing.write_text(out, &references)),
+        Format::Text => {
+            output::print(|out| listing.write_text(out, &references, session.has_colour()))
+        }
         Format::Json => output::print(|out| listing.write_json(out, &references)),
     })?;
     Ok(Status::Done)

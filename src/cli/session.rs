@@ -82,15 +82,23 @@ impl Session {
             .context(StdoutFailed)
     }
 
-    fn styled_stdout(&self) -> Styled {
-        let colour = match self.colour() {
+    /// Whether standard output gets styles.
+    pub fn has_colour(&self) -> bool {
+        self.stdout_colour() != anstream::ColorChoice::Never
+    }
+
+    fn stdout_colour(&self) -> anstream::ColorChoice {
+        match self.colour() {
             anstream::ColorChoice::Auto => AutoStream::choice(&io::stdout()),
             chosen => chosen,
-        };
+        }
+    }
+
+    fn styled_stdout(&self) -> Styled {
         // Dropping styles cuts the text into pieces, and standard output would flush each line.
         let pieces: Box<dyn Write> =
             Box::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()));
-        BufWriter::with_capacity(1 << 16, AutoStream::new(pieces, colour))
+        BufWriter::with_capacity(1 << 16, AutoStream::new(pieces, self.stdout_colour()))
     }
 
     /// Writes a line to standard error. If even that fails, there is nowhere to say so.

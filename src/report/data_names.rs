@@ -45,14 +45,22 @@ impl Object<'_> {
 impl<'c> DataNames<'c> {
     pub fn new(context: &'c BinaryContext<'c>) -> Self {
         let is_named = |it: &&Symbol<'_>| !it.name.is_empty() && !it.name.starts_with(b".L");
-        let object = |symbol: &'c Symbol<'c>| Object {
-            address: symbol.address,
-            symbol,
-            name: OnceCell::new(),
+        let symbols = context.objects().filter(is_named);
+        let mut symbols = Vec::from_iter(symbols.map(|it| (it.address, it)));
+        symbols.sort_by_key(|it| it.0);
+        let object = |aliases: &[(u64, &'c Symbol<'c>)]| {
+            let &(address, symbol) =
+                (aliases.iter()).min_by_key(|it| (Reverse(it.1.size), it.1.is_local))?;
+            Some(Object {
+                address,
+                symbol,
+                name: OnceCell::new(),
+            })
         };
-        let mut objects: Vec<_> = context.objects().filter(is_named).map(object).collect();
-        objects.sort_by_key(|it| (it.address, Reverse(it.symbol.size), it.symbol.is_local));
-        objects.dedup_by_key(|it| it.address);
+        let objects = symbols
+            .chunk_by(|a, b| a.0 == b.0)
+            .filter_map(object)
+            .collect();
         Self {
             context,
             image: &context.program().image,

@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::rc::Rc;
 
+use anstyle::Style;
+
 use super::data_names::DataNames;
 use super::hex;
 use super::json::SCHEMA;
 use super::text::{BOLD, DIM, counted, with_offset};
 use crate::analysis::context::{BinaryContext, Function};
-
 use crate::code::{Encoding, Reference, Via};
 use crate::support::memo::Memo;
 use crate::symbols::names::printable;
@@ -87,13 +88,20 @@ impl<'c> Listing<'c> {
         writeln!(out, "]}}")
     }
 
-    pub fn write_text(&self, out: &mut impl Write, references: &[Reference]) -> io::Result<()> {
+    /// Styles are left out here, since dropping them later would take a sixth of the time.
+    pub fn write_text(
+        &self,
+        out: &mut impl Write,
+        references: &[Reference],
+        has_colour: bool,
+    ) -> io::Result<()> {
+        let [bold, dim] = [BOLD, DIM].map(|it| if has_colour { it } else { Style::new() });
         let mut namer = Namer {
             context: self.context,
             data: DataNames::new(self.context),
             targets: Memo::default(),
             line: Line::default(),
-            doubtful: format!("  {DIM}[doubtful]{DIM:#}"),
+            doubtful: format!("  {dim}[doubtful]{dim:#}"),
         };
         let Some(subjects) = &self.subjects else {
             return references.iter().try_for_each(|it| namer.write(out, it));
@@ -107,10 +115,10 @@ impl<'c> Listing<'c> {
             let (gap, start) = (if position == 0 { "" } else { "\n" }, spans[0].start);
             let (name, offset) = place(self.context, &namer.data, start);
             let name = with_offset(name.to_string(), offset);
-            writeln!(out, "{gap}{BOLD}{name}{BOLD:#} at {start:#x}")?;
+            writeln!(out, "{gap}{bold}{name}{bold:#} at {start:#x}")?;
             for (list, side) in [(inward, "to"), (outward, "from")] {
                 let count = counted(list.len() as u64, "reference");
-                writeln!(out, "\n{BOLD}{count} {side} it{BOLD:#}")?;
+                writeln!(out, "\n{bold}{count} {side} it{bold:#}")?;
                 list.into_iter().try_for_each(|it| namer.write(out, it))?;
             }
         }

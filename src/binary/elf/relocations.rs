@@ -402,7 +402,8 @@ impl<'a> Image<'a> {
             Architecture::X86_64 => r::R_X86_64_RELATIVE,
             Architecture::AArch64 => r::R_AARCH64_RELATIVE,
         };
-        let mut all = Vec::with_capacity(self.relocations.explicit.len());
+        let mut all =
+            Vec::with_capacity(self.relocations.leading.len() + self.relocations.explicit.len());
         for &table in &self.relocations.tables {
             let first = all.len();
             let mut add = |slot, info: u64, addend| {
