@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::input::{self, DebugOptions};
-use super::{Session, Status, output, profile};
+use super::{Format, Session, Status, output, profile};
 use crate::profile::stale::ProfiledBuild;
 use crate::report::hashes::Listing;
 
@@ -28,12 +28,6 @@ pub(super) struct Arguments {
     output: Option<PathBuf>,
     #[command(flatten)]
     debug: DebugOptions,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<Status> {

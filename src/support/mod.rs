@@ -1,6 +1,7 @@
 //! Containers and algorithms that know nothing of binaries.
 
 pub(crate) mod bits;
+pub(crate) mod codes;
 pub(crate) mod equivalence;
 pub(crate) mod graph;
 pub(crate) mod ids;

@@ -2,6 +2,7 @@
 
 use crate::analysis::checks::Severity;
 use crate::analysis::functions::FunctionId;
+use crate::support::codes::codes;
 
 /// What is known of one family. The later ones are worse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,44 +27,10 @@ impl Verdict {
     }
 }
 
-macro_rules! codes {
-    ($(#[doc = $doc:literal] $variant:ident = $name:literal, $verdict:ident;)*) => {
-        /// The kind of a finding. Its name is stable.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
-        pub enum Code {
-            $(#[doc = $doc] $variant,)*
-        }
-
-        impl Code {
-            /// Every code.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The name used in reports and on the command line.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-
-            /// What it means, in one sentence.
-            pub fn synopsis(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $doc.trim_ascii(),)*
-                }
-            }
-
-            /// What it makes of the family that it is about.
-            pub fn verdict(self) -> Verdict {
-                match self {
-                    $(Self::$variant => Verdict::$verdict,)*
-                }
-            }
-        }
-    };
-}
-
 codes! {
+    /// What it makes of the family that it is about.
+    fn verdict -> Verdict;
+
     /// Two instructions that run in the same state are not the same.
     InstructionDiffers = "instruction-differs", Differs;
     /// An operand, a call or a pointer leads to something else.

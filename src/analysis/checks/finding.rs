@@ -1,6 +1,7 @@
 //! What a check reports.
 
 use crate::analysis::functions::FunctionId;
+use crate::support::codes::codes;
 
 /// How serious a finding is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,37 +26,10 @@ impl Severity {
     }
 }
 
-macro_rules! codes {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal, $severity:ident;)*) => {
-        /// The kind of a finding. Its name is stable.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        #[non_exhaustive]
-        pub enum Code {
-            $($(#[$doc])* $variant,)*
-        }
-
-        impl Code {
-            /// Every code.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The name used in reports and on the command line.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-
-            /// How serious its findings are.
-            pub fn severity(self) -> Severity {
-                match self {
-                    $(Self::$variant => Severity::$severity,)*
-                }
-            }
-        }
-    };
-}
-
 codes! {
+    /// How serious its findings are.
+    fn severity -> Severity;
+
     /// A jump, call or address operand reaches a fragment of another family.
     UnrelatedFragmentReference = "unrelated-fragment-reference", Warning;
     /// An entry of a proved table lies outside the family, or unrelated functions share a table.
