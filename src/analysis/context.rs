@@ -60,14 +60,14 @@ impl<'a> BinaryContext<'a> {
         let (families, relations) = timings.time("flow", || {
             FamilyResults::analyze(&program, &calls, resolver, relations)
         });
-        let facts = AnalysisInputs {
+        let inputs = AnalysisInputs {
             program: &program,
             calls: &calls,
             relations: &relations,
         };
         let findings = timings.time("check", || {
             Checker {
-                facts,
+                inputs,
                 families: &families,
             }
             .run()
@@ -96,6 +96,10 @@ impl<'a> BinaryContext<'a> {
 
     pub(crate) fn program(&self) -> &Program<'a> {
         &self.program
+    }
+
+    pub(crate) fn image(&self) -> &Image<'a> {
+        &self.program.image
     }
 
     pub(crate) fn relations(&self) -> &Relations {
@@ -151,11 +155,11 @@ impl<'a> BinaryContext<'a> {
         let family = self.relations.family(id);
         let none = ResolvedTargets::default();
         cfg.build(
-            self.facts(),
+            self.inputs(),
             &family,
             self.families
-                .details_of(family[0])
-                .map_or(&none, |details| &details.hints),
+                .info_of(family[0])
+                .map_or(&none, |info| &info.resolved),
         );
     }
 
@@ -172,8 +176,8 @@ impl<'a> BinaryContext<'a> {
     /// The tables of the family that `id` is in.
     pub(crate) fn tables_of(&self, id: FunctionId) -> &[JumpTable] {
         self.families
-            .details_of(self.relations.leader(id))
-            .map_or(&[], |details| &details.hints.tables)
+            .info_of(self.relations.leader(id))
+            .map_or(&[], |info| &info.resolved.tables)
     }
 
     /// Every jump table, in address order.
@@ -225,7 +229,7 @@ impl<'a> BinaryContext<'a> {
     /// Puts one of this context's findings into words.
     pub fn explain(&self, finding: &Finding) -> Explanation {
         Checker {
-            facts: self.facts(),
+            inputs: self.inputs(),
             families: &self.families,
         }
         .explain(finding)
@@ -236,7 +240,7 @@ impl<'a> BinaryContext<'a> {
         &self.timings
     }
 
-    pub(crate) fn facts(&self) -> AnalysisInputs<'_> {
+    pub(crate) fn inputs(&self) -> AnalysisInputs<'_> {
         AnalysisInputs {
             program: &self.program,
             calls: &self.calls,

@@ -91,8 +91,8 @@ impl BinaryContext<'_> {
             .count() as u64;
         summary.unresolved_jumps = self
             .families
-            .details()
-            .map(|(_, details)| details.unresolved.len() as u64)
+            .infos()
+            .map(|(_, info)| info.unresolved.len() as u64)
             .sum();
         summary
     }

@@ -58,7 +58,7 @@ impl BinaryContext<'_> {
         let mut add = |kind, addresses: &mut dyn Iterator<Item = u64>| {
             found.extend(addresses.map(|address| Unknown { kind, address }));
         };
-        if let Some(info) = self.families.details_of(family[0]) {
+        if let Some(info) = self.families.info_of(family[0]) {
             add(
                 UnknownKind::UndecodableInstruction,
                 &mut info.undecodable.iter().copied(),
@@ -75,7 +75,7 @@ impl BinaryContext<'_> {
                 .iter()
                 .filter(|it| it.kind.is_transfer() && is_unread(it.target));
             add(UnknownKind::UnreadCode, &mut astray.map(|it| it.site));
-            let tables = info.hints.tables.iter();
+            let tables = info.resolved.tables.iter();
             let guessed = tables.filter(|table| table.bound == TableBound::Guessed);
             add(
                 UnknownKind::GuessedTable,

@@ -49,7 +49,7 @@ impl<'c> BoltNames<'c> {
             locals: Vec::new(),
             stubs: Vec::new(),
         };
-        let image = &context.program().image;
+        let image = context.image();
         let plt = image.span(|section| section.is_plt());
         let is_in_plt = |it: &&Symbol<'_>| {
             plt.contains(&it.address) && image.section_at(it.address).is_some_and(|it| it.is_plt())
@@ -195,8 +195,7 @@ impl<'c> BoltNames<'c> {
     fn file_of(&self, symbol: &Symbol<'_>) -> Option<&'c [u8]> {
         let file = self
             .context
-            .program()
-            .image
+            .image()
             .symbols
             .get(symbol.file? as usize)?
             .name;

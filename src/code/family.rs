@@ -268,7 +268,7 @@ fn span(blocks: &[Block]) -> Range<u64> {
 pub(super) fn is_named(program: &Program<'_>, range: &Range<u64>) -> bool {
     let size = range.end - range.start;
     program
-        .marks
+        .referenced
         .room_after(range.start.wrapping_sub(1), size + 1)
         <= size
 }

@@ -13,47 +13,47 @@ use crate::binary::unwind::{EncodedPointer, ExceptionTable, UnwindEntry, UnwindR
 impl<'a> BinaryContext<'a> {
     /// Whether the file can be loaded at any address: a PIE or a shared library.
     pub fn is_position_independent(&self) -> bool {
-        self.program().image.is_position_independent
+        self.image().is_position_independent
     }
 
     /// Where the program starts; zero in most libraries.
     pub fn entry_point(&self) -> u64 {
-        self.program().image.entry
+        self.image().entry
     }
 
     /// The program headers, in the order of the file.
     pub fn segments(&self) -> &[Segment<'a>] {
-        &self.program().image.segments
+        &self.image().segments
     }
 
     /// The section headers, in the order of the file.
     pub fn sections(&self) -> &[Section<'a>] {
-        &self.program().image.sections
+        &self.image().sections
     }
 
     /// The entries of the dynamic section.
     pub fn dynamic_entries(&self) -> &[DynamicEntry] {
-        &self.program().image.dynamic
+        &self.image().dynamic
     }
 
     /// The exports and imports.
     pub fn dynamic_symbols(&self) -> impl Iterator<Item = DynamicSymbol<'a>> {
-        self.program().image.dynamic_symbols()
+        self.image().dynamic_symbols()
     }
 
     /// What the loader writes, from the tables of every format.
     pub fn dynamic_relocations(&self) -> Vec<DynamicRelocation<'a>> {
-        self.program().image.dynamic_relocations()
+        self.image().dynamic_relocations()
     }
 
     /// Up to `size` bytes at `address`, as the file stores them. Fewer if the section ends first.
     pub fn bytes(&self, address: u64, size: u64) -> &'a [u8] {
-        self.program().image.bytes(address, size)
+        self.image().bytes(address, size)
     }
 
     /// Where the file stores the byte at `address`.
     pub fn file_offset(&self, address: u64) -> Option<u64> {
-        self.program().image.file_offset(address)
+        self.image().file_offset(address)
     }
 
     /// The unwind entry that starts at a function or fragment, if it has one that can be read.
@@ -75,7 +75,7 @@ impl<'a> BinaryContext<'a> {
     /// The caught type or the personality routine that a field of unwind data names, once the
     /// file is loaded. `None` if it lies in a slot that the file does not hold.
     pub fn resolve(&self, pointer: &EncodedPointer) -> Option<Pointer<'a>> {
-        pointer.resolve(&self.program().image)
+        pointer.resolve(self.image())
     }
 }
 

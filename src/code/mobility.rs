@@ -125,7 +125,7 @@ pub(super) fn survey(
     let overlap = own.find(|it| it.kind.is_transfer() && cfg.block_at(it.target).is_none());
     let inline = data.map(|it| it.address).or(overlap.map(|it| it.from));
     add(ObstacleKind::InlineData, inline);
-    let mut ends = Ends::new(context.facts());
+    let mut ends = Ends::new(context.inputs());
     for member in cfg.members() {
         let last = cfg.block_containing(member.end() - 1);
         if let Some(next) = last.and_then(|last| ends.after_block(cfg, last)) {

@@ -22,7 +22,7 @@ pub(crate) fn of_data(
     context: &BinaryContext<'_>,
     is_wanted: impl Fn(u64, u64) -> bool,
 ) -> Vec<Reference> {
-    let image = &context.program().image;
+    let image = context.image();
     let tables = context.family_results().tables();
     let mut found: Vec<Reference> = tables
         .flat_map(|table| entries(table, image.is_position_independent))

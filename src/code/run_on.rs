@@ -13,15 +13,15 @@ const MAX_PADDING: u64 = 64;
 
 /// Each method gives the code that is reached, or `None` for a dead end.
 pub(crate) struct Ends<'c> {
-    facts: AnalysisInputs<'c>,
+    inputs: AnalysisInputs<'c>,
     frames: Frames,
     scratch: Vec<Instruction>,
 }
 
 impl<'c> Ends<'c> {
-    pub fn new(facts: AnalysisInputs<'c>) -> Self {
+    pub fn new(inputs: AnalysisInputs<'c>) -> Self {
         Self {
-            facts,
+            inputs,
             frames: Frames::default(),
             scratch: Vec::new(),
         }
@@ -29,7 +29,7 @@ impl<'c> Ends<'c> {
 
     /// For the `last` block of a member.
     pub fn after_block(&mut self, cfg: &Cfg<'_>, last: BlockId) -> Option<u64> {
-        let (program, block) = (self.facts.program, &cfg[last]);
+        let (program, block) = (self.inputs.program, &cfg[last]);
         let final_call = cfg.records(last).next_back().filter(|(address, record)| {
             let after = address + u64::from(record.size);
             let rest = block.end().saturating_sub(after);
@@ -41,7 +41,7 @@ impl<'c> Ends<'c> {
             Exit::NoReturnCall => final_call.is_some_and(|(_, call)| {
                 let callee = program.functions.starting_at(call.target);
                 call.kind == InstructionKind::Call
-                    && callee.is_some_and(|id| self.facts.calls.returns(id))
+                    && callee.is_some_and(|id| self.inputs.calls.returns(id))
             }),
             _ => false,
         };
@@ -57,7 +57,7 @@ impl<'c> Ends<'c> {
 
     /// For a transfer from `site`, which is in the member `from`, to the `end` of a member.
     pub fn beyond(&mut self, from: FunctionId, site: u64, end: u64) -> Option<u64> {
-        let program = self.facts.program;
+        let program = self.inputs.program;
 
         let starting_at = |address| program.functions.starting_at(address);
         self.scratch.clear();

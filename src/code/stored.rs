@@ -149,7 +149,7 @@ impl Search<'_> {
         // Code may name one entry of a table, which then seems to start another object.
         let mut running_base = None;
         while start < end {
-            let object = start..start + program.marks.room_after(start, end - start).max(1);
+            let object = start..start + program.referenced.room_after(start, end - start).max(1);
             let first_base = running_base.take();
             let reach = first_base.unwrap_or(start)..object.end;
             let values = words(section, object.clone())

@@ -55,7 +55,7 @@ impl Layouts {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn analyze(context: &BinaryContext<'_>, options: Options<'_>) -> Result<Self, DwarfError> {
-        let image = &context.program().image;
+        let image = context.image();
         let files = DebugFiles::open(context.binary(), image)?;
         let imports = image.dynamic_symbols().filter(|symbol| !symbol.is_defined);
         let imports: FxHashSet<_> = imports.map(|symbol| symbol.name).collect();

@@ -81,7 +81,7 @@ fn outline(context: &BinaryContext<'_>, leader: FunctionId, scratch: &mut Vec<u8
 /// Whether the family has a main function, and every path through it is known.
 fn has_clear_flow(context: &BinaryContext<'_>, leader: FunctionId) -> bool {
     let relations = context.relations();
-    let info = context.family_results().details_of(leader);
+    let info = context.family_results().info_of(leader);
     // Whether a guessed table may go on is judged with its entries.
     !relations.kind(relations.main_of(leader)).is_fragment()
         && info.is_none_or(|info| info.overlaps.is_empty())
@@ -93,7 +93,7 @@ fn has_clear_flow(context: &BinaryContext<'_>, leader: FunctionId) -> bool {
 fn marked_inside(context: &BinaryContext<'_>, pointers: &[Reference]) -> Vec<FunctionId> {
     /// Room for patching may lie this far before a function.
     const MAX_PREFIX: u64 = 64;
-    let (image, functions) = (&context.program().image, &context.program().functions);
+    let (image, functions) = (context.image(), &context.program().functions);
     let is_entry = |it: &&Reference| it.kind == ReferenceKind::TableEntry;
     let entries = distinct(pointers.iter().filter(is_entry).map(|it| it.from));
     let is_inside = |it: &&Reference| {

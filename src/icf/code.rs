@@ -39,7 +39,7 @@ impl<'c> Writer<'c> {
             places: &places,
             code: &self.code,
             draft: &mut self.draft,
-            ends: Ends::new(context.facts()),
+            ends: Ends::new(context.inputs()),
             reads_itself: false,
             anchor_sites: FxHashSet::default(),
         };
@@ -74,7 +74,7 @@ impl<'c> Family<'_, 'c> {
         let function = context.function(id);
         self.draft.number(function.kind().is_fragment());
         self.draft.number(function.size());
-        let section = context.program().image.section_at(function.address())?;
+        let section = context.image().section_at(function.address())?;
         // A program may unmap, protect or measure a section of its own.
         self.draft.number(section.address);
         let mut last = None;

@@ -92,7 +92,7 @@ impl<'p, 'c> Places<'p, 'c> {
     /// Whether `address` is that of the family's own fragment of no size.
     pub fn is_empty_fragment(&self, address: u64) -> bool {
         let targets = Targets {
-            facts: self.context.facts(),
+            inputs: self.context.inputs(),
             cfg: self.cfg,
         };
         self.site(address).is_none() && targets.is_own_empty_fragment(address)
@@ -171,7 +171,7 @@ fn stands_alone(program: &Program<'_>, table: &JumpTable) -> bool {
         return false;
     };
     let size = table.end() - start;
-    let room = program.marks.room_after(start, size + MAX_PADDING);
+    let room = program.referenced.room_after(start, size + MAX_PADDING);
     if section.name.starts_with(b".data.rel.ro") {
         // An array of labels from the source, which may be one field of a structure.
         let is_zero = |offset| image.pointer(start + offset) == Some(Pointer::Address(0));

@@ -66,10 +66,9 @@ pub(super) fn secondary_entries(
     context: &BinaryContext<'_>,
     cfg: &Cfg<'_>,
 ) -> impl Iterator<Item = u64> {
-    let details = context.family_results().details_of(cfg.members()[0].id);
-    details
-        .into_iter()
-        .flat_map(|details| &details.hints.entries)
+    let info = context.family_results().info_of(cfg.members()[0].id);
+    info.into_iter()
+        .flat_map(|info| &info.resolved.entries)
         .map(|entry| entry.target)
 }
 

@@ -76,7 +76,7 @@ impl fmt::Display for Total {
 
 /// `x86-64, with symbols, rewritten by BOLT`
 pub(super) fn provenance(context: &BinaryContext<'_>) -> String {
-    let image = &context.program().image;
+    let image = context.image();
     let symbols = match context.binary().debug_path() {
         Some(path) => format!("symbols from {}", text::path(path)),
         None if image.symbols.is_empty() => "stripped".to_owned(),

@@ -63,7 +63,7 @@ impl<'c> DataNames<'c> {
             .collect();
         Self {
             context,
-            image: &context.program().image,
+            image: context.image(),
             objects,
             functions: RefCell::default(),
         }

@@ -136,7 +136,7 @@ pub(super) fn lines_or_warning(
     context: &BinaryContext<'_>,
     addresses: impl Iterator<Item = u64>,
 ) -> FxHashMap<u64, SourceLine> {
-    source_lines(&context.program().image, addresses).unwrap_or_else(|error| {
+    source_lines(context.image(), addresses).unwrap_or_else(|error| {
         let file = text::path(context.binary().path());
         log::warn!("{file}: there are no source lines, as the DWARF is damaged: {error}");
         FxHashMap::default()

@@ -28,7 +28,7 @@ pub(crate) struct Line<'c> {
 
 impl Line<'_> {
     pub fn bytes<'i>(&self, context: &BinaryContext<'i>) -> &'i [u8] {
-        let image = &context.program().image;
+        let image = context.image();
         image.bytes(self.address, self.end - self.address)
     }
 

@@ -43,7 +43,7 @@ pub(crate) fn write_text(
     row("if addresses may merge", all)?;
     let shared = folding.already_shared;
     let already = match shared.bytes {
-        0 if context.program().image.symbols.is_empty() => "unknown without symbols".to_owned(),
+        0 if context.image().symbols.is_empty() => "unknown without symbols".to_owned(),
         0 => "none".to_owned(),
         _ => format!(
             "{}, {} (names that share an address; aliases count too)",

@@ -58,8 +58,7 @@ impl<'c> Listing<'c> {
     }
 
     fn is_in_gap(&self, it: &Reference) -> bool {
-        self.context.program().image.is_code(it.from)
-            && self.context.function_containing(it.from).is_none()
+        self.context.image().is_code(it.from) && self.context.function_containing(it.from).is_none()
     }
 
     /// Written without serde, which takes as long as finding them. No value needs an escape.
@@ -208,7 +207,7 @@ fn place(context: &BinaryContext<'_>, names: &DataNames<'_>, address: u64) -> (R
     }
     names
         .place(address)
-        .unwrap_or_else(|| match context.program().image.section_at(address) {
+        .unwrap_or_else(|| match context.image().section_at(address) {
             Some(section) => (printable(section.name).into(), address - section.address),
             None => ("?".into(), 0),
         })

@@ -1,4 +1,4 @@
-//! Builds a family's graph from its marks: cut the blocks, link them, find what is reachable.
+//! Builds a family's graph from its leaders: cut the blocks, link them, find what is reachable.
 //!
 //! Each step is a flat loop over one array. Mispredicted branches, not memory, set the cost.
 
@@ -17,56 +17,61 @@ impl<'c> Cfg<'c> {
     /// Replaces the graph with that of `family`, reusing the buffers.
     pub(crate) fn build(
         &mut self,
-        facts: AnalysisInputs<'c>,
+        inputs: AnalysisInputs<'c>,
         family: &[FunctionId],
-        hints: &ResolvedTargets,
+        resolved: &ResolvedTargets,
     ) {
-        self.mark(facts, family, hints);
-        self.link(hints);
+        self.mark(inputs, family, resolved);
+        self.link(resolved);
     }
 
     /// The first half of `build`, which finds where blocks start and every odd reference.
     pub(crate) fn mark(
         &mut self,
-        facts: AnalysisInputs<'c>,
+        inputs: AnalysisInputs<'c>,
         family: &[FunctionId],
-        hints: &ResolvedTargets,
+        resolved: &ResolvedTargets,
     ) {
-        self.program = Some(facts.program);
-        self.gather_members(facts, family, hints);
-        self.mark_members(facts, &hints.entries);
-        self.mark_tables(facts, hints);
+        self.program = Some(inputs.program);
+        self.gather_members(inputs, family, resolved);
+        self.mark_members(inputs, &resolved.entries);
+        self.mark_tables(inputs, resolved);
     }
 
     /// After `mark`: the number of blocks, if nothing in the family depends on what is reachable.
     pub(crate) fn plain_block_count(&self) -> Option<u32> {
-        let marks = &self.marks;
-        let is_plain =
-            !marks.has_odd_exits && marks.outward.is_empty() && marks.misaligned_targets.is_empty();
-        is_plain.then(|| marks.leaders.iter().map(|word| word.count_ones()).sum())
+        let leaders = &self.leaders;
+        let is_plain = !leaders.has_odd_exits
+            && leaders.outward.is_empty()
+            && leaders.misaligned_targets.is_empty();
+        is_plain.then(|| leaders.bits.iter().map(|word| word.count_ones()).sum())
     }
 
     /// The second half of `build`.
-    pub(crate) fn link(&mut self, hints: &ResolvedTargets) {
+    pub(crate) fn link(&mut self, resolved: &ResolvedTargets) {
         self.cut_blocks();
         let mut blocks = std::mem::take(&mut self.blocks);
         self.link_branches(&mut blocks);
         self.blocks = blocks;
-        self.link_others(hints);
+        self.link_others(resolved);
         self.find_reachable();
     }
 
     fn gather_members(
         &mut self,
-        facts: AnalysisInputs<'c>,
+        inputs: AnalysisInputs<'c>,
         family: &[FunctionId],
-        hints: &ResolvedTargets,
+        resolved: &ResolvedTargets,
     ) {
         self.members.clear();
-        let sync_points: Vec<u64> = hints.sync_points.iter().map(|point| point.target).collect();
+        let sync_points: Vec<u64> = resolved
+            .sync_points
+            .iter()
+            .map(|point| point.target)
+            .collect();
         let mut first_word = 0;
         for &id in family {
-            let (program, extent) = (facts.program, &facts.program.functions[id]);
+            let (program, extent) = (inputs.program, &inputs.program.functions[id]);
             let later =
                 &sync_points[sync_points.partition_point(|&point| point < extent.address)..];
             let is_resynced = later.first().is_some_and(|&point| extent.contains(point));
@@ -91,7 +96,7 @@ impl<'c> Cfg<'c> {
         self.ranks.clear();
         for (member, position) in self.members.iter().zip(0..) {
             let (first, mut address) = (self.blocks.len(), member.address);
-            for mut word in self.marks.leaders[member.first_word..][..member.scan.boundaries.len()]
+            for mut word in self.leaders.bits[member.first_word..][..member.scan.boundaries.len()]
                 .iter()
                 .copied()
             {
@@ -155,21 +160,21 @@ impl<'c> Cfg<'c> {
                 .get(position + 1)
                 .is_some_and(|next| next.address == member.end());
         }
-        for &call in &self.marks.dead_ends {
+        for &call in &self.leaders.dead_ends {
             let block = &mut blocks[self.block_of_bit(call).index()];
             (block.exit, block.falls_through) = (Exit::NoReturnCall, false);
         }
-        for &(branch, target) in &self.marks.far_branches {
+        for &(branch, target) in &self.leaders.far_branches {
             blocks[self.block_of_bit(branch).index()].taken = self.block_of_bit(target);
         }
     }
 
     /// Adds the edges of pads, tables and the like.
-    fn link_others(&mut self, hints: &ResolvedTargets) {
+    fn link_others(&mut self, resolved: &ResolvedTargets) {
         let mut edges = std::mem::take(&mut self.edges);
         edges.clear();
-        let pads = (self.marks.pads.iter()).map(|&(call, pad)| (call, pad, EdgeKind::Pad));
-        let others = self.marks.edges.iter().copied();
+        let pads = (self.leaders.pads.iter()).map(|&(call, pad)| (call, pad, EdgeKind::Pad));
+        let others = self.leaders.edges.iter().copied();
         edges.extend(pads.chain(others).map(|(from, to, kind)| {
             (
                 self.block_of_bit(from),
@@ -184,16 +189,17 @@ impl<'c> Cfg<'c> {
         self.edges = edges;
         let targets = |range: &Range<usize>| {
             distinct(
-                self.marks.table_targets[range.clone()]
+                self.leaders.table_targets[range.clone()]
                     .iter()
                     .map(|&bit| self.block_of_bit(bit)),
             )
         };
-        self.table_targets = self.marks.tables.iter().map(targets).collect();
-        let jumps =
-            hints.tables.iter().zip(0..).flat_map(|(table, position)| {
-                table.jumps.iter().map(move |&jump| (jump, position))
-            });
+        self.table_targets = self.leaders.tables.iter().map(targets).collect();
+        let jumps = resolved
+            .tables
+            .iter()
+            .zip(0..)
+            .flat_map(|(table, position)| table.jumps.iter().map(move |&jump| (jump, position)));
         self.dispatches = distinct(
             jumps.filter_map(|(jump, position)| Some((self.block_containing(jump)?, position))),
         );
@@ -217,7 +223,7 @@ impl<'c> Cfg<'c> {
         reached.clear();
         // The spare slot takes the marks of edges that are not there.
         reached.resize(count + 1, false);
-        self.marks
+        self.leaders
             .roots
             .iter()
             .for_each(|&root| reached[self.block_of_bit(root).index()] = true);
@@ -237,7 +243,7 @@ impl<'c> Cfg<'c> {
                 // Pads are roots, so of the other edges only those of indirect jumps and local calls matter.
                 if is_live
                     & block.has_more_edges
-                    & (self.marks.has_local_calls | (block.exit == Exit::Indirect))
+                    & (self.leaders.has_local_calls | (block.exit == Exit::Indirect))
                 {
                     let id = BlockId(from as u32);
                     self.more_edges(id)

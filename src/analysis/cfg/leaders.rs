@@ -7,11 +7,11 @@ use crate::analysis::fragments::LinkKind;
 use crate::arch::{InstructionKind, Record};
 use crate::support::bits;
 
-/// Places in the family are bits of `leaders`.
+/// Places in the family are positions in `bits`.
 #[derive(Default)]
 pub(super) struct Leaders {
     /// One bit per byte of the family, set where a block starts.
-    pub leaders: Vec<u64>,
+    pub bits: Vec<u64>,
     pub roots: Vec<usize>,
     /// The calls that never return.
     pub dead_ends: Vec<usize>,
@@ -33,13 +33,13 @@ pub(super) struct Leaders {
 
 impl<'c> Cfg<'c> {
     /// Marks the members' own records and pads, and the ways in from other families.
-    pub(super) fn mark_members(&mut self, facts: AnalysisInputs<'c>, entries: &[Reference]) {
+    pub(super) fn mark_members(&mut self, inputs: AnalysisInputs<'c>, entries: &[Reference]) {
         let words = self.members.iter().map(|it| it.scan.boundaries.len());
-        self.marks.reset(words.sum());
-        let mut marker = self.marker(facts);
+        self.leaders.reset(words.sum());
+        let mut marker = self.marker(inputs);
         for member in marker.members {
-            bits::set(&mut marker.marks.leaders, member.bit(member.address));
-            marker.marks.roots.push(member.bit(member.address));
+            bits::set(&mut marker.leaders.bits, member.bit(member.address));
+            marker.leaders.roots.push(member.bit(member.address));
             marker.mark_records(member);
             marker.mark_pads(member);
         }
@@ -49,15 +49,15 @@ impl<'c> Cfg<'c> {
     }
 
     /// Marks where indirect jumps go. Only once after `mark_members`.
-    pub(crate) fn mark_tables(&mut self, facts: AnalysisInputs<'c>, hints: &ResolvedTargets) {
-        self.marker(facts).mark_tables(hints);
+    pub(crate) fn mark_tables(&mut self, inputs: AnalysisInputs<'c>, resolved: &ResolvedTargets) {
+        self.marker(inputs).mark_tables(resolved);
     }
 
-    fn marker(&mut self, facts: AnalysisInputs<'c>) -> Marker<'_, 'c> {
+    fn marker(&mut self, inputs: AnalysisInputs<'c>) -> Marker<'_, 'c> {
         Marker {
             members: &self.members,
-            facts,
-            marks: &mut self.marks,
+            inputs,
+            leaders: &mut self.leaders,
         }
     }
 }
@@ -65,8 +65,8 @@ impl<'c> Cfg<'c> {
 impl Leaders {
     /// Keeps the buffers.
     fn reset(&mut self, words: usize) {
-        self.leaders.clear();
-        self.leaders.resize(words, 0);
+        self.bits.clear();
+        self.bits.resize(words, 0);
         self.dead_ends.clear();
         self.roots.clear();
         self.outward.clear();
@@ -82,31 +82,31 @@ impl Leaders {
 
 struct Marker<'m, 'c> {
     members: &'m [Member<'c>],
-    facts: AnalysisInputs<'c>,
-    marks: &'m mut Leaders,
+    inputs: AnalysisInputs<'c>,
+    leaders: &'m mut Leaders,
 }
 
 impl Marker<'_, '_> {
-    fn mark_tables(&mut self, hints: &ResolvedTargets) {
+    fn mark_tables(&mut self, resolved: &ResolvedTargets) {
         let entry = |site, target| Reference {
             site,
             target,
             kind: LinkKind::Table,
         };
-        for table in &hints.tables {
-            let start = self.marks.table_targets.len();
+        for table in &resolved.tables {
+            let start = self.leaders.table_targets.len();
             for &target in &table.targets {
                 let bit = self.mark_target(entry(table.jumps[0], target));
-                self.marks.table_targets.extend(bit);
+                self.leaders.table_targets.extend(bit);
             }
-            self.marks
+            self.leaders
                 .tables
-                .push(start..self.marks.table_targets.len());
+                .push(start..self.leaders.table_targets.len());
         }
-        for &(jump, target) in &hints.fixed_jumps {
+        for &(jump, target) in &resolved.fixed_jumps {
             let ends =
                 member_containing(self.members, jump).zip(self.mark_target(entry(jump, target)));
-            self.marks
+            self.leaders
                 .edges
                 .extend(ends.map(|(member, to)| (member.bit(jump), to, EdgeKind::Table)));
         }
@@ -118,7 +118,7 @@ impl Marker<'_, '_> {
         // The unwinder looks up the byte before the return address.
         let key = |call: &Record| member.address + u64::from(call.end()) - 1;
         let sites = self
-            .facts
+            .inputs
             .program
             .call_sites(member.id)
             .filter_map(|site| Some((site, site.pad?)));
@@ -131,7 +131,7 @@ impl Marker<'_, '_> {
             while let Some(call) = calls.next_if(|call| key(call) < site.end) {
                 let from = member.bit(member.address + u64::from(call.offset));
                 let pad = pad.filter(|_| key(call) >= site.start);
-                self.marks.pads.extend(pad.map(|to| (from, to)));
+                self.leaders.pads.extend(pad.map(|to| (from, to)));
             }
         }
     }
@@ -142,7 +142,7 @@ impl Marker<'_, '_> {
         use InstructionKind::{Branch, CallIndirect, CallSlot, Jump, Return, Trap};
         let (records, boundaries): (&[Record], &[u64]) =
             (&member.scan.records, &member.scan.boundaries);
-        let (calls, size) = (self.facts.calls, u64::from(member.size));
+        let (calls, size) = (self.inputs.calls, u64::from(member.size));
         for record in records {
             // The compiler would branch on each `bool`, so these are the low bits of numbers.
             let is = |kinds: [InstructionKind; 2]| {
@@ -161,7 +161,7 @@ impl Marker<'_, '_> {
                 | is_call & !calls.may_not_return(record.target)
                 | is([Return, Trap]);
             if is_simple & 1 != 0 {
-                let leaders = &mut self.marks.leaders[member.first_word..];
+                let leaders = &mut self.leaders.bits[member.first_word..];
                 bits::set(leaders, end);
                 bits::set(leaders, target);
             } else {
@@ -175,7 +175,7 @@ impl Marker<'_, '_> {
         let (site, target) = (member.address + u64::from(record.offset), record.target);
         let reference = |kind| Reference { site, target, kind };
         let mut end = member.address + u64::from(record.end());
-        self.marks.has_odd_exits |= matches!(
+        self.leaders.has_odd_exits |= matches!(
             record.kind,
             InstructionKind::JumpIndirect | InstructionKind::Undecodable | InstructionKind::Data
         );
@@ -187,28 +187,28 @@ impl Marker<'_, '_> {
                     LinkKind::Branch
                 };
                 if let Some(bit) = self.mark_target(reference(kind)) {
-                    self.marks.far_branches.push((member.bit(site), bit));
+                    self.leaders.far_branches.push((member.bit(site), bit));
                 }
                 true
             }
-            InstructionKind::Call => match self.facts.program.functions.starting_at(target) {
+            InstructionKind::Call => match self.inputs.program.functions.starting_at(target) {
                 Some(callee) => {
-                    if self.facts.relations.kind(callee).is_fragment() {
+                    if self.inputs.relations.kind(callee).is_fragment() {
                         self.note_outward(reference(LinkKind::Call));
                     }
-                    self.note_dead_end(member.bit(site), self.facts.calls.returns(callee))
+                    self.note_dead_end(member.bit(site), self.inputs.calls.returns(callee))
                 }
                 None => {
                     let label = self.mark_target(reference(LinkKind::Call));
-                    self.marks.has_local_calls |= label.is_some();
-                    self.marks
+                    self.leaders.has_local_calls |= label.is_some();
+                    self.leaders
                         .edges
                         .extend(label.map(|to| (member.bit(site), to, EdgeKind::LocalCall)));
                     false
                 }
             },
             InstructionKind::CallSlot => {
-                self.note_dead_end(member.bit(site), self.facts.calls.slot_returns(target))
+                self.note_dead_end(member.bit(site), self.inputs.calls.slot_returns(target))
             }
             InstructionKind::CallIndirect => false,
             InstructionKind::Address | InstructionKind::Constant => {
@@ -220,7 +220,7 @@ impl Marker<'_, '_> {
                 false
             }
             InstructionKind::Data => {
-                bits::set(&mut self.marks.leaders, member.bit(site));
+                bits::set(&mut self.leaders.bits, member.bit(site));
                 end = target;
                 true
             }
@@ -231,23 +231,23 @@ impl Marker<'_, '_> {
             | InstructionKind::Undecodable => true,
         };
         if ends_block && end < member.end() {
-            bits::set(&mut self.marks.leaders, member.bit(end));
+            bits::set(&mut self.leaders.bits, member.bit(end));
         }
     }
 
     fn note_dead_end(&mut self, call: usize, returns: bool) -> bool {
-        self.marks.dead_ends.extend((!returns).then_some(call));
+        self.leaders.dead_ends.extend((!returns).then_some(call));
         !returns
     }
 
     fn mark_root(&mut self, reference: Reference) -> Option<usize> {
         self.mark_target(reference)
-            .inspect(|&bit| self.marks.roots.push(bit))
+            .inspect(|&bit| self.leaders.roots.push(bit))
     }
 
     /// Gives the bit of the block that the reference enters, if that is in the family.
     fn mark_target(&mut self, reference: Reference) -> Option<usize> {
-        let (program, mut target) = (self.facts.program, reference.target);
+        let (program, mut target) = (self.inputs.program, reference.target);
         let Some(member) = member_containing(self.members, target) else {
             self.note_outward(reference);
             return None;
@@ -258,22 +258,22 @@ impl Marker<'_, '_> {
                 .decoder()
                 .is_prefix(program.image.bytes(target, reference.target - target))
             {
-                self.marks.misaligned_targets.push(reference);
+                self.leaders.misaligned_targets.push(reference);
                 return None;
             }
         }
-        bits::set(&mut self.marks.leaders, member.bit(target));
+        bits::set(&mut self.leaders.bits, member.bit(target));
         Some(member.bit(target))
     }
 
     fn note_outward(&mut self, reference: Reference) {
-        let callee = self.facts.program.functions.starting_at(reference.target);
-        let is_plain = callee.is_some_and(|id| !self.facts.relations.kind(id).is_fragment());
+        let callee = self.inputs.program.functions.starting_at(reference.target);
+        let is_plain = callee.is_some_and(|id| !self.inputs.relations.kind(id).is_fragment());
         let may_be_plain = !matches!(reference.kind, LinkKind::Pad | LinkKind::Table);
         if !(is_plain && may_be_plain)
             && member_containing(self.members, reference.target).is_none()
         {
-            self.marks.outward.push(reference);
+            self.leaders.outward.push(reference);
         }
     }
 }

@@ -4,12 +4,12 @@
 //! on demand than to keep.
 
 mod build;
-mod hints;
 mod leaders;
 mod predecessors;
+mod resolved;
 mod table;
 
-pub(crate) use hints::{Reference, ResolvedTargets};
+pub(crate) use resolved::{Reference, ResolvedTargets};
 pub use table::{JumpTable, TableBound};
 
 use crate::analysis::noreturn::Calls;
@@ -126,7 +126,7 @@ pub(crate) struct Member<'c> {
     pub address: u64,
     pub size: u32,
     pub scan: Scan<'c>,
-    /// Where its bytes are in `Leaders::leaders`.
+    /// Where its bytes are in `Leaders::bits`.
     first_word: usize,
 }
 
@@ -176,8 +176,8 @@ pub struct Cfg<'c> {
     table_targets: Vec<Vec<BlockId>>,
     /// Each block that jumps through a table, with the table's position in `table_targets`.
     dispatches: Vec<(BlockId, usize)>,
-    marks: Leaders,
-    /// The number of blocks before each word of `Leaders::leaders`.
+    leaders: Leaders,
+    /// The number of blocks before each word of `Leaders::bits`.
     ranks: Vec<u32>,
     reached: Vec<bool>,
     stack: Vec<usize>,
@@ -231,7 +231,7 @@ impl<'c> Cfg<'c> {
     /// The block in which an exception resumes that passes through the call at `call`.
     pub fn pad_of(&self, call: u64) -> Option<BlockId> {
         let bit = self.member_containing(call)?.bit(call);
-        let pad = run_of(&self.marks.pads, |pad| pad.0, bit).first()?;
+        let pad = run_of(&self.leaders.pads, |pad| pad.0, bit).first()?;
         Some(self.block_of_bit(pad.1))
     }
 
@@ -252,12 +252,12 @@ impl<'c> Cfg<'c> {
 
     /// References to other families, except plain ones to the start of an ordinary function.
     pub(crate) fn outward(&self) -> &[Reference] {
-        &self.marks.outward
+        &self.leaders.outward
     }
 
     /// Transfers into the family that miss the scan's instruction boundaries.
     pub(crate) fn misaligned_targets(&self) -> &[Reference] {
-        &self.marks.misaligned_targets
+        &self.leaders.misaligned_targets
     }
 
     pub(crate) fn members(&self) -> &[Member<'c>] {
@@ -282,7 +282,7 @@ impl<'c> Cfg<'c> {
     #[inline]
     fn block_of_bit(&self, bit: usize) -> BlockId {
         BlockId(
-            self.ranks[bit / 64] + (self.marks.leaders[bit / 64] << (63 - bit % 64)).count_ones()
+            self.ranks[bit / 64] + (self.leaders.bits[bit / 64] << (63 - bit % 64)).count_ones()
                 - 1,
         )
     }

@@ -11,9 +11,9 @@ const JUMPS_PER_TABLE: usize = 8;
 
 impl Cfg<'_> {
     /// By block. The last node stands for no block.
-    pub(crate) fn predecessors(&self, hints: &ResolvedTargets) -> Csr<BlockId> {
+    pub(crate) fn predecessors(&self, resolved: &ResolvedTargets) -> Csr<BlockId> {
         let mut edges = Vec::with_capacity(2 * self.blocks.len());
-        for (table, targets) in hints.tables.iter().zip(&self.table_targets) {
+        for (table, targets) in resolved.tables.iter().zip(&self.table_targets) {
             for from in table
                 .jumps
                 .iter()

@@ -6,13 +6,13 @@ use crate::analysis::fragments::LinkKind;
 pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
     let at = |address| checker.program().functions.containing(address);
     let branches = checker
-        .references(|details| &details.overlaps)
+        .references(|info| &info.overlaps)
         .filter(|it| match it.kind {
             LinkKind::Pad => false,
             // An entry that leaves its family is reported as that.
             LinkKind::Table => at(it.site)
                 .zip(at(it.target))
-                .is_some_and(|(a, b)| checker.facts.relations.are_related(a, b)),
+                .is_some_and(|(a, b)| checker.inputs.relations.are_related(a, b)),
             _ => true,
         });
     checker.group(branches.map(|it| (Code::BranchIntoInstruction, it)))

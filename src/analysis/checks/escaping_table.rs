@@ -12,15 +12,14 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
     // Each table's address, with the leader of a family that uses it and the jump.
     let mut users: Vec<(u64, FunctionId, u64)> = Vec::new();
     let mut escapes: Vec<(u64, Site)> = Vec::new();
-    for (leader, details) in checker.families.details() {
+    for (leader, info) in checker.families.infos() {
         let outward = distinct(
-            details
-                .outward
+            info.outward
                 .iter()
                 .filter(|it| it.kind == LinkKind::Table)
                 .copied(),
         );
-        for table in &details.hints.tables {
+        for table in &info.resolved.tables {
             users.push((table.address, leader, table.jumps[0]));
             let leaving = run_of(&outward, |it| it.site, table.jumps[0]).iter();
             // A relative entry of zero stands in for a case that cannot happen.
@@ -44,8 +43,7 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
             );
         }
         users.extend(
-            details
-                .borrowed_tables
+            info.borrowed_tables
                 .iter()
                 .map(|&(jump, table)| (table, leader, jump)),
         );
@@ -63,8 +61,8 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
         let owns = |user: &(u64, FunctionId, u64)| {
             checker
                 .families
-                .details_of(user.1)
-                .is_some_and(|details| !details.borrowed_tables.contains(&(user.2, address)))
+                .info_of(user.1)
+                .is_some_and(|info| !info.borrowed_tables.contains(&(user.2, address)))
         };
         let other = match sites.first() {
             Some(first) => functions.containing(first.to),

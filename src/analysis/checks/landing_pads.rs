@@ -13,13 +13,13 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
     let is_own = |it: &Reference| {
         at(it.site)
             .zip(at(it.target))
-            .is_some_and(|(a, b)| checker.facts.relations.are_related(a, b))
+            .is_some_and(|(a, b)| checker.inputs.relations.are_related(a, b))
     };
     let outside = checker
-        .references(|details| &details.outward)
+        .references(|info| &info.outward)
         .filter(|it| is_pad(it) && !is_explained(it));
     let inside = checker
-        .references(|details| &details.overlaps)
+        .references(|info| &info.overlaps)
         .filter(|it| is_pad(it) && is_own(it));
     checker.group(
         outside

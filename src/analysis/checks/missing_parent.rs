@@ -17,7 +17,7 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
         sites: Vec::new(),
     };
     checker
-        .facts
+        .inputs
         .relations
         .unattached
         .iter()
@@ -40,7 +40,7 @@ pub(super) fn explain(checker: Checker<'_>, finding: &Finding) -> Explanation {
         };
     }
     let open = &run_of(
-        &checker.facts.relations.unattached,
+        &checker.inputs.relations.unattached,
         |open| Some(open.fragment),
         finding.function,
     )[0];

@@ -21,7 +21,7 @@ use crate::support::sorted::distinct;
 /// What the checks read.
 #[derive(Clone, Copy)]
 pub(crate) struct Checker<'c> {
-    pub facts: AnalysisInputs<'c>,
+    pub inputs: AnalysisInputs<'c>,
     pub families: &'c FamilyResults,
 }
 
@@ -62,14 +62,14 @@ impl<'c> Checker<'c> {
     }
 
     fn program(self) -> &'c Program<'c> {
-        self.facts.program
+        self.inputs.program
     }
 
     /// The references that `list` picks from each family.
     fn references(self, list: fn(&FamilyInfo) -> &[Reference]) -> impl Iterator<Item = Reference> {
         self.families
-            .details()
-            .flat_map(move |(_, details)| list(details))
+            .infos()
+            .flat_map(move |(_, info)| list(info))
             .copied()
     }
 
@@ -108,7 +108,7 @@ impl<'c> Checker<'c> {
     /// Whether a reference that involves this function is already explained by its lack of a parent.
     fn lacks_parent(self, address: u64) -> bool {
         let id = self.program().functions.containing(address);
-        let status = id.and_then(|id| self.facts.relations.adoptable.get(&id));
+        let status = id.and_then(|id| self.inputs.relations.adoptable.get(&id));
         status.is_some_and(|status| !matches!(status, OrphanKind::After { .. }))
     }
 
@@ -122,13 +122,13 @@ impl<'c> Checker<'c> {
     /// Says whose fragment a function is, and why. `None` if it is no fragment.
     fn lineage(self, id: FunctionId) -> Option<String> {
         let name = self.name(Some(id));
-        match self.facts.relations.parents_of(id).first() {
+        match self.inputs.relations.parents_of(id).first() {
             Some(link) => Some(format!(
                 "{name} is a fragment of {} ({})",
                 self.name(Some(link.parent)),
                 link.evidence.describe()
             )),
-            None => (self.facts.relations.kind(id).is_fragment())
+            None => (self.inputs.relations.kind(id).is_fragment())
                 .then(|| format!("{name} is a fragment with no known parent")),
         }
     }

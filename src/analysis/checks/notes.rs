@@ -14,10 +14,10 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
         sites,
     };
     let mut findings = Vec::new();
-    for (_, details) in checker.families.details() {
+    for (_, info) in checker.families.infos() {
         for (code, places) in [
-            (Code::UnresolvedIndirectJump, &details.unresolved),
-            (Code::UndecodableInstruction, &details.undecodable),
+            (Code::UnresolvedIndirectJump, &info.unresolved),
+            (Code::UndecodableInstruction, &info.undecodable),
         ] {
             for run in places.chunk_by(|&a, &b| functions.containing(a) == functions.containing(b))
             {
@@ -50,7 +50,7 @@ pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
         )
     }));
     let folded = checker
-        .facts
+        .inputs
         .relations
         .parents
         .iter()

@@ -7,12 +7,12 @@ use crate::analysis::fragments::LinkKind;
 use crate::symbols::names;
 
 pub(super) fn find(checker: Checker<'_>) -> Vec<Finding> {
-    let references = checker.references(|details| &details.outward);
+    let references = checker.references(|info| &info.outward);
     checker.group(references.filter_map(|reference| Some((judge(checker, &reference)?, reference))))
 }
 
 fn judge(checker: Checker<'_>, reference: &Reference) -> Option<Code> {
-    let (functions, relations) = (&checker.program().functions, checker.facts.relations);
+    let (functions, relations) = (&checker.program().functions, checker.inputs.relations);
     let target = functions.containing(reference.target)?;
     if relations.parents_of(target).is_empty() || checker.lacks_parent(reference.site) {
         return None;

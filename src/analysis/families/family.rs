@@ -20,13 +20,13 @@ const ROUND_BYTES: u64 = 1 << 20;
 pub(super) struct Outcome {
     pub blocks: u32,
     pub indirect_jumps: u32,
-    pub details: Option<Box<FamilyInfo>>,
+    pub info: Option<Box<FamilyInfo>>,
 }
 
-/// What is out of the ordinary in a family. Apart from the hints, only live code counts.
+/// What is out of the ordinary in a family. Apart from what is resolved, only live code counts.
 #[derive(Default)]
 pub(crate) struct FamilyInfo {
-    pub hints: ResolvedTargets,
+    pub resolved: ResolvedTargets,
     /// The indirect jumps that are neither solved nor tail calls.
     pub unresolved: Vec<u64>,
     /// The places where execution would meet bytes that are no instruction.
@@ -51,36 +51,36 @@ struct Settled {
 
 /// An empty outcome unless `id` leads a family that can run.
 pub(super) fn analyze<'c>(
-    facts: AnalysisInputs<'c>,
+    inputs: AnalysisInputs<'c>,
     cfg: &mut Cfg<'c>,
     id: FunctionId,
     entries: Vec<Reference>,
 ) -> Outcome {
-    let family = facts.relations.family(id);
+    let family = inputs.relations.family(id);
     if family[0] != id
-        || !facts.relations.is_live(id)
-        || facts.relations.kind(id) == FunctionKind::Plt
+        || !inputs.relations.is_live(id)
+        || inputs.relations.kind(id) == FunctionKind::Plt
     {
         return Outcome::default();
     }
-    let mut details = FamilyInfo {
-        hints: ResolvedTargets {
+    let mut info = FamilyInfo {
+        resolved: ResolvedTargets {
             entries,
             ..ResolvedTargets::default()
         },
         ..FamilyInfo::default()
     };
-    cfg.mark(facts, &family, &details.hints);
+    cfg.mark(inputs, &family, &info.resolved);
     if let Some(blocks) = cfg
         .plain_block_count()
-        .filter(|_| details.hints.entries.is_empty())
+        .filter(|_| info.resolved.entries.is_empty())
     {
         return Outcome {
             blocks,
             ..Outcome::default()
         };
     }
-    cfg.link(&details.hints);
+    cfg.link(&info.resolved);
     let bytes: u64 = cfg
         .members()
         .iter()
@@ -88,33 +88,32 @@ pub(super) fn analyze<'c>(
         .sum();
     let mut settled = Settled::default();
     for round in 0..MIN_ROUNDS.max(ROUND_BYTES / bytes) {
-        let is_resynced = add_sync_points(cfg, &mut details.hints);
-        if !is_resynced && !solve_jumps(facts, cfg, &mut details, &mut settled) {
+        let is_resynced = add_sync_points(cfg, &mut info.resolved);
+        if !is_resynced && !solve_jumps(inputs, cfg, &mut info, &mut settled) {
             break;
         }
         match (round, is_resynced) {
             // The first tables only add to what is marked.
-            (0, false) => cfg.mark_tables(facts, &details.hints),
-            _ => cfg.mark(facts, &family, &details.hints),
+            (0, false) => cfg.mark_tables(inputs, &info.resolved),
+            _ => cfg.mark(inputs, &family, &info.resolved),
         }
-        cfg.link(&details.hints);
+        cfg.link(&info.resolved);
     }
     if !settled.bare_tail_calls.is_empty()
-        && has_unexplained_label(facts.program, cfg, &details.hints)
+        && has_unexplained_label(inputs.program, cfg, &info.resolved)
     {
-        details.unresolved.extend(settled.bare_tail_calls);
+        info.unresolved.extend(settled.bare_tail_calls);
     }
-    details.unresolved.retain(|&jump| cfg.is_reachable(jump));
-    details
-        .borrowed_tables
+    info.unresolved.retain(|&jump| cfg.is_reachable(jump));
+    info.borrowed_tables
         .retain(|&(jump, _)| cfg.is_reachable(jump));
-    references::collect(facts, cfg, &mut details);
-    details.unresolved = distinct(details.unresolved);
+    references::collect(inputs, cfg, &mut info);
+    info.unresolved = distinct(info.unresolved);
     let live = cfg.blocks().iter().filter(|block| block.is_reachable);
     Outcome {
         blocks: cfg.blocks().len() as u32,
         indirect_jumps: live.filter(|block| block.exit == Exit::Indirect).count() as u32,
-        details: (!details.is_empty()).then(|| Box::new(details)),
+        info: (!info.is_empty()).then(|| Box::new(info)),
     }
 }
 
@@ -125,7 +124,7 @@ impl FamilyInfo {
             fixed_jumps,
             sync_points,
             entries,
-        } = &self.hints;
+        } = &self.resolved;
         tables.len()
             + fixed_jumps.len()
             + sync_points.len()
@@ -148,27 +147,27 @@ pub(super) fn is_live(cfg: &Cfg<'_>, reference: &Reference) -> bool {
 }
 
 /// A live transfer into an "instruction" that nothing reaches shows that the scan had read data.
-fn add_sync_points(cfg: &Cfg<'_>, hints: &mut ResolvedTargets) -> bool {
-    let known = hints.sync_points.len();
+fn add_sync_points(cfg: &Cfg<'_>, resolved: &mut ResolvedTargets) -> bool {
+    let known = resolved.sync_points.len();
     let is_past_data =
         |reference: &&Reference| is_live(cfg, reference) && !cfg.is_reachable(reference.target);
-    hints
+    resolved
         .sync_points
         .extend(cfg.misaligned_targets().iter().filter(is_past_data));
-    hints.sync_points.sort_by_key(|point| point.target);
-    hints.sync_points.dedup_by_key(|point| point.target);
-    hints.sync_points.len() > known
+    resolved.sync_points.sort_by_key(|point| point.target);
+    resolved.sync_points.dedup_by_key(|point| point.target);
+    resolved.sync_points.len() > known
 }
 
 /// Tries the indirect jumps that are not yet `settled`. True if the graph gained edges.
 fn solve_jumps<'c>(
-    facts: AnalysisInputs<'c>,
+    inputs: AnalysisInputs<'c>,
     cfg: &Cfg<'c>,
-    details: &mut FamilyInfo,
+    info: &mut FamilyInfo,
     settled: &mut Settled,
 ) -> bool {
-    details.unresolved.clear();
-    details.borrowed_tables.clear();
+    info.unresolved.clear();
+    info.borrowed_tables.clear();
     let indirect = cfg.block_ids().filter(|&id| cfg[id].exit == Exit::Indirect);
     let open: Vec<_> = indirect
         .map(|id| (id, cfg.last_instruction(id)))
@@ -177,7 +176,7 @@ fn solve_jumps<'c>(
     if open.is_empty() {
         return false;
     }
-    let mut solver = Solver::new(facts, cfg, &details.hints);
+    let mut solver = Solver::new(inputs, cfg, &info.resolved);
     let (mut uses, mut fixed_jumps) = (Vec::new(), Vec::new());
     for (block, jump) in open {
         match solver.solve(block) {
@@ -195,20 +194,20 @@ fn solve_jumps<'c>(
                     .extend((!follows_epilogue).then_some(jump));
             }
             Resolution::Borrowed(table) => {
-                details.borrowed_tables.push((jump, table));
-                details.unresolved.push(jump);
+                info.borrowed_tables.push((jump, table));
+                info.unresolved.push(jump);
             }
-            Resolution::Unresolved => details.unresolved.push(jump),
+            Resolution::Unresolved => info.unresolved.push(jump),
         }
     }
     let mut tables = solver.tables;
     let has_grown = !uses.is_empty() || !fixed_jumps.is_empty();
     uses.into_iter()
         .for_each(|(table, jump)| tables[table].jumps.push(jump));
-    merge_tables(&mut details.hints.tables, tables);
-    details.hints.fixed_jumps.extend(fixed_jumps);
-    details.hints.fixed_jumps.sort_unstable();
-    details.hints.fixed_jumps.dedup();
+    merge_tables(&mut info.resolved.tables, tables);
+    info.resolved.fixed_jumps.extend(fixed_jumps);
+    info.resolved.fixed_jumps.sort_unstable();
+    info.resolved.fixed_jumps.dedup();
     has_grown
 }
 

@@ -10,14 +10,14 @@ use crate::support::sorted::distinct;
 pub(super) fn has_unexplained_label(
     program: &Program<'_>,
     cfg: &Cfg<'_>,
-    hints: &ResolvedTargets,
+    resolved: &ResolvedTargets,
 ) -> bool {
-    takes_address_of_label(cfg, hints) || has_orphan_block(program, cfg)
+    takes_address_of_label(cfg, resolved) || has_orphan_block(program, cfg)
 }
 
-fn takes_address_of_label(cfg: &Cfg<'_>, hints: &ResolvedTargets) -> bool {
+fn takes_address_of_label(cfg: &Cfg<'_>, resolved: &ResolvedTargets) -> bool {
     let explained = distinct(
-        hints
+        resolved
             .tables
             .iter()
             .flat_map(|table| [table.origin, table.base()]),

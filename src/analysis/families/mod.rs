@@ -36,7 +36,7 @@ impl FamilyResults {
         mut resolver: ParentResolver<'_, '_>,
         mut relations: Relations,
     ) -> (Self, Relations) {
-        let facts = AnalysisInputs {
+        let inputs = AnalysisInputs {
             program,
             calls,
             relations: &relations,
@@ -48,14 +48,14 @@ impl FamilyResults {
             .with_max_len(512);
         let outcomes = all
             .map_init(Cfg::default, |cfg, id| {
-                family::analyze(facts, cfg, id, Vec::new())
+                family::analyze(inputs, cfg, id, Vec::new())
             })
             .collect();
         let mut families = Self { outcomes };
         for _ in 0..ADOPTION_ROUNDS {
             let links: Vec<Link> = families
-                .details()
-                .flat_map(|(_, details)| &details.adoptions)
+                .infos()
+                .flat_map(|(_, info)| &info.adoptions)
                 .copied()
                 .collect();
             if links.is_empty() {
@@ -86,37 +86,37 @@ impl FamilyResults {
                 members.into_iter().map(|id| (id, Vec::new())).collect(),
             );
         }
-        let facts = AnalysisInputs {
+        let inputs = AnalysisInputs {
             program,
             calls,
             relations: &relations,
         };
         let mut known = 0;
         for _ in 0..SIDE_ENTRY_ROUNDS {
-            let entries = families.side_entries(facts);
+            let entries = families.side_entries(inputs);
             let count = entries.iter().map(|(_, entries)| entries.len()).sum();
             if std::mem::replace(&mut known, count) == count {
                 break;
             }
-            families.redo(facts, entries);
+            families.redo(inputs, entries);
         }
         (families, relations)
     }
 
     /// The families that live code of others enters in the middle, with those references.
-    fn side_entries(&self, facts: AnalysisInputs<'_>) -> Vec<(FunctionId, Vec<Reference>)> {
-        let functions = &facts.program.functions;
+    fn side_entries(&self, inputs: AnalysisInputs<'_>) -> Vec<(FunctionId, Vec<Reference>)> {
+        let functions = &inputs.program.functions;
         let mut entries: FxHashMap<FunctionId, Vec<Reference>> = FxHashMap::default();
         for reference in self
-            .details()
-            .flat_map(|(_, details)| &details.outward)
+            .infos()
+            .flat_map(|(_, info)| &info.outward)
             .filter(|it| it.kind.is_transfer())
         {
             if let Some(id) = functions.containing(reference.target)
                 && functions[id].address != reference.target
             {
                 entries
-                    .entry(facts.relations.leader(id))
+                    .entry(inputs.relations.leader(id))
                     .or_default()
                     .push(*reference);
             }
@@ -124,8 +124,8 @@ impl FamilyResults {
         entries.into_iter().collect()
     }
 
-    fn redo(&mut self, facts: AnalysisInputs<'_>, work: Vec<(FunctionId, Vec<Reference>)>) {
-        let analyze = |cfg: &mut _, (id, entries)| (id, family::analyze(facts, cfg, id, entries));
+    fn redo(&mut self, inputs: AnalysisInputs<'_>, work: Vec<(FunctionId, Vec<Reference>)>) {
+        let analyze = |cfg: &mut _, (id, entries)| (id, family::analyze(inputs, cfg, id, entries));
         let redone: Vec<(FunctionId, Outcome)> = work
             .into_par_iter()
             .map_init(Cfg::default, analyze)
@@ -136,17 +136,14 @@ impl FamilyResults {
     }
 
     /// The families that have anything to tell, by their leaders.
-    pub fn details(&self) -> impl Iterator<Item = (FunctionId, &FamilyInfo)> {
+    pub fn infos(&self) -> impl Iterator<Item = (FunctionId, &FamilyInfo)> {
         let all = self.outcomes.iter().enumerate();
-        all.filter_map(|(index, outcome)| {
-            Some((FunctionId::new(index), outcome.details.as_deref()?))
-        })
+        all.filter_map(|(index, outcome)| Some((FunctionId::new(index), outcome.info.as_deref()?)))
     }
 
     /// The jump tables of every family.
     pub fn tables(&self) -> impl Iterator<Item = &JumpTable> {
-        self.details()
-            .flat_map(|(_, details)| &details.hints.tables)
+        self.infos().flat_map(|(_, info)| &info.resolved.tables)
     }
 
     /// The best reading of each table, whichever families use it; in address order.
@@ -157,8 +154,8 @@ impl FamilyResults {
         tables
     }
 
-    pub fn details_of(&self, leader: FunctionId) -> Option<&FamilyInfo> {
-        self.outcomes[leader.index()].details.as_deref()
+    pub fn info_of(&self, leader: FunctionId) -> Option<&FamilyInfo> {
+        self.outcomes[leader.index()].info.as_deref()
     }
 
     pub fn block_count(&self) -> u64 {

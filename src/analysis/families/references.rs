@@ -6,10 +6,10 @@ use crate::analysis::fragments::{Link, LinkKind};
 use crate::analysis::jump_tables::{Target, Targets};
 use crate::support::sorted::distinct;
 
-pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mut FamilyInfo) {
-    let targets = Targets { facts, cfg };
+pub(super) fn collect<'c>(inputs: AnalysisInputs<'c>, cfg: &Cfg<'c>, info: &mut FamilyInfo) {
+    let targets = Targets { inputs, cfg };
     // A table is live if any of its jumps is; its references name only the first.
-    let tables = details.hints.tables.iter();
+    let tables = info.resolved.tables.iter();
     let live_tables = distinct(
         tables
             .filter(|table| table.jumps.iter().any(|&jump| cfg.is_reachable(jump)))
@@ -21,11 +21,11 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
     for &reference in cfg.outward() {
         let is_kept = match (reference.kind, targets.classify(reference.target)) {
             (LinkKind::Table, Target::Adoptable(to, _)) => {
-                let at_start = facts.program.functions[to].address == reference.target;
+                let at_start = inputs.program.functions[to].address == reference.target;
                 let from = cfg
                     .member_containing(reference.site)
                     .map(|member| member.id);
-                details.adoptions.extend(from.map(|from| Link {
+                info.adoptions.extend(from.map(|from| Link {
                     from,
                     to,
                     kind: LinkKind::Table,
@@ -35,10 +35,9 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
             }
             // The function's end is a guess, so the entry may well be one of its labels.
             (LinkKind::Table, Target::Invalid)
-                if !facts.program.functions.is_declared_at(reference.site) =>
+                if !inputs.program.functions.is_declared_at(reference.site) =>
             {
-                details
-                    .unresolved
+                info.unresolved
                     .extend(is_live(&reference).then_some(reference.site));
                 false
             }
@@ -46,29 +45,27 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
             _ => !is_unreachable_case(targets, &reference),
         };
         if is_kept && is_live(&reference) {
-            details.outward.push(reference);
+            info.outward.push(reference);
         }
     }
     let runs = |address| {
         cfg.block_containing(address)
             .is_some_and(|id| cfg[id].is_reachable && cfg[id].exit != Exit::Data)
     };
-    details.overlaps.extend(
+    info.overlaps.extend(
         cfg.misaligned_targets()
             .iter()
             .filter(|reference| is_live(reference) && runs(reference.target)),
     );
     for id in cfg.block_ids().filter(|&id| cfg[id].is_reachable) {
-        let points = &details.hints.sync_points;
+        let points = &info.resolved.sync_points;
         match (
             cfg[id].exit,
             points.binary_search_by_key(&cfg[id].end(), |point| point.target),
         ) {
             // The instruction that made way for a sync point has turned out to be live after all.
-            (Exit::Data, Ok(point)) => details.overlaps.push(points[point]),
-            (Exit::Undecodable | Exit::Data, _) => {
-                details.undecodable.push(cfg.last_instruction(id))
-            }
+            (Exit::Data, Ok(point)) => info.overlaps.push(points[point]),
+            (Exit::Undecodable | Exit::Data, _) => info.undecodable.push(cfg.last_instruction(id)),
             _ => {}
         }
     }
@@ -76,7 +73,7 @@ pub(super) fn collect<'c>(facts: AnalysisInputs<'c>, cfg: &Cfg<'c>, details: &mu
 
 /// Compilers send the cases that cannot happen to the end of a member, or to an empty fragment.
 fn is_unreachable_case(targets: Targets<'_, '_>, reference: &Reference) -> bool {
-    let Targets { facts, cfg } = targets;
+    let Targets { inputs, cfg } = targets;
     let Some(member) = cfg.member_ending_at(reference.target) else {
         return targets.is_own_empty_fragment(reference.target);
     };
@@ -87,14 +84,14 @@ fn is_unreachable_case(targets: Targets<'_, '_>, reference: &Reference) -> bool 
         LinkKind::Address | LinkKind::Constant => return true,
         // An empty pad is harmless, unless it is all that leads to the function next door.
         LinkKind::Pad => {
-            return facts
+            return inputs
                 .program
                 .functions
                 .starting_at(reference.target)
                 .is_none();
         }
         LinkKind::Branch => Some(block),
-        LinkKind::Jump if facts.program.decoder().has_short_branches() => {
+        LinkKind::Jump if inputs.program.decoder().has_short_branches() => {
             guard_of_far_branch(cfg, block)
         }
         _ => None,
@@ -107,7 +104,7 @@ fn is_unreachable_case(targets: Targets<'_, '_>, reference: &Reference) -> bool 
             })
     };
     guard.is_some_and(|guard| {
-        facts.relations.kind(member.id).is_fragment()
+        inputs.relations.kind(member.id).is_fragment()
             || cfg.successors(guard).any(|edge| dispatches(edge.to))
     }) || targets.is_own_empty_fragment(reference.target)
 }

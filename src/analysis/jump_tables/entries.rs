@@ -24,15 +24,15 @@ pub(super) enum Rejection {
 
 impl Targets<'_, '_> {
     pub(super) fn entry(&self, encoding: TableEncoding, index: i64) -> Target {
-        let target = encoding.target(self.facts.program, index);
+        let target = encoding.target(self.inputs.program, index);
         target.map_or(Target::Invalid, |target| self.classify(target))
     }
 
     /// The other function that holds the labels of two entries in a row, from `index`.
     fn host(&self, encoding: TableEncoding, index: i64) -> Option<FunctionId> {
         let holder = |index| {
-            let target = encoding.target(self.facts.program, index)?;
-            self.facts
+            let target = encoding.target(self.inputs.program, index)?;
+            self.inputs
                 .program
                 .functions
                 .containing(target)
@@ -52,7 +52,7 @@ impl Targets<'_, '_> {
         let is_function_array = || {
             encoding.format.size == 8
                 && entry(0) == Target::OtherEntry
-                && self.facts.program.marks.contains(encoding.address)
+                && self.inputs.program.referenced.contains(encoding.address)
         };
         // In a table that starts at zero, only the rare impossible case leads astray.
         let is_after_other_data = || {
@@ -61,7 +61,7 @@ impl Targets<'_, '_> {
         };
         // Without names, the start of any function might stand for an impossible case.
         let starts_in_other_data = || match entry(0) {
-            Target::MaybeEmpty => !self.facts.program.marks.contains(encoding.address),
+            Target::MaybeEmpty => !self.inputs.program.referenced.contains(encoding.address),
             other => !other.is_own(),
         };
         match first {
@@ -121,12 +121,17 @@ impl Targets<'_, '_> {
         range: IndexRange,
         first_index: i64,
     ) -> Result<JumpTable, Rejection> {
-        let (program, size) = (self.facts.program, u64::from(encoding.format.size));
+        let (program, size) = (self.inputs.program, u64::from(encoding.format.size));
         let bound = range.bound.filter(|bound| bound.proof != Proof::Constant);
         let limit = bound.map_or(MAX_ENTRIES, |bound| bound.last + 1);
         // The base of a table that is biased like this one may point into it.
         let room = match first_index {
-            0 => program.marks.room_after(encoding.address, limit * size) / size,
+            0 => {
+                program
+                    .referenced
+                    .room_after(encoding.address, limit * size)
+                    / size
+            }
             _ => limit,
         } as usize;
         let is_inline = self.cfg.member_containing(encoding.address).is_some();
@@ -253,7 +258,7 @@ impl Targets<'_, '_> {
         let is_padding = |&(address, target): &(u64, Target)| match target {
             Target::Null | Target::MaybeEmpty => true,
             Target::Unreachable | Target::Entry => {
-                is_absolute && self.facts.program.functions.starting_at(address).is_some()
+                is_absolute && self.inputs.program.functions.starting_at(address).is_some()
             }
             _ => false,
         };

@@ -27,7 +27,7 @@ pub(super) struct Slicer<'s, 'c> {
     pub program: &'s Program<'c>,
     pub cfg: &'s Cfg<'c>,
     pub trace: Trace,
-    hints: &'s ResolvedTargets,
+    resolved: &'s ResolvedTargets,
     predecessors: Option<Csr<BlockId>>,
     ops: Vec<Lowered>,
     summaries: FxHashMap<BlockId, Summary>,
@@ -37,7 +37,7 @@ pub(super) struct Slicer<'s, 'c> {
 }
 
 impl<'s, 'c> Slicer<'s, 'c> {
-    pub fn new(program: &'s Program<'c>, cfg: &'s Cfg<'c>, hints: &'s ResolvedTargets) -> Self {
+    pub fn new(program: &'s Program<'c>, cfg: &'s Cfg<'c>, resolved: &'s ResolvedTargets) -> Self {
         let (predecessors, ops, summaries, constants) = Default::default();
         let (trace, visits_left) = (
             Trace::new(program.decoder().abi()),
@@ -47,7 +47,7 @@ impl<'s, 'c> Slicer<'s, 'c> {
             program,
             cfg,
             trace,
-            hints,
+            resolved,
             predecessors,
             ops,
             summaries,
@@ -61,7 +61,7 @@ impl<'s, 'c> Slicer<'s, 'c> {
         let cfg = self.cfg;
         let all = self
             .predecessors
-            .get_or_insert_with(|| cfg.predecessors(self.hints));
+            .get_or_insert_with(|| cfg.predecessors(self.resolved));
         let is_padding = |from: BlockId| {
             cfg[from].exit == Exit::FallThrough && all.of(from.0).is_empty() && cfg.is_padding(from)
         };

@@ -64,11 +64,15 @@ pub(crate) struct Solver<'s, 'c> {
 }
 
 impl<'s, 'c> Solver<'s, 'c> {
-    pub fn new(facts: AnalysisInputs<'c>, cfg: &'s Cfg<'c>, hints: &'s ResolvedTargets) -> Self {
+    pub fn new(
+        inputs: AnalysisInputs<'c>,
+        cfg: &'s Cfg<'c>,
+        resolved: &'s ResolvedTargets,
+    ) -> Self {
         let (tables, readings, frames, found) = Default::default();
         Self {
-            slicer: Slicer::new(facts.program, cfg, hints),
-            targets: Targets { facts, cfg },
+            slicer: Slicer::new(inputs.program, cfg, resolved),
+            targets: Targets { inputs, cfg },
             tables,
             readings,
             frames,

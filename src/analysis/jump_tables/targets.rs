@@ -46,7 +46,7 @@ impl Target {
 /// Judges addresses on behalf of one family.
 #[derive(Clone, Copy)]
 pub(crate) struct Targets<'t, 'c> {
-    pub facts: AnalysisInputs<'c>,
+    pub inputs: AnalysisInputs<'c>,
     pub cfg: &'t Cfg<'c>,
 }
 
@@ -54,7 +54,7 @@ impl Targets<'_, '_> {
     pub fn classify(&self, target: u64) -> Target {
         let AnalysisInputs {
             program, relations, ..
-        } = self.facts;
+        } = self.inputs;
         if let Some(member) = self.cfg.member_containing(target) {
             return match target - member.address {
                 0 if !relations.kind(member.id).is_fragment() => Target::Entry,
@@ -104,7 +104,7 @@ impl Targets<'_, '_> {
     }
 
     pub fn is_own_empty_fragment(&self, target: u64) -> bool {
-        let functions = &self.facts.program.functions;
+        let functions = &self.inputs.program.functions;
         run_of(&functions.empty_fragments, |symbol| symbol.address, target)
             .iter()
             .any(|empty| {

@@ -2,8 +2,8 @@
 
 mod frames;
 mod gaps;
-mod marks;
 mod pass;
+mod referenced;
 pub(crate) mod retpolines;
 mod scanner;
 mod store;
@@ -18,7 +18,7 @@ use crate::binary::unwind::{CallSite, Fde, Lsdas, Unwind};
 use crate::support::timing::Timings;
 use crate::symbols::names::FunctionKind;
 use gaps::Coverage;
-use marks::ReferencedAddresses;
+use referenced::ReferencedAddresses;
 pub(crate) use scanner::Scanner;
 use store::Scans;
 
@@ -30,14 +30,14 @@ pub(crate) struct Program<'a> {
     pub functions: Functions<'a>,
     pub scanner: Scanner,
     /// Addresses that something refers to; a table of unknown size ends at the next.
-    pub marks: ReferencedAddresses,
+    pub referenced: ReferencedAddresses,
     pub coverage: Coverage,
     scans: Scans,
 }
 
 impl<'a> Program<'a> {
     pub fn scan(image: Image<'a>, unwind: Unwind<'a>, timings: &mut Timings) -> Self {
-        let (mut functions, (lsdas, mut marks, scanner)) = timings.time("discover", || {
+        let (mut functions, (lsdas, mut referenced, scanner)) = timings.time("discover", || {
             rayon::join(
                 || Functions::declared(&image, &unwind.fdes),
                 || {
@@ -51,11 +51,11 @@ impl<'a> Program<'a> {
         });
         let (scans, coverage) = timings.time("scan", || {
             let mut scans = Scans::default();
-            let loose_ends = scans.complete(&image, &functions, &scanner, &mut marks);
+            let loose_ends = scans.complete(&image, &functions, &scanner, &mut referenced);
             let (found, coverage) = gaps::discover(&image, &functions, &scanner, loose_ends);
             if !found.is_empty() {
                 functions.insert(&found);
-                scans.complete(&image, &functions, &scanner, &mut marks);
+                scans.complete(&image, &functions, &scanner, &mut referenced);
             }
             scans.see_through_retpolines(&image);
             (scans, coverage)
@@ -66,7 +66,7 @@ impl<'a> Program<'a> {
             lsdas,
             functions,
             scanner,
-            marks,
+            referenced,
             coverage,
             scans,
         }

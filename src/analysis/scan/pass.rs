@@ -15,7 +15,7 @@ pub(super) struct Pass<'p, 'a> {
     pub image: &'p Image<'a>,
     pub functions: &'p Functions<'a>,
     pub scanner: &'p Scanner,
-    pub marks: Mutex<&'p mut ReferencedAddresses>,
+    pub referenced: Mutex<&'p mut ReferencedAddresses>,
     pub is_called: &'p [AtomicBool],
 }
 
@@ -32,7 +32,8 @@ impl Pass<'_, '_> {
             data_references,
             ..
         } = self.scanner.decoder.sweep(&pieces, &self.scanner.ranges);
-        (self.marks.lock().expect("no other batch has panicked")).add(data_references.into_iter());
+        (self.referenced.lock().expect("no other batch has panicked"))
+            .add(data_references.into_iter());
         starts.push((boundaries.len(), records.len()));
         let mut loose_ends = Vec::new();
         let span = |(extent, ends): (&Extent, &[(usize, usize)])| {

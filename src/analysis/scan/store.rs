@@ -66,7 +66,7 @@ impl Scans {
         image: &Image<'_>,
         functions: &Functions<'_>,
         scanner: &Scanner,
-        marks: &mut ReferencedAddresses,
+        referenced: &mut ReferencedAddresses,
     ) -> Vec<LooseEnd> {
         let is_called: Vec<AtomicBool> = functions.ids().map(|_| AtomicBool::new(false)).collect();
         // Those that have results keep their order, so they move up in place.
@@ -97,7 +97,7 @@ impl Scans {
             image,
             functions,
             scanner,
-            marks: marks.into(),
+            referenced: referenced.into(),
             is_called: &is_called,
         };
         let results: Vec<_> = batches

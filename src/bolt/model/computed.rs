@@ -89,8 +89,8 @@ fn indirect_targets(context: &BinaryContext<'_>, id: FunctionId) -> BTreeMap<u64
 /// function's and has a jump that is not understood.
 fn may_have_any(context: &BinaryContext<'_>, leader: FunctionId, dispatches: &[u64]) -> bool {
     let (program, family) = (context.program(), context.relations().family(leader));
-    let details = context.family_results().details_of(leader);
-    let has_unresolved = details.is_some_and(|it| !it.unresolved.is_empty());
+    let info = context.family_results().info_of(leader);
+    let has_unresolved = info.is_some_and(|it| !it.unresolved.is_empty());
     let (mut is_indirect, mut has_base) = (false, false);
     for &id in family.iter() {
         for (site, record) in program.sites(id) {

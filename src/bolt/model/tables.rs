@@ -56,10 +56,10 @@ pub(crate) fn may_be_read(bolt: &Bolt<'_>, table: &JumpTable) -> bool {
 }
 
 pub(crate) fn read<'c>(bolt: &Bolt<'c>) -> Vec<Table<'c>> {
-    let families: Vec<_> = bolt.context.family_results().details().collect();
+    let families: Vec<_> = bolt.context.family_results().infos().collect();
     let mut tables: Vec<_> = families
         .into_par_iter()
-        .flat_map_iter(|(leader, details)| read_family(bolt, leader, &details.hints.tables))
+        .flat_map_iter(|(leader, info)| read_family(bolt, leader, &info.resolved.tables))
         .collect();
     tables.sort_by_key(|it| it.table.address);
     tables

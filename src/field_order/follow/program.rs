@@ -38,7 +38,7 @@ pub(super) struct Program<'p, 'd> {
 
 impl<'p, 'd> Program<'p, 'd> {
     pub fn new(context: &'p BinaryContext<'p>, debug: &'p DebugInfo<'d>) -> Self {
-        let (image, functions) = (&context.program().image, &context.program().functions);
+        let (image, functions) = (context.image(), &context.program().functions);
         let abi = context.program().decoder().abi();
         let loaded = image.span(|_| true);
         let mut program = Self {

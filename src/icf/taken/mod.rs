@@ -29,7 +29,7 @@ impl Exposure {
         pointers: &[Reference],
         mains: impl Iterator<Item = FunctionId>,
     ) -> Self {
-        let (program, image) = (context.program(), &context.program().image);
+        let (program, image) = (context.program(), context.image());
         let wanted = Entries::new(distinct(mains.flat_map(|main| entries_of(context, main))));
         let exports = image.exports.iter().map(|symbol| symbol.address);
         let exported: FxHashSet<u64> = exports.filter(|&it| wanted.contains(it)).collect();
@@ -85,7 +85,7 @@ fn operands_and_pointers(
     }
     // Rust calls through the GOT. A slot that no other operand names shows its address to nobody.
     let is_only_called = |slot: u64| {
-        called_slots.contains(&slot) && program.marks.room_after(slot.wrapping_sub(1), 2) == 2
+        called_slots.contains(&slot) && program.referenced.room_after(slot.wrapping_sub(1), 2) == 2
     };
     // An entry of a jump table leads next door if its case cannot happen.
     let is_held = |it: &&Reference| {

@@ -46,7 +46,7 @@ fn successor(bolt: &Bolt<'_>, id: FunctionId) -> Option<FunctionId> {
     }
     let cfg = context.cfg(id);
     let last_block = cfg.block_containing(extent.end() - 1)?;
-    let next = functions.starting_at(Ends::new(context.facts()).after_block(&cfg, last_block)?)?;
+    let next = functions.starting_at(Ends::new(context.inputs()).after_block(&cfg, last_block)?)?;
     let listing = Listing::of(program, id);
     let last = listing.instructions.iter().rfind(|it| !is_marker(it))?;
     let is_compiled = match last.kind {

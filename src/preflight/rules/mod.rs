@@ -106,7 +106,7 @@ pub(super) static ALL: &[&Rule] = &[
 
 /// A fault that nothing gets past, which makes the other rules moot.
 pub(super) fn rejection(context: &BinaryContext<'_>) -> Option<Problem> {
-    let image = &context.program().image;
+    let image = context.image();
     let rules = [
         already_rewritten::find,
         no_text_section::find,

@@ -203,7 +203,7 @@ impl Reader<'_, '_> {
         let (mut block, mut block_end, mut flags) = (0, run[0].end(), Ends::default());
         let member = self.cfg.member_containing(start);
         if let Some(member) = member.filter(|_| run[0].exit != Exit::Data) {
-            let code = self.referents.context.program().image.bytes_from(start);
+            let code = self.referents.context.image().bytes_from(start);
             let starts = starts_after(&member.scan.boundaries, (start - member.address) as usize);
             forms.visit(
                 (code, start, (end - start) as usize),

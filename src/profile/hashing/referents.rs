@@ -102,10 +102,10 @@ impl<'c> Referents<'c> {
 
     /// Looks through the GOT.
     pub fn at(&self, address: u64) -> Referent {
-        if !self.context.program().image.got.contains(&address) {
+        if !self.context.image().got.contains(&address) {
             return self.directly_at(address);
         }
-        match self.context.program().image.pointer(address) {
+        match self.context.image().pointer(address) {
             Some(Pointer::Symbol {
                 name,
                 definition: None,

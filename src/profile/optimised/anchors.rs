@@ -34,7 +34,7 @@ pub(super) fn pair(
     ran: &Families,
 ) -> Result<Vec<Pair>, ProfileError> {
     let namesakes = Namesakes::new(original, optimised);
-    let note = match optimised.program().image.bolt_address_translation() {
+    let note = match optimised.image().bolt_address_translation() {
         Some(note) => bat::parse(note).ok_or_else(|| {
             let path = optimised.binary().path().display();
             ProfileError::Unrelated(format!("the address translation note of {path} is damaged"))
@@ -92,7 +92,7 @@ impl<'c> Namesakes<'c> {
                     || it.fragment.is_some()
             };
             let mut seen = FxHashMap::<&[u8], u32>::default();
-            let all = context.program().image.symbols.iter();
+            let all = context.image().symbols.iter();
             all.filter(is_code).map(move |symbol| {
                 let namesakes = seen.entry(symbol.name).or_default();
                 *namesakes += 1;

@@ -17,7 +17,7 @@ use crate::binary::bolt::is_rewritten_build_id;
 
 /// Refuses a binary that llvm-bolt wrote, where its input is needed.
 pub(crate) fn refuse_optimised(context: &BinaryContext<'_>) -> Result<(), ProfileError> {
-    if context.program().image.is_bolt_output() {
+    if context.image().is_bolt_output() {
         let path = context.binary().path().display();
         return Err(ProfileError::AlreadyOptimised(path.to_string()));
     }
@@ -28,7 +28,7 @@ pub(super) fn check(
     original: &BinaryContext<'_>,
     optimised: &BinaryContext<'_>,
 ) -> Result<(), ProfileError> {
-    let [input, output] = [original, optimised].map(|it| &it.program().image);
+    let [input, output] = [original, optimised].map(|it| it.image());
     let [input_path, output_path] = [original, optimised].map(|it| it.binary().path().display());
     let ids = input.build_id.zip(output.build_id);
     let ids_differ = ids.is_some_and(|(a, b)| a != b && !is_rewritten_build_id(a, b));

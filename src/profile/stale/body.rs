@@ -172,7 +172,7 @@ impl Builder<'_, '_> {
         let is_direct = matches!(site.kind, Some(InstructionKind::Call | Jump | Branch));
         // The slot of an IFUNC names its resolver, and holds whichever function that picks.
         let slot = site.target.filter(|_| !is_direct);
-        let pointer = slot.and_then(|slot| describer.context.program().image.pointer(slot));
+        let pointer = slot.and_then(|slot| describer.context.image().pointer(slot));
         let is_chosen =
             site.kind == Some(CallIndirect) || matches!(pointer, Some(Pointer::Resolved(_)));
         let named = site.function.filter(|_| !is_chosen);

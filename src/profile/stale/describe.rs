@@ -181,7 +181,7 @@ impl<'c> Describer<'c> {
     fn lines_of(&self, is_wanted: &[bool]) -> LineTable {
         let wanted = FunctionIndex::zip(is_wanted).filter(|(_, is_wanted)| **is_wanted);
         let addresses: Vec<u64> = wanted.map(|(function, _)| self.address(function)).collect();
-        LineTable::read(&self.context.program().image, &addresses)
+        LineTable::read(self.context.image(), &addresses)
     }
 
     fn with_buffers<T>(&self, work: impl FnOnce(&mut Decoded<'c>) -> T) -> T {

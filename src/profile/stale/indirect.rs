@@ -67,12 +67,7 @@ struct HeldCallees<'a, C: Collector> {
 
 impl<C: Collector> HeldCallees<'_, C> {
     fn is_slot(&self, address: u64) -> bool {
-        self.referents
-            .context
-            .program()
-            .image
-            .got
-            .contains(&address)
+        self.referents.context.image().got.contains(&address)
     }
 
     fn loads_callee(&self, site: &Site) -> bool {

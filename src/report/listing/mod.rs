@@ -274,7 +274,7 @@ impl<'l> Listing<'l> {
 }
 
 fn section_name(context: &BinaryContext<'_>, address: u64) -> Option<String> {
-    let section = context.program().image.section_at(address)?;
+    let section = context.image().section_at(address)?;
     Some(names::printable(section.name).into_owned())
 }
 

@@ -56,7 +56,7 @@ impl Listing<'_> {
     }
 
     fn type_name(&self, entry: &EncodedPointer) -> String {
-        let name = match entry.resolve(&self.context.program().image) {
+        let name = match entry.resolve(self.context.image()) {
             Some(Pointer::Address(0)) => Some("...".to_owned()),
             pointer => pointer.and_then(|it| self.names.type_name(it)),
         };

@@ -175,7 +175,7 @@ impl Report<'_> {
                 help += " (`--format json` has them all, in `skip_list`)";
             }
         }
-        let is_code = function.is_some() && self.original.program().image.is_code(original.address);
+        let is_code = function.is_some() && self.original.image().is_code(original.address);
         let excerpt =
             is_code.then(|| Excerpt::new(self.original, original.address, cause.clone(), None));
         Diagnostic {

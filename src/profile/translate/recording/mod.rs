@@ -73,7 +73,7 @@ struct Target<'c> {
 
 impl<'c> Target<'c> {
     fn new(context: &'c BinaryContext<'c>) -> Self {
-        let image = &context.program().image;
+        let image = context.image();
         Self {
             context,
             image,

@@ -23,18 +23,18 @@ impl ReferencedAddresses {
             total += section.bytes.len();
         }
         let words = vec![0; bits::words_for(total)];
-        let mut marks = Self { sections, words };
+        let mut referenced = Self { sections, words };
         let objects = image
             .symbols
             .iter()
             .filter(|symbol| symbol.kind == SymbolKind::Object);
-        marks.add(
+        referenced.add(
             objects.flat_map(|object| [object.address, object.address.wrapping_add(object.size)]),
         );
         let code = image.span(|section| section.is_code());
         let pointers = image.relocated_addresses();
-        marks.add(pointers.filter(|target| !code.contains(target)));
-        marks
+        referenced.add(pointers.filter(|target| !code.contains(target)));
+        referenced
     }
 
     pub(super) fn add(&mut self, addresses: impl Iterator<Item = u64>) {
