@@ -1,6 +1,7 @@
 //! `boltlite analyze`
 
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
@@ -11,6 +12,7 @@ use super::input::DebugOptions;
 use super::profile::ProfileOptions;
 use super::{Session, Status, output, walk};
 use crate::analysis::checks::{Code, Severity};
+use crate::analysis::context::BinaryContext;
 use crate::report::analysis_text::Total;
 
 use crate::report::levels::Levels;
@@ -103,7 +105,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         "SARIF holds only findings: use --profile with text or json"
     );
     let inputs = Vec::from_iter(arguments.binaries.iter().map(|it| walk::inputs_at(it)));
-    let progress = match inputs.iter().map(Vec::len).sum() {
+    let file_count = inputs.iter().map(Vec::len).sum();
+    let progress = match file_count {
         ..=1 => indicatif::ProgressBar::hidden(),
         count => session.progress(count),
     };
@@ -111,6 +114,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         arguments,
         session,
         progress,
+        file_count,
         levels: arguments.levels(),
         total: Total::default(),
         sarif: sarif::Log::new(Code::ALL.iter().map(|&code| code.into()).collect()),
@@ -136,8 +140,8 @@ struct Run<'r> {
     arguments: &'r Arguments,
     session: &'r Session,
     progress: indicatif::ProgressBar,
+    file_count: usize,
     levels: Levels,
-
     total: Total,
     sarif: sarif::Log,
 }
@@ -161,9 +165,17 @@ impl Run<'_> {
     }
 
     fn analyze(&mut self, path: &Path) -> anyhow::Result<()> {
+        let binary = self.arguments.debug.open(path)?;
+        let context = self.session.analyze(&binary)?;
+        let outcome = self.report(&context);
+        if self.file_count > 1 {
+            drop(ManuallyDrop::into_inner(context));
+        }
+        outcome
+    }
+
+    fn report(&mut self, context: &BinaryContext<'_>) -> anyhow::Result<()> {
         let (arguments, session) = (self.arguments, self.session);
-        let binary = arguments.debug.open(path)?;
-        let context = &session.analyze(&binary)?;
         let execution = session.execution(&arguments.profile, context)?;
         let (execution, levels) = (execution.as_ref(), &self.levels);
         self.total.binaries += 1;

@@ -1,6 +1,7 @@
 //! `boltlite match`
 
 use std::io::{Read, Write};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -131,8 +132,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
     let carried =
         carried.with_context(|| format!("cannot match {} to {}", old.display(), new.display()))?;
     drop(bar);
-    // The process is about to end, and freeing these piece by piece takes a while.
-    std::mem::forget((build, context));
+    // The process is about to end, and freeing it piece by piece takes a while.
+    std::mem::forget(build);
 
     let profile = output::stage(output, &inputs, |out| out.write_all(&carried.fdata))?;
     let write_report =
@@ -201,7 +202,7 @@ fn old_build(
         arguments.profile.is_given(),
         "{old} is a binary, so its profile is needed: give --profile FILE"
     );
-    let context = session.analyze(&binary)?;
+    let context = ManuallyDrop::into_inner(session.analyze(&binary)?);
     let profile = arguments
         .profile
         .read(&context, session)?

@@ -64,7 +64,7 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
             Format::Json => output::print(|out| report::write_json(out, &profile, &paths))?,
         }
     }
-    // The process is about to end, and freeing these piece by piece takes a while.
-    std::mem::forget((profile, context));
+    // The process is about to end, and freeing it piece by piece takes a while.
+    std::mem::forget(profile);
     Ok(Status::Done)
 }

@@ -45,8 +45,8 @@ pub(super) fn run(arguments: &Arguments, session: &Session) -> anyhow::Result<St
         }
         let build = session.time("hash", || ProfiledBuild::new(&context, profile));
         output::write_to(path, &inputs, |out| build.write(out))?;
-        // The process is about to end, and freeing these piece by piece takes a while.
-        std::mem::forget((build, context));
+        // The process is about to end, and freeing it piece by piece takes a while.
+        std::mem::forget(build);
         return Ok(Status::Done);
     }
     // A bar would be drawn in the middle of a listing on the terminal.

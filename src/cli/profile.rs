@@ -1,6 +1,7 @@
 //! The `--profile` options that several commands share, and reading the files that they name.
 
 use std::fs::File;
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
@@ -130,7 +131,9 @@ impl ProfileOptions {
             "only one profile can come from standard input"
         );
         let binary = self.optimised.as_ref().map(Binary::open).transpose()?;
-        let optimised = binary.as_ref().map(|binary| session.analyze(binary));
+        let optimised = binary
+            .as_ref()
+            .map(|binary| session.analyze(binary).map(ManuallyDrop::into_inner));
         let optimised = optimised.transpose()?;
         let mut reader = ProfileReader::new(context);
         if let Some(optimised) = &optimised {

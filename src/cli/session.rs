@@ -1,6 +1,7 @@
 //! What every subcommand gets: threads, logs, colour, progress and timings.
 
 use std::io::{self, BufWriter, Write};
+use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
@@ -125,13 +126,17 @@ impl Session {
             .with_finish(indicatif::ProgressFinish::AndClear)
     }
 
-    /// Runs the analysis, and prints its timings if they are wanted.
-    pub fn analyze<'a>(&self, binary: &'a Binary) -> anyhow::Result<BinaryContext<'a>> {
+    /// Runs the analysis, and prints its timings if they are wanted. The result is not freed unless
+    /// the caller asks: most commands end with it, and freeing it piece by piece takes a while.
+    pub fn analyze<'a>(
+        &self,
+        binary: &'a Binary,
+    ) -> anyhow::Result<ManuallyDrop<BinaryContext<'a>>> {
         let context = BinaryContext::analyze(binary)?;
         for &(stage, time) in context.timings().stages() {
             self.report_time(stage, time);
         }
-        Ok(context)
+        Ok(ManuallyDrop::new(context))
     }
 
     /// The profile that the options name, if any, with its sums.
