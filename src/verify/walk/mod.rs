@@ -266,7 +266,9 @@ impl<'a> Walk<'a> {
         let mut arrival = Arrival::Sequence;
         match (a.successor, b.successor) {
             (Successor::Undecodable, _) => return self.undecodable(at),
-            (Successor::Call(Some(target)), _) if self.is_nowhere(target) => return None,
+            (Successor::Call(Some(target)), _) if target == a.end() && self.is_nowhere(target) => {
+                return None;
+            }
             (Successor::Branch(p, x), Successor::Branch(q, y))
                 if p == q || p.inverted() == Some(q) =>
             {

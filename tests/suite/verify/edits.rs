@@ -212,6 +212,12 @@ fn aarch64_addresses_may_be_built_in_other_ways() {
                 None,
             ),
             ("bl . + 4; mov x0, x30; ret", "mov x0, x30; ret", DIFFERS),
+            // Only a last call is taken to lead nowhere: no-ops may run into the next function.
+            (
+                "bl 1f; mov x0, #1; ret; 1:",
+                "bl 1f; mov x0, #2; ret; 1:",
+                DIFFERS,
+            ),
             (
                 "mov x2, x2; add x0, x0, x16; ret",
                 &format!("mov x2, x2; {}", far.replace("REG", "x16")),
