@@ -12,7 +12,7 @@ mod timeline;
 use std::io::{self, Read, Seek};
 use std::ops::Range;
 
-pub(super) use tally::{End, Tally};
+pub(super) use tally::{End, FileOffset, Tally};
 
 pub(super) const MAGIC: &[u8; 8] = b"PERFILE2";
 

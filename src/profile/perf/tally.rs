@@ -7,6 +7,10 @@ use super::processes::Mapping;
 use super::word;
 use crate::bolt::text::Event;
 
+/// A place in the recorded file, which is no address until its segments say so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::profile) struct FileOffset(pub u32);
+
 /// Offsets stay below these, which stand in for one.
 const ELSEWHERE: u32 = u32::MAX - 2;
 const NEWEST: u32 = u32::MAX - 1;
@@ -24,7 +28,7 @@ const RECENT_BITS: u32 = 16;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::profile) enum End {
     /// It ends at the source of the next branch; `None` if that is in another file.
-    At(Option<u32>),
+    At(Option<FileOffset>),
     /// Nothing: the branch is the newest.
     Unknown,
     /// The branch is the newest two. Either it looped, or the processor repeated it, as Skylake does.
@@ -33,8 +37,8 @@ pub(in crate::profile) enum End {
 
 /// A taken branch, by offsets. `None` is in another file.
 pub(in crate::profile) struct TalliedBranch {
-    pub from: Option<u32>,
-    pub to: Option<u32>,
+    pub from: Option<FileOffset>,
+    pub to: Option<FileOffset>,
     pub end: End,
     pub is_mispredicted: bool,
     pub count: u64,
@@ -53,7 +57,7 @@ pub(in crate::profile) struct Tally {
     /// How many samples have a branch in this file.
     pub stacks: u64,
     /// Samples without a stack, by event and offset.
-    pub addresses: FxHashMap<(Option<Event>, u32), u64>,
+    pub addresses: FxHashMap<(Option<Event>, FileOffset), u64>,
 }
 
 impl Tally {
@@ -72,7 +76,10 @@ impl Tally {
         }
         let offset = offset_in(mappings, address);
         if offset != ELSEWHERE {
-            *self.addresses.entry((event, offset)).or_default() += 1;
+            *self
+                .addresses
+                .entry((event, FileOffset(offset)))
+                .or_default() += 1;
         }
         offset != ELSEWHERE
     }
@@ -123,7 +130,7 @@ impl Tally {
 
     /// One may come twice.
     pub fn branches(&self) -> impl Iterator<Item = TalliedBranch> {
-        let offset = |offset| (offset != ELSEWHERE).then_some(offset);
+        let offset = |offset| (offset != ELSEWHERE).then_some(FileOffset(offset));
         let unpack = move |(&(ends, rest), &count): (&Key, &u64)| TalliedBranch {
             from: offset((ends >> 32) as u32),
             to: offset(ends as u32),

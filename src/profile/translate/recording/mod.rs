@@ -15,7 +15,9 @@ use crate::bolt::fdata::Branch;
 use crate::bolt::preaggregated::Trace;
 use crate::bolt::text::Event;
 use crate::profile::graph::transfer_at;
-use crate::profile::perf::{self, BuildId, Candidate, End, Failure, MappedFile, Recording, Tally};
+use crate::profile::perf::{
+    self, BuildId, Candidate, End, Failure, FileOffset, MappedFile, Recording, Tally,
+};
 use crate::profile::{Format, ProfileError, ProfileKind};
 use crate::support::sorted::{distinct, run_within};
 
@@ -155,7 +157,7 @@ impl<'c> Target<'c> {
         totals[1] as f64 >= MIN_FIT * (totals[0] + totals[1]) as f64
     }
 
-    fn address(&self, offset: u32) -> Option<u64> {
+    fn address(&self, FileOffset(offset): FileOffset) -> Option<u64> {
         self.code.iter().find_map(|segment| {
             let distance = u64::from(offset).checked_sub(segment.offset)?;
             (distance < segment.file_size).then(|| segment.address.wrapping_add(distance))
