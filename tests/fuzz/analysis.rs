@@ -5,6 +5,8 @@
 use boltlite::hashing::Hasher;
 use boltlite::icf::Folding;
 use boltlite::layout::{Layouts, Options};
+use boltlite::preflight::{BoltOptions, Preflight};
+use boltlite::verify::Verification;
 use boltlite_fuzz::{use_one_thread, with_analysis};
 
 libfuzzer_sys::fuzz_target!(init: use_one_thread(), |file: &[u8]| {
@@ -12,7 +14,9 @@ libfuzzer_sys::fuzz_target!(init: use_one_thread(), |file: &[u8]| {
         let hasher = Hasher::new(context);
         hasher.hash(&hasher.functions());
         Folding::find(context);
-let _ = boltlite::verify::Verification::of(context, context.binary());
+        context.references();
+        Preflight::predict(context, &BoltOptions::default());
+        let _ = Verification::of(context, context.binary());
         let _ = Layouts::analyze(context, Options::default());
     });
 });
