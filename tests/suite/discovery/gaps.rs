@@ -34,6 +34,22 @@ fn code_past_the_end_of_an_fde_is_part_of_its_function() {
 }
 
 #[test]
+fn a_function_does_not_grow_into_the_next_section() {
+    let program = Assembled::new(
+        "func _start; call falls; ud2; endfunc _start
+        falls: .cfi_startproc; mov $435, %eax; .cfi_endproc
+        .section .more, \"ax\"; next: syscall; ret
+        end:",
+        &["-s"],
+    );
+    let [start, falls, next, end] = ["_start", "falls", "next", "end"].map(|it| program.at(it));
+    assert_eq!(
+        extents(&program.analyze()),
+        [(start, falls), (falls, next), (next, end)]
+    );
+}
+
+#[test]
 fn pointers_and_gaps_reveal_functions_whose_cases_stay_in_them() {
     let program = Assembled::new(
         "_start: call *slot; ud2

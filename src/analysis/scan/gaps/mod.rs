@@ -175,7 +175,10 @@ impl Search<'_, '_> {
             let Some((stretch, exits)) = self.walk(lead, start) else {
                 continue;
             };
-            let origin = if lead == Lead::RunOn {
+            // No function spans two sections.
+            let starts_section =
+                (self.image.section_at(start)).is_some_and(|it| it.address == start);
+            let origin = if lead == Lead::RunOn && !starts_section {
                 Origin::Declared
             } else {
                 self.origin
