@@ -283,15 +283,16 @@ impl Key {
 }
 
 fn form_of(it: &Instruction) -> Form {
-    let has_immediate =
-        (it.op_kinds()).any(|kind| (OpKind::Immediate8..=OpKind::Immediate32to64).contains(&kind));
+    let has_immediate = || {
+        (it.op_kinds()).any(|kind| (OpKind::Immediate8..=OpKind::Immediate32to64).contains(&kind))
+    };
     let is_relative = it.memory_base() == Register::RIP;
     let is_displaced = it.memory_displ_size() >= 4;
     match it.flow_control() {
         FlowControl::Next => match it.code() {
             Code::Mov_r32_imm32 => Form::Immediate,
             Code::Mov_r64_imm64 => Form::WideImmediate,
-            _ if is_relative && has_immediate => Form::Other,
+            _ if is_relative && has_immediate() => Form::Other,
             _ if is_relative => Form::Relative,
             Code::Mov_rm64_imm32 | Code::Pushq_imm32 => Form::Displacement,
             _ if is_displaced => Form::Displacement,

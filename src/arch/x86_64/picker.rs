@@ -28,6 +28,7 @@ impl<'c> Picker<'c> {
     }
 
     /// The same, or why there is none.
+    #[inline(always)]
     pub(super) fn valid(&mut self, at: usize, address: u64) -> Result<Instruction, DecoderError> {
         let (it, decoder) = self.decode(at, address);
         match decoder.last_error() {
