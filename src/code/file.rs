@@ -2,7 +2,6 @@
 
 use goblin::elf::{dynamic as dt, program_header::PT_INTERP};
 
-use crate::analysis::cfg::JumpTable;
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::binary::elf::{
@@ -90,13 +89,5 @@ impl Image<'_> {
 
     pub(crate) fn has_interpreter(&self) -> bool {
         self.segments.iter().any(|it| it.kind == PT_INTERP)
-    }
-}
-
-impl JumpTable {
-    /// What an entry with these bits adds to the origin.
-    pub(crate) fn distance(&self, entry: u64) -> u64 {
-        let spare = u32::from(self.is_signed) * (64 - 8 * u32::from(self.entry_size));
-        ((entry << spare) as i64 >> spare).wrapping_mul(self.scale) as u64
     }
 }

@@ -11,7 +11,7 @@ use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::{Extent, FunctionId};
 use crate::analysis::scan::Program;
 use crate::analysis::unknowns::UnknownKind;
-use crate::support::sorted::{distinct, first_overlap, run_of, run_within};
+use crate::support::sorted::{any_contains, distinct, run_of, run_within};
 use crate::symbols::names::FunctionKind;
 
 /// What a rewriter may do with a family, given that it mends every certain [`Reference`].
@@ -186,7 +186,7 @@ impl Obstacles {
                 {
                     add(named, ObstacleKind::LabelAddress, it.from);
                 }
-            } else if first_overlap(&data, it.from..it.from + 1).is_some() {
+            } else if any_contains(&data, it.from) {
                 continue;
             } else if it.encoding == Encoding::Absolute {
                 add(named, ObstacleKind::UncertainReference, it.from);

@@ -11,7 +11,7 @@ use super::{FamilyCode, Reference, ReferenceKind, outside};
 use crate::analysis::context::BinaryContext;
 use crate::analysis::functions::FunctionId;
 use crate::arch::exact_decoder;
-use crate::support::sorted::{distinct, first_overlap, merged, run_within};
+use crate::support::sorted::{any_contains, distinct, first_overlap, merged, run_within};
 
 /// Every reference in code and data, but for the branches that stay within one function or
 /// fragment, which [`FamilyCode`] has. [`BinaryContext::references`] makes it.
@@ -64,18 +64,12 @@ struct Selection<'c> {
     sought: Vec<Range<u64>>,
 }
 
-fn holds(ranges: &[Range<u64>], address: u64) -> bool {
-    match ranges {
-        [only] => only.contains(&address),
-        _ => first_overlap(ranges, address..address.saturating_add(1)).is_some(),
-    }
-}
-
 impl<'c> Selection<'c> {
     fn new(context: &'c BinaryContext<'c>, ranges: &[Range<u64>]) -> Self {
         let (program, ranges) = (context.program(), merged(ranges.to_vec()));
         let slots = program.image.got_slots();
-        let slots = slots.filter(|(_, held)| held.address().is_some_and(|it| holds(&ranges, it)));
+        let slots =
+            slots.filter(|(_, held)| held.address().is_some_and(|it| any_contains(&ranges, it)));
         let slots = distinct(slots.map(|(slot, _)| slot));
         let is_stub = |&id: &FunctionId| {
             program
@@ -96,7 +90,7 @@ impl<'c> Selection<'c> {
 
     fn contains(&self, it: &Reference) -> bool {
         let places = [it.from, it.target, it.destination];
-        places.into_iter().any(|it| holds(&self.ranges, it))
+        places.into_iter().any(|it| any_contains(&self.ranges, it))
     }
 
     /// False if neither the function's code nor its unwind entry holds one.
@@ -115,11 +109,11 @@ impl<'c> Selection<'c> {
         self.sought.len() > MAX_SOUGHT
             || first_overlap(&self.ranges, extent.address..extent.end()).is_some()
             || program.fde(id).is_some_and(|it| it.lsda != 0)
-                && personality().is_some_and(|it| !it.is_indirect() && holds(&self.ranges, it.target))
+                && personality().is_some_and(|it| !it.is_indirect() && any_contains(&self.ranges, it.target))
             || program.may_be_wide(id)
             || self.sought.iter().any(may_name)
             // A call through a thunk.
-            || decoder.has_pages() && program.sites(id).any(|(_, it)| holds(&self.ranges, it.target))
+            || decoder.has_pages() && program.sites(id).any(|(_, it)| any_contains(&self.ranges, it.target))
     }
 }
 
@@ -165,8 +159,9 @@ fn gather<'c>(
         },
     );
     let of_data = || {
-        let is_wanted =
-            |slot, target| holds(&selection.ranges, slot) || holds(&selection.sought, target);
+        let is_wanted = |slot, target| {
+            any_contains(&selection.ranges, slot) || any_contains(&selection.sought, target)
+        };
         let mut found = outside::of_data(context, is_wanted);
         found.extend(outside::of_gaps(program, gaps));
         found.retain_mut(|it| {

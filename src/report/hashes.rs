@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use rayon::prelude::*;
 
-use super::hex::{digits, leading_zeros};
+use super::hex::{self, digits};
 use super::json::{self, SCHEMA};
 use crate::analysis::cfg::Cfg;
 use crate::analysis::context::{BinaryContext, Function};
@@ -183,9 +183,5 @@ fn push_hashes<const N: usize>(text: &mut Vec<u8>, hashes: [(&str, u64); N]) {
 #[inline(always)]
 fn push_hex(text: &mut Vec<u8>, before: &str, value: u64) {
     text.extend_from_slice(before.as_bytes());
-    text.extend_from_slice(b"0x");
-    // A copy of fixed size needs no call.
-    let zeros = leading_zeros(value);
-    text.extend_from_slice(&digits(value << (4 * zeros)));
-    text.truncate(text.len() - zeros);
+    hex::push(text, value);
 }

@@ -18,6 +18,16 @@ pub(super) fn leading_zeros(value: u64) -> usize {
     (value | 1).leading_zeros() as usize / 4
 }
 
+/// Appends `value` as `{value:#x}` would.
+#[inline(always)]
+pub(super) fn push(text: &mut Vec<u8>, value: u64) {
+    text.extend_from_slice(b"0x");
+    // A copy of fixed size needs no call.
+    let zeros = leading_zeros(value);
+    text.extend_from_slice(&digits(value << (4 * zeros)));
+    text.truncate(text.len() - zeros);
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

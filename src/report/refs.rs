@@ -153,10 +153,9 @@ impl Line {
     /// As `{value:#width$x}`.
     #[inline]
     fn hex(&mut self, value: u64, width: usize) -> &mut Self {
-        let digits = &hex::digits(value)[hex::leading_zeros(value)..];
-        self.spaces(width.saturating_sub(2 + digits.len()))
-            .text("0x");
-        self.0.extend_from_slice(digits);
+        let length = "0x".len() + 16 - hex::leading_zeros(value);
+        self.spaces(width.saturating_sub(length));
+        hex::push(&mut self.0, value);
         self
     }
 

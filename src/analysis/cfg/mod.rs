@@ -10,6 +10,7 @@ mod resolved;
 mod table;
 
 pub(crate) use resolved::{Reference, ResolvedTargets};
+pub(crate) use table::widened;
 pub use table::{JumpTable, TableBound};
 
 use crate::analysis::noreturn::Calls;

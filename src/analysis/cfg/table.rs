@@ -51,6 +51,11 @@ impl JumpTable {
         self.address.wrapping_sub(bias as u64)
     }
 
+    /// What an entry with these bits adds to the origin.
+    pub(crate) fn distance(&self, entry: u64) -> u64 {
+        widened(entry, self.entry_size, self.is_signed).wrapping_mul(self.scale as u64)
+    }
+
     /// Of two readings of one table, a proved size beats a guessed one, and a larger a smaller.
     pub(crate) fn merit(&self) -> impl Ord + use<> {
         (self.bound == TableBound::Proved, self.targets.len())
@@ -60,4 +65,10 @@ impl JumpTable {
     pub fn end(&self) -> u64 {
         self.address + self.targets.len() as u64 * u64::from(self.entry_size)
     }
+}
+
+/// The value of an entry of `size` bytes, in 64 bits.
+pub(crate) fn widened(entry: u64, size: u8, is_signed: bool) -> u64 {
+    let spare = u32::from(is_signed) * (64 - 8 * u32::from(size));
+    ((entry << spare) as i64 >> spare) as u64
 }

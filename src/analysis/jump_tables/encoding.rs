@@ -4,6 +4,7 @@
 use super::bounds::{Bound, Floor, Proof};
 use super::shape::{EntryFormat, Index};
 use super::trace::Trace;
+use crate::analysis::cfg::widened;
 use crate::analysis::scan::Program;
 use crate::binary::elf::Pointer;
 
@@ -41,12 +42,7 @@ impl TableEncoding {
                 .unwrap_or(0),
             _ => program.image.integer(slot, size)?,
         };
-        let unused = 64 - 8 * u32::from(size);
-        let entry = if is_signed {
-            ((entry << unused) as i64 >> unused) as u64
-        } else {
-            entry
-        };
+        let entry = widened(entry, size, is_signed);
         Some(self.origin.wrapping_add(entry.wrapping_mul(scale)))
     }
 }

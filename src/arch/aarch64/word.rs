@@ -6,7 +6,7 @@ pub(super) const BR_X16: u32 = 0xd61f_0200;
 pub(super) const ADD_X16_X17: u32 = 0x8b11_0210;
 /// The immediate of an `add`, or the offset of a load or store.
 pub(super) const LOW_BITS_FIELD: u32 = 0x003f_fc00;
-const NOP: u32 = 0xd503_201f;
+pub(super) const NOP: u32 = 0xd503_201f;
 const LLD_FILLER: u32 = 0xd4d4_d4d4;
 
 /// A class of encodings, named as in the Arm manual: the fixed bits, and their values.

@@ -15,7 +15,7 @@ use super::spelling::Speller;
 use super::types::{Measures, Types};
 use super::units::{Unit, Units};
 use crate::support::graph::order::flood;
-use crate::support::sorted::{distinct, run_within};
+use crate::support::sorted::{distinct, run_of, run_within};
 
 pub(crate) struct DebugInfo<'a> {
     pub records: Records<'a>,
@@ -78,8 +78,7 @@ impl<'a> DebugInfo<'a> {
 
     /// The signatures of the functions at `address`: several, if the linker folded them.
     pub fn signatures_at(&self, address: u64) -> impl Iterator<Item = &Signature> {
-        let rest = &self.functions[self.functions.partition_point(|it| it.start < address)..];
-        let found = rest.iter().take_while(move |it| it.start == address);
+        let found = run_of(&self.functions, |function| function.start, address).iter();
         found.map(|function| &function.signature)
     }
 

@@ -3,8 +3,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::exact::{NOP, PIECE_FIELD, predicate};
-use crate::arch::aarch64::word::{ADD_X16_X17, BR_X16, LOW_BITS_FIELD, Word, words};
+use super::exact::{PIECE_FIELD, predicate};
+use crate::arch::aarch64::word::{ADD_X16_X17, BR_X16, LOW_BITS_FIELD, NOP, Word, words};
 use crate::arch::equivalence::{
     Agreement, Comparer, Operand, Side, SlotTransfer, Step, Successor, Text,
 };

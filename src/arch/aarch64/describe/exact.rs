@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use crate::arch::aarch64::word::{Word, words};
+use crate::arch::aarch64::word::{NOP, Word, words};
 use crate::arch::instruction::ExactDecoder;
 use crate::arch::public::{Encoding, Field, Instruction, Reference, ReferenceKind};
 use crate::arch::{AddressRanges, Decoded, InstructionKind, Predicate, Relation};
 
-pub(super) const NOP: u32 = 0xd503_201f;
 /// The 16 bits that `movz` and `movk` move.
 pub(super) const PIECE_FIELD: u32 = 0x001f_ffe0;
 
